@@ -1,0 +1,84 @@
+"""Reads a job from a file, a request or a form, with errors that name the field."""
+
+import difflib
+import json
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from syncpoint.contract.models import MODEL_PARAMS
+from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+
+
+class FieldError(BaseModel):
+    field: str
+    message: str
+
+
+class InvalidJobError(ValueError):
+    def __init__(self, fields: list[FieldError]) -> None:
+        super().__init__("; ".join(f"{error.field}: {error.message}" for error in fields))
+        self.fields = fields
+
+
+def parse_job(data: bytes) -> JobSpec:
+    """From JSON in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    try:
+        # Not strict, so that code may hold real tabs and line breaks.
+        document = json.loads(data, strict=False, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        problem = f"is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+    except UnicodeDecodeError as error:
+        problem = f"is not UTF-8 text (byte {error.start}); save it as UTF-8"
+    except RecursionError:
+        problem = "is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    else:
+        return validate_job(document)
+    raise InvalidJobError([FieldError(field="job", message=problem)])
+
+
+def validate_job(document: Any) -> JobSpec:
+    try:
+        return JobSpec.model_validate(document)
+    except ValidationError as error:
+        raise InvalidJobError([field_error(detail) for detail in error.errors()]) from None
+
+
+def field_error(detail: ErrorDetails) -> FieldError:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if detail["type"] in ("missing", "string_too_short"):
+        message = "is required"
+    elif detail["type"] == "model_type":
+        message = "should be a JSON object"
+    elif detail["type"] == "extra_forbidden":
+        message = _unknown_field(str(detail["loc"][-1]), BenchmarkSpec if len(detail["loc"]) > 1 else JobSpec)
+    return FieldError(field=_printable(path.lstrip(".")) or "job", message=_printable(message))
+
+
+def _unknown_field(name: str, model: type[BaseModel]) -> str:
+    if model is BenchmarkSpec and name in MODEL_PARAMS:
+        return f'belongs in params, as in "params": {{"{name}": [...]}}'
+    if model is BenchmarkSpec and name == "against":
+        return "this version cannot compare with a baseline; submit it as a second benchmark"
+    if model is JobSpec and name in BenchmarkSpec.model_fields:
+        return "belongs in each of the benchmarks"
+    if close := difflib.get_close_matches(name.lower(), model.model_fields, n=1):
+        return f"is not a known field; did you mean {close[0]}?"
+    return f"is not one of the known fields: {', '.join(model.model_fields)}"
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in document:
+            raise ValueError(f"has the key {name!r} twice in one object")
+        document[name] = value
+    return document

@@ -1,0 +1,71 @@
+"""What was measured for one combination of a benchmark's parameters."""
+
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+Unit = Literal["seconds", "count", "bytes"]
+
+UNITS: dict[str, Unit] = {
+    "wall": "seconds",
+    "loop": "seconds",
+    "host": "seconds",
+    "gpu": "seconds",
+    "busy": "seconds",
+    "launches": "count",
+    "stalls": "count",
+    "memory": "bytes",
+}
+CLOCKS = tuple(name for name, unit in UNITS.items() if unit == "seconds")
+
+
+class Metric(BaseModel):
+    """Per call. For a time, `low` and `high` bound the median at 95%; for a count, they are its range."""
+
+    median: int | float
+    low: int | float
+    high: int | float
+    p90: int | float
+    p99: int | float
+    count: int
+    stop: Literal["tight", "budget", "limit"] | None = None
+    samples: list[int | float] | None = None
+
+
+class Finding(BaseModel):
+    kind: str
+    message: str
+    line: int | None = None
+
+
+class Note(BaseModel):
+    """Something to know about how a figure was taken."""
+
+    kind: str
+    message: str
+    metric: str | None = None
+
+
+class WarmUp(BaseModel):
+    calls: int
+    seconds: float
+    settled: bool
+
+
+class Result(BaseModel):
+    benchmark: str
+    params: dict[str, JsonValue]
+    device: str
+    device_type: Literal["cuda", "cpu"]
+    series: str | None = None
+    error: str | None = None
+    error_kind: str | None = None
+    traceback: str | None = None
+    metrics: dict[str, Metric] = {}
+    unmeasured: dict[str, str] = {}
+    first_call: float | None = None
+    warmup: WarmUp | None = None
+    held: bool | None = None
+    findings: list[Finding] = []
+    notes: list[Note] = []
+    environment: dict[str, JsonValue] = {}

@@ -1,0 +1,1 @@
+"""Says results in words and units for people, the same way in a page and a terminal."""

@@ -1,0 +1,92 @@
+"""A result's verdict, and what the differences between its clocks mean."""
+
+from syncpoint.contract.result import Result
+from syncpoint.report.units import plural, seconds, uncertainty
+
+MEANINGS = {
+    "wall": "What a caller waits for one finished call",
+    "loop": "Per call in a long run of calls",
+    "host": "Until the call returns: what a naive timer shows",
+    "gpu": "On the GPU, from the first kernel to the last",
+    "busy": "While a kernel or copy was running",
+    "launches": "Kernels and copies in a call",
+    "stalls": "Times that a call makes the host wait for the GPU",
+    "memory": "Peak allocated on the GPU, set-up included",
+}
+
+# Two clocks are read at different moments, so a smaller difference may be the host's own wander.
+_CLEAR_RATIO = 1.3
+_LONG_TAIL_RATIO = 3
+_FEWEST_TAIL_SAMPLES = 20
+_SLOW_FIRST_CALL_RATIO = 10
+
+
+def headline(result: Result) -> str:
+    if result.error:
+        return result.error
+    wall, busy = result.metrics["wall"], result.metrics.get("busy")
+    place = "the CPU" if result.device_type == "cpu" else result.device
+    sentence = f"A call takes {seconds(wall.median)} ({uncertainty('wall', wall)}) on {place}"
+    if busy:
+        sentence += f", and keeps the GPU busy for {seconds(busy.median)} ({uncertainty('busy', busy)})"
+    return sentence + "."
+
+
+def readings(result: Result) -> list[str]:
+    if result.error:
+        return []
+    medians = {name: float(metric.median) for name, metric in result.metrics.items()}
+    on_device = _on_device(medians, result.held) if "busy" in medians else []
+    if result.device_type == "cpu":
+        on_device = ["On a CPU a call is over when it returns, so wall and host are the same."]
+    return [*on_device, *_over_time(result)]
+
+
+def _on_device(medians: dict[str, float], held: bool | None) -> list[str]:
+    wall, host, busy = medians["wall"], medians["host"], medians["busy"]
+    stalls, loop, gpu = medians.get("stalls"), medians.get("loop"), medians.get("gpu")
+    said = []
+    if wall > host * _CLEAR_RATIO and busy > host:
+        said.append(
+            f"A timer without a synchronize would show {seconds(host)}, {wall / host:,.1f} times too little: "
+            "the call returns while the GPU is still working."
+        )
+    if stalls:
+        said.append(f"The host waits for the GPU {plural(stalls, 'time')} a call, so host includes GPU time.")
+    if wall > busy * _CLEAR_RATIO:
+        said.append(
+            f"The GPU works for {busy / wall:.0%} of wall. The other {seconds(wall - busy)} goes to "
+            "Python, launching and synchronizing, which faster kernels would not shorten."
+        )
+    else:
+        said.append("The GPU works for most of wall, so its kernels set the pace.")
+    if held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
+        said.append(f"gpu exceeds busy by the {seconds(gpu - busy)} of gaps between operations.")
+    if loop and wall > loop * _CLEAR_RATIO:
+        said.append(f"In a loop a call costs {seconds(loop)}: launching overlaps the previous call's work.")
+    return said
+
+
+def _over_time(result: Result) -> list[str]:
+    wall, loop = result.metrics["wall"], result.metrics.get("loop")
+    said = []
+    if loop and loop.low > wall.high * _CLEAR_RATIO:
+        said.append(
+            f"In a long run a call costs more, {seconds(loop.median)}. A run includes what a median "
+            "leaves out: rare slow calls, and a machine that slows down under load."
+        )
+    if wall.count >= _FEWEST_TAIL_SAMPLES and wall.p99 > wall.median * _LONG_TAIL_RATIO:
+        share = "10" if wall.p90 > wall.median * _LONG_TAIL_RATIO else "100"
+        slow = wall.p90 if share == "10" else wall.p99
+        said.append(f"Some calls are much slower: one in {share} takes {seconds(slow)} or more.")
+    if result.first_call and result.first_call > max(wall.median * _SLOW_FIRST_CALL_RATIO, 1e-3):
+        said.append(f"The first call took {seconds(result.first_call)}, which none of the clocks includes.")
+    return said
+
+
+def absences(result: Result) -> list[str]:
+    """Why metrics are missing, each reason once."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in result.unmeasured.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [f"Not measured: {', '.join(names)}. {reason}" for reason, names in by_reason.items()]

@@ -1,0 +1,56 @@
+"""Numbers with their unit and three significant digits."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from syncpoint.contract.result import UNITS, Metric, Unit
+
+_SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
+    "seconds": ((1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")),
+    "bytes": ((1, "B"), (2**10, "KiB"), (2**20, "MiB"), (2**30, "GiB")),
+    "count": ((1, ""),),
+}
+
+
+def scale_for(value: float, unit: Unit) -> tuple[float, str]:
+    """The divisor and the symbol that suit a value."""
+    # 999.5 of one unit would round to four digits, so it belongs to the next.
+    fitting = [scale for scale in _SCALES[unit] if value >= scale[0] * 0.9995]
+    return fitting[-1] if fitting else _SCALES[unit][0]
+
+
+def quantity(value: float, unit: Unit) -> str:
+    divisor, symbol = scale_for(value, unit)
+    scaled = value / divisor
+    decimals = 0 if symbol in ("", "B") or scaled >= 99.95 else 1 if scaled >= 9.995 else 2
+    return f"{scaled:,.{decimals}f} {symbol}".strip()
+
+
+def seconds(value: float) -> str:
+    return quantity(value, "seconds")
+
+
+def uncertainty(name: str, metric: Metric) -> str:
+    """The wider side of a time's interval; the range of a count, if it varied."""
+    if UNITS[name] != "seconds":
+        low, high = (quantity(value, UNITS[name]) for value in (metric.low, metric.high))
+        return "" if low == high else f"{low} to {high}"
+    percent = 100 * max(metric.high - metric.median, metric.median - metric.low) / metric.median
+    return f"±{percent:.0f}%" if percent >= 10 else f"±{max(percent, 0.1):.1f}%"
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value_text(value)}" for name, value in values.items())
+
+
+def case_label(benchmark: str, params: Mapping[str, Any]) -> str:
+    return f"{benchmark} ({assignments(params)})" if params else benchmark
+
+
+def plural(count: float, noun: str, many: str | None = None) -> str:
+    return f"{count:,.0f} {noun if count == 1 else many or noun + 's'}"
