@@ -1,0 +1,11 @@
+"""Runs a benchmark and records what the clocks saw.
+
+This package needs only the standard library and torch. Keep torch out of this file and out of
+`descendants`, `estimate`, `host` and `pasted`: the server and the worker import those.
+"""
+
+# Of the JSON lines between a worker and its measuring processes.
+PROTOCOL_VERSION = 1
+
+# Stored with each result. Raise it with any change that can move a figure.
+METHOD_VERSION = 1

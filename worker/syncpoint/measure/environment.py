@@ -1,0 +1,45 @@
+"""What a result depends on besides its code. Read after the set-up, which may change the flags."""
+
+import os
+import platform
+import sys
+from typing import Any
+
+import torch
+
+from syncpoint.measure import METHOD_VERSION
+from syncpoint.measure.host import cpu_name
+
+_LIBRARIES = ("timm", "torchvision", "transformers", "triton")
+
+
+def describe(device: torch.device, seed: int) -> dict[str, Any]:
+    facts: dict[str, Any] = {
+        "method": METHOD_VERSION,
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "host": platform.node(),
+        "cpu": cpu_name(),
+        "cpu_count": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "seed": seed,
+        "tf32_matmul": _uses_tf32(torch.backends.cuda.matmul),
+        "tf32_cudnn": _uses_tf32(torch.backends.cudnn.conv, torch.backends.cudnn),
+        "cudnn_enabled": bool(torch.backends.cudnn.enabled),
+        "cudnn_benchmark": bool(torch.backends.cudnn.benchmark),
+        "cudnn_deterministic": bool(torch.backends.cudnn.deterministic),
+        "libraries": {
+            name: str(getattr(sys.modules[name], "__version__", "unknown"))
+            for name in _LIBRARIES
+            if name in sys.modules
+        },
+    }
+    if device.type == "cuda":
+        facts |= {"cuda": torch.version.cuda, "cudnn": torch.backends.cudnn.version()}
+    return facts
+
+
+def _uses_tf32(*backends: Any) -> bool:
+    # `allow_tf32` raises once a benchmark has set the newer flags; these can always be read.
+    precisions = (backend.fp32_precision for backend in (*backends, torch.backends))
+    return next((precision for precision in precisions if precision != "none"), "ieee") == "tf32"

@@ -1,0 +1,47 @@
+"""A median with a 95% interval that holds for samples taken one after another."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_Z_95 = 1.96
+# Student's t at 97.5%, for 1 to 9 degrees of freedom.
+_T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+_BLOCKS = len(_T_95) + 1
+
+
+class Estimate(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+    @property
+    def relative_half_width(self) -> float:
+        return (self.high - self.low) / 2 / self.median
+
+
+def estimate(samples: Sequence[float]) -> Estimate:
+    """Takes two or more positive samples, in the order they were taken.
+
+    The rank interval assumes nothing about the distribution, but it does assume independence, and
+    a host's speed wanders. The spread between consecutive blocks shows that wander. Each side of
+    the interval is the wider of the two.
+    """
+    ordered = sorted(samples)
+    median = statistics.median(ordered)
+    rank = max(0, math.floor((len(ordered) - _Z_95 * math.sqrt(len(ordered))) / 2) - 1)
+    # In logarithms, so that the interval of a time never reaches below zero.
+    levels = [math.log(level) for level in block_medians(samples, min(_BLOCKS, len(samples)))]
+    factor = math.exp(_T_95[len(levels) - 2] * statistics.stdev(levels) / math.sqrt(len(levels)))
+    return Estimate(median, min(ordered[rank], median / factor), max(ordered[-1 - rank], median * factor))
+
+
+def block_medians(samples: Sequence[float], blocks: int) -> list[float]:
+    edges = [len(samples) * block // blocks for block in range(blocks + 1)]
+    return [statistics.median(samples[edges[block] : edges[block + 1]]) for block in range(blocks)]
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
+    """By nearest rank, so always a value that was observed."""
+    return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]

@@ -1,0 +1,80 @@
+"""Turns an exception into a message that names the cause and the benchmark's own line."""
+
+import traceback
+from pathlib import Path
+
+import torch
+
+from syncpoint.measure.pasted import SOURCE_NAMES
+
+_OUR_DIRECTORY = str(Path(__file__).parent)
+_MAX_MESSAGE_CHARACTERS = 1_000
+_MAX_TRACEBACK_CHARACTERS = 20_000
+
+_LATE_REPORT = (
+    "The GPU reports errors late, so an earlier line may be the cause. "
+    "Set CUDA_LAUNCH_BLOCKING=1 in env to find it."
+)
+_NO_GPU = "This worker has no GPU. Use `device` in place of CUDA-only calls, or start a GPU worker."
+_HINTS = {
+    "illegal memory access": _LATE_REPORT,
+    "device-side assert": _LATE_REPORT,
+    "invalid device ordinal": 'A benchmark sees one GPU, which is "cuda" or "cuda:0".',
+    "not compiled with CUDA": _NO_GPU,
+    "No CUDA GPUs are available": _NO_GPU,
+    "Found no NVIDIA driver": _NO_GPU,
+    "dummy base class": _NO_GPU,
+}
+
+
+class BenchmarkError(Exception):
+    """A mistake in a benchmark's description. Its message says it all, so it has no traceback."""
+
+
+def describe(error: BaseException) -> dict[str, str | None]:
+    if isinstance(error, BenchmarkError):
+        return {"kind": "invalid", "message": str(error), "traceback": None}
+    report = traceback.TracebackException.from_exception(error)
+    _hide_our_frames(report)
+    kind, cause = _cause(error)
+    hint = next((hint for sign, hint in _HINTS.items() if sign in str(report)), "")
+    return {
+        "kind": kind,
+        "message": f"{cause[:_MAX_MESSAGE_CHARACTERS]}{_place(error, report)}" + (hint and f". {hint}"),
+        "traceback": "".join(report.format())[-_MAX_TRACEBACK_CHARACTERS:],
+    }
+
+
+def _cause(error: BaseException) -> tuple[str, str]:
+    name = type(error).__name__
+    if isinstance(error, SyntaxError):
+        return "syntax", f"{name}: {error.msg}"
+    if isinstance(error, SystemExit):
+        return "exit", f"SystemExit: the code called sys.exit({error.code!r})"
+    text = str(error).strip()
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
+        return "out_of_memory", f"Out of memory. {name}: {_first_sentences(text, 3)}".rstrip(": ")
+    if text.startswith("CUDA error"):
+        return "cuda", f"{name}: {text.splitlines()[0]}"
+    return "exception", f"{name}: {text}" if text else name
+
+
+def _first_sentences(text: str, count: int) -> str:
+    return ". ".join(text.split(". ")[:count])
+
+
+def _place(error: BaseException, report: traceback.TracebackException) -> str:
+    places = [(frame.filename, frame.lineno) for frame in report.stack]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    for filename, line in reversed(places):
+        if filename in SOURCE_NAMES:
+            return f" ({filename.strip('<>')}, line {line})"
+    return ""
+
+
+def _hide_our_frames(report: traceback.TracebackException) -> None:
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_DIRECTORY)]
+    for earlier in (report.__cause__, report.__context__):
+        if earlier is not None:
+            _hide_our_frames(earlier)

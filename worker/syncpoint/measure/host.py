@@ -1,0 +1,11 @@
+"""Facts about this machine that need no torch."""
+
+import platform
+import re
+from pathlib import Path
+
+
+def cpu_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()

@@ -1,0 +1,38 @@
+"""Builds the timed call for a model that is named as `library:name`."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from syncpoint.measure.failure import BenchmarkError
+from syncpoint.measure.models import steps
+from syncpoint.measure.models.task import Choice, Task
+
+
+def build(
+    model: str, mode: str, pretrained: bool, params: Mapping[str, Any], device: torch.device
+) -> Callable[[], object]:
+    library, _, name = model.partition(":")
+    try:
+        importlib.import_module(library)
+    except (ImportError, RuntimeError) as error:
+        raise BenchmarkError(
+            f"{library} cannot be imported on this worker ({error}). Install Syncpoint's models extra "
+            'there, in a build that matches its torch: pip install ".[worker,models]"'
+        ) from error
+    choice = Choice(name, mode, pretrained, params.get("batch", 1), params.get("size"), device)
+    task: Task = importlib.import_module(f"{__name__}.from_{library}").load(choice)
+
+    dtype = getattr(torch, params.get("dtype", "float32"))
+    task.model.to(device)
+    if compile_mode := params.get("compile"):
+        task.model.forward = torch.compile(
+            task.model.forward, mode=None if compile_mode is True else compile_mode
+        )
+    if mode == "train":
+        return steps.training(task, dtype, device)
+    if mode == "generate":
+        return steps.generation(task, dtype, params.get("tokens", 16))
+    return steps.inference(task, dtype)

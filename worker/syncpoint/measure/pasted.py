@@ -1,0 +1,60 @@
+"""Reads code as people paste it. Every line keeps its number."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+SETUP_NAME, STMT_NAME = SOURCE_NAMES = ("<setup>", "<stmt>")
+
+_INDENT = re.compile(r"[ \t\u00a0]*")
+_PROMPT = re.compile(r"\s*(>>>|\.\.\.)( |$)")
+
+
+def parse(code: str, filename: str) -> tuple[ast.Module, str]:
+    """The syntax tree, and the text it came from. Raises SyntaxError."""
+    errors = []
+    for reading in _readings(re.split(r"\r\n|\r|\n", code.lstrip("\ufeff"))):
+        text = "\n".join(reading)
+        try:
+            return compile(text, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True), text
+        except SyntaxError as error:
+            errors.append(error)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error) or "too deeply nested", (filename, 1, 1, "")) from None
+    # The reading that got furthest is the one that was meant. At a tie, a complaint about
+    # indentation is the one that another reading has already mended.
+    raise max(errors, key=lambda error: (error.lineno or 0, not isinstance(error, IndentationError)))
+
+
+def _readings(lines: list[str]) -> Iterator[list[str]]:
+    """From the most literal to the most forgiving, so that valid code is never altered."""
+    yield lines
+    lines = _without_markup(lines)
+    yield _dedented(lines)
+    for tab_width in (4, 8):
+        spaced = [_with_spaces(line, tab_width) for line in lines]
+        yield _dedented(spaced)
+    # A selection that starts at the first character leaves the first line's indentation behind.
+    yield [lines[0].lstrip(), *_dedented(lines[1:])]
+
+
+def _without_markup(lines: list[str]) -> list[str]:
+    lines = ["" if line.strip().startswith("```") else line for line in lines]
+    if not next((line.lstrip() for line in lines if line.strip()), "").startswith(">>>"):
+        return lines
+    # In an interactive transcript, a line without a prompt is output.
+    return [line[prompt.end() :] if (prompt := _PROMPT.match(line)) else "" for line in lines]
+
+
+def _indent(line: str) -> str:
+    return _INDENT.findall(line)[0] or ""
+
+
+def _dedented(lines: list[str]) -> list[str]:
+    # The first statement sets the margin: comments and the insides of strings may lie left of it.
+    margin = next((_indent(line) for line in lines if line.strip()[:1] not in ("", "#")), "")
+    return [line.removeprefix(margin) for line in lines]
+
+
+def _with_spaces(line: str, tab_width: int) -> str:
+    return line.replace(_indent(line), _indent(line).expandtabs(tab_width), 1).replace("\u00a0", " ")

@@ -1,0 +1,184 @@
+"""Measures one combination of a benchmark's parameters: set up, warm up, time, and trace last."""
+
+import math
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from syncpoint.measure import environment, models, sampling, snippet, warmup
+from syncpoint.measure.estimate import percentile
+from syncpoint.measure.held_events import HeldEvents, ReferenceKernel
+from syncpoint.measure.host_clocks import HostClocks
+from syncpoint.measure.l2 import L2Flush
+from syncpoint.measure.reporter import Reporter
+from syncpoint.measure.spin import Spin
+from syncpoint.measure.tracing import Tracer
+
+_HOST_PRECISION = 0.01
+
+# With no budget given: the time of this many calls, within these bounds.
+_BUDGET_CALLS = 1_000
+_BUDGET_BOUNDS_SECONDS = (1.0, 10.0)
+_SHARES = {
+    "cuda": {"wall": 0.35, "loop": 0.25, "gpu": 0.25, "trace": 0.15},
+    "cpu": {"wall": 0.6, "loop": 0.4},
+}
+
+# A loop is long enough when its synchronized ends are a small part of it.
+_LOOP_SECONDS = 0.02
+_LOOP_CALLS = 20
+
+# Rests keep a heavy kernel under the power cap, which otherwise bites within 100 ms.
+_REST_PER_CALL_SECOND = 1.5
+_LONGEST_REST_SECONDS = 0.25
+_HEAVY_CALL_SECONDS = 50e-6
+
+# Hosts change speed by a third or so by themselves. More than this is the code's own doing.
+_LEVEL_CHANGE = 2.0
+_LONGEST_RECHECKED_CALL_SECONDS = 0.5
+
+_NO_TIME = "There was not enough time left before the job's timeout."
+
+
+def run(request: dict[str, Any], reporter: Reporter) -> None:
+    device = torch.device(request["device"])
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    _seed(request["seed"])
+
+    reporter.phase("setup")
+    deadline = time.perf_counter() + request["seconds_left"]
+    if request["model"]:
+        call = models.build(
+            request["model"], request["mode"], request["pretrained"], request["params"], device
+        )
+    else:
+        call = snippet.build(request["setup"], request["stmt"], request["params"], device, reporter)
+    _Procedure(call, device, request, deadline, reporter).run()
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
+
+
+class _Procedure:
+    def __init__(
+        self,
+        call: Callable[[], object],
+        device: torch.device,
+        request: dict[str, Any],
+        deadline: float,
+        reporter: Reporter,
+    ) -> None:
+        self._call, self._device, self._request = call, device, request
+        self._deadline, self._reporter = deadline, reporter
+        self._on_gpu = device.type == "cuda"
+        self._flush = L2Flush() if self._on_gpu and request["l2"] == "cold" else None
+        # torch.cuda.synchronize spends microseconds in Python first, which would count as `wall`.
+        self._clocks = HostClocks(call, torch.accelerator.synchronize if self._on_gpu else None, self._flush)
+        self._wall_seconds = self._host_seconds = 0.0
+        self._unmeasured: dict[str, str] = {}
+
+    def run(self) -> None:
+        self._reporter.phase("warmup")
+        first_call, _ = self._clocks.once()
+        self._reporter.observe(
+            first_call=first_call, environment=environment.describe(self._device, self._request["seed"])
+        )
+        warmed = warmup.warm_up(self._wall_round, time.perf_counter)
+        self._wall_seconds = warmed.call_seconds
+
+        # Code can sit on one level for longer than any warm-up. Then the first figures are stale.
+        steady = self._time_on_host() or self._time_on_host()
+        self._reporter.observe(
+            warmup={"calls": warmed.calls, "seconds": warmed.seconds, "settled": warmed.settled and steady}
+        )
+        if self._on_gpu:
+            self._time_on_device()
+
+    def _wall_round(self) -> list[float]:
+        return [wall for wall, _ in self._clocks.round()]
+
+    def _budget(self, phase: str) -> float:
+        shortest, longest = _BUDGET_BOUNDS_SECONDS
+        budget = self._request["budget"] or min(max(self._wall_seconds * _BUDGET_CALLS, shortest), longest)
+        # Leave the later combinations of a grid their part of the job's time, start-up included.
+        fair_share = self._request["seconds_left"] / self._request["combinations_left"] / 3
+        return float(min(budget, fair_share) * _SHARES[self._device.type][phase])
+
+    def _begin(self, phase: str, fewest_calls: int, metrics: tuple[str, ...]) -> bool:
+        if time.perf_counter() + (fewest_calls + 1) * self._wall_seconds > self._deadline:
+            self._skip(metrics, _NO_TIME)
+            return False
+        self._reporter.phase(phase)
+        return True
+
+    def _skip(self, metrics: tuple[str, ...], reason: str) -> None:
+        self._unmeasured |= dict.fromkeys(metrics, reason)
+        self._reporter.observe(unmeasured=self._unmeasured)
+
+    def _time_on_host(self) -> bool:
+        """Returns whether the call's time stayed on one level throughout."""
+        wall = self._time_wall()
+        if self._flush:
+            self._skip(
+                ("loop",), "With a cold L2 there is no unbroken run of calls: each needs a flush first."
+            )
+        elif self._begin("loop", 2 * sampling.FEWEST_SAMPLES, ("loop",)):
+            self._time_loop()
+        if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS:
+            return True
+        recheck = statistics.median(seconds for _ in range(3) for seconds in self._wall_round())
+        # Against the tails, since code that is slow on every other call has two levels for good.
+        moved = not percentile(wall, 25) / _LEVEL_CHANGE < recheck < percentile(wall, 75) * _LEVEL_CHANGE
+        return not moved and not warmup.drifts(wall)
+
+    def _time_wall(self) -> list[float]:
+        self._reporter.phase("wall")
+        host: list[float] = []
+
+        def draw() -> list[float]:
+            pairs = self._clocks.round()
+            host.extend(seconds for _, seconds in pairs)
+            return [seconds for seconds, _ in pairs]
+
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        wall, stop = sampling.sample(draw, self._budget("wall"), _HOST_PRECISION)
+        self._wall_seconds, self._host_seconds = statistics.median(wall), percentile(host, 90)
+        self._reporter.observe(wall={"samples": wall, "stop": stop}, host={"samples": host, "stop": None})
+        if self._on_gpu:
+            ours = self._flush.allocated_bytes if self._flush else 0
+            self._reporter.observe(memory=torch.cuda.max_memory_allocated() - ours)
+        return wall
+
+    def _time_loop(self) -> None:
+        budget = self._budget("loop")
+        affordable = int(budget / (2 * sampling.FEWEST_SAMPLES) / self._wall_seconds)
+        calls = max(math.ceil(_LOOP_SECONDS / self._wall_seconds), min(_LOOP_CALLS, affordable), 2)
+        samples, stop = sampling.sample(lambda: [self._clocks.loop(calls)], budget, _HOST_PRECISION)
+        self._reporter.observe(loop={"samples": samples, "stop": stop})
+
+    def _time_on_device(self) -> None:
+        self._reporter.phase("rest")
+        spin, reference = Spin(), ReferenceKernel()
+        rest_seconds = min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS)
+        if self._wall_seconds > _HEAVY_CALL_SECONDS:
+            spin(_LONGEST_REST_SECONDS)
+            torch.cuda.synchronize()
+
+        if self._begin("gpu", 2 * sampling.FEWEST_SAMPLES, ("gpu",)):
+            events = HeldEvents(self._call, spin, reference, self._flush, rest_seconds)
+            self._reporter.observe(events=events.measure(self._host_seconds, self._budget("gpu")))
+        # Last, because a process that has been traced stays slower.
+        if self._begin("trace", 2 * sampling.FEWEST_SAMPLES, ("busy", "launches", "stalls")):
+            tracer = Tracer(self._call, spin, reference, self._flush, rest_seconds)
+            self._reporter.observe(trace=tracer.measure(self._wall_seconds, self._budget("trace")))

@@ -1,0 +1,54 @@
+"""The life of one measuring process, from the fork to its exit."""
+
+import contextlib
+import faulthandler
+import json
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from syncpoint.measure import descendants, failure, procedure
+from syncpoint.measure.reporter import Reporter
+
+
+def main(request_fd: int, report_fd: int, output_fd: int, stack_fd: int) -> NoReturn:
+    try:
+        _detach(output_fd, stack_fd)
+        os.set_inheritable(report_fd, False)
+        _measure(request_fd, Reporter(report_fd))
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+    finally:
+        # Never return into the fork server's loop, nor wait for the benchmark's threads.
+        os._exit(0)
+
+
+def _detach(output_fd: int, stack_fd: int) -> None:
+    os.setsid()
+    descendants.signal_when_parent_ends(signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # If the host runs out of memory, the kernel should pick this process, not the service.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.dup2(output_fd, 1)
+    os.dup2(output_fd, 2)
+    os.close(output_fd)
+    # These let the worker name the line of a crash, or of a loop that outlasts the timeout.
+    faulthandler.enable(stack_fd)
+    faulthandler.register(signal.SIGUSR1, stack_fd)
+
+
+def _measure(request_fd: int, reporter: Reporter) -> None:
+    with os.fdopen(request_fd) as file:
+        request = json.load(file)
+    try:
+        os.chdir(request["directory"])
+        sys.path.insert(0, request["directory"])
+        procedure.run(request, reporter)
+    except BaseException as error:
+        reporter.send("failed", **failure.describe(error))
+    else:
+        reporter.send("done")

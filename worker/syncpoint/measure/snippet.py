@@ -1,0 +1,82 @@
+"""Builds the timed call from set-up code and statements."""
+
+import ast
+import dis
+import linecache
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from syncpoint.measure import pasted
+from syncpoint.measure.cpu_fallback import CudaToCpu
+from syncpoint.measure.reporter import Reporter
+
+_SAVED_PREFIX = "__set_up_"
+
+
+def build(
+    setup: str, stmt: str, params: Mapping[str, Any], device: torch.device, reporter: Reporter
+) -> Callable[[], object]:
+    setup_tree, stmt_tree = _parse(setup, pasted.SETUP_NAME), _parse(stmt, pasted.STMT_NAME)
+    if device.type == "cpu":
+        _redirect_cuda([setup_tree, stmt_tree], reporter)
+    # Compiled before the set-up runs, so that a misplaced `return` does not wait for a slow one.
+    assigned = _assigned_names(_compile(stmt_tree, pasted.STMT_NAME), stmt_tree)
+
+    # A real __main__, since pickle, dataclasses and pasted scripts all look for one.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    scope = vars(module)
+    scope.update(params, torch=torch, device=device)
+    exec(_compile(setup_tree, pasted.SETUP_NAME), scope)
+
+    # Left to carry over, `x = f(x)` would decay to zeros or grow its autograd graph without end,
+    # and `x = x.to(device)` would do nothing from its second call on.
+    restored = sorted(name for name in assigned if _holds_tensors(scope.get(name)))
+    for name in restored:
+        scope[_SAVED_PREFIX + name] = scope[name]
+        stmt_tree.body[:0] = ast.parse(f"{name} = {_SAVED_PREFIX}{name}").body
+    if restored:
+        reporter.note("restored", f"Each call starts with the set-up's value of {', '.join(restored)}.")
+
+    # Module-level code made into a function keeps its names global, and costs less than exec().
+    return types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope)
+
+
+def _parse(code: str, filename: str) -> ast.Module:
+    tree, text = pasted.parse(code, filename)
+    # Tracebacks, TorchScript and Triton all read source through this cache.
+    linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)
+    return tree
+
+
+def _compile(tree: ast.Module, filename: str) -> types.CodeType:
+    return compile(tree, filename, "exec", dont_inherit=True)
+
+
+def _redirect_cuda(trees: list[ast.Module], reporter: Reporter) -> None:
+    redirect = CudaToCpu()
+    for tree in trees:
+        redirect.visit(tree)
+    if redirect.changed:
+        reporter.note("no_gpu", 'The code asks for "cuda", but this worker has no GPU, so it ran on the CPU.')
+
+
+def _assigned_names(code: types.CodeType, tree: ast.Module) -> set[str]:
+    """Names that the statements both read and rebind. `x += 1` changes a tensor in place instead."""
+    stored = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_NAME"}
+    nodes = list(ast.walk(tree))
+    in_place = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    names = [node for node in nodes if isinstance(node, ast.Name) and node not in in_place]
+    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)} & read & stored
+
+
+def _holds_tensors(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(_holds_tensors(item) for item in value)
+    return isinstance(value, torch.Tensor)

@@ -1,0 +1,124 @@
+"""Reads `busy`, `launches` and `stalls` out of a kernel trace. Pure, so it is tested without a GPU.
+
+A traced session launches marker kernels on a stream of its own, and synchronizes after each group:
+
+    (marker, reference kernel) ...   marker, [flush], marker, CALL   ...   marker
+
+A launch and its work on the device share a correlation number, and those rise in launch order.
+So a call owns everything between two markers, whichever thread or stream it used.
+"""
+
+import re
+import statistics
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+REFERENCE_KERNELS = 20
+
+_NANOSECOND = 1e-9
+_MARKER_NAME = "spin_kernel"
+_KERNEL_LAUNCH = re.compile(r"cu(da)?Launch(Cooperative)?Kernel")
+_SYNCHRONIZE = re.compile(r"cu(da)?(Device|Ctx|Stream|Event)Synchronize")
+_FREE = re.compile(r"cudaFree(Host)?($|_)|cuMemFree(Host)?($|_)")
+_COPY = re.compile(r"cu(da)?Memcpy")
+_QUEUE_FULL = "Command Buffer Full"
+# The driver stages a small pageable upload and returns; through a large one the host stays.
+_STAYED_NANOSECONDS = 50_000
+
+
+class Record(NamedTuple):
+    correlation: int
+    name: str
+    on_device: bool
+    start: int
+    end: int
+    stream: int
+
+
+class TracedCall(TypedDict):
+    busy: float
+    launches: int
+    stalls: int
+    streams: int
+
+
+class IncompleteTraceError(Exception):
+    """Records are missing, so the trace would give too low a figure."""
+
+
+def read_session(records: Sequence[Record], calls: int) -> tuple[list[TracedCall], float]:
+    """What each call did, and the reference kernel's seconds."""
+    records = sorted(records, key=lambda record: (record.correlation, record.start))
+    work = [record for record in records if record.on_device]
+    markers = [op for op in work if _MARKER_NAME in op.name and op.stream == work[0].stream]
+    if len(markers) != REFERENCE_KERNELS + 2 * calls + 1:
+        raise IncompleteTraceError("the profiler lost kernels" if work else "the profiler saw no kernels")
+
+    correlations = [record.correlation for record in records]
+
+    def after_marker(index: int) -> Sequence[Record]:
+        first = bisect_right(correlations, markers[index].correlation)
+        return records[first : bisect_left(correlations, markers[index + 1].correlation)]
+
+    references = [
+        op.end - op.start for index in range(REFERENCE_KERNELS) for op in after_marker(index) if op.on_device
+    ]
+    if len(references) != REFERENCE_KERNELS:
+        raise IncompleteTraceError("the profiler lost kernels")
+    traced = [_read_call(after_marker(REFERENCE_KERNELS + 2 * call + 1)) for call in range(calls)]
+    return traced, statistics.median(references) * _NANOSECOND
+
+
+def _read_call(records: Sequence[Record]) -> TracedCall:
+    work = [record for record in records if record.on_device]
+    by_correlation = {op.correlation: op for op in work}
+    host = [record for record in records if not record.on_device]
+    if any(_KERNEL_LAUNCH.match(call.name) and call.correlation not in by_correlation for call in host):
+        raise IncompleteTraceError("the profiler recorded a launch without its kernel")
+    waits = [index for index, call in enumerate(host) if call.name.startswith("cudaDeviceSynchronize")]
+    if len(waits) < 2:
+        raise IncompleteTraceError("the profiler lost the host's calls")
+    # The first and the last are ours.
+    own_calls = host[waits[0] + 1 : waits[-1]]
+    return {
+        "busy": _covered_nanoseconds(work) * _NANOSECOND,
+        "launches": len(work),
+        "stalls": _count_stalls(own_calls, by_correlation),
+        "streams": len({op.stream for op in work}),
+    }
+
+
+def _covered_nanoseconds(work: Sequence[Record]) -> int:
+    """Overlapping work counts once."""
+    covered, reached = 0, min((op.start for op in work), default=0)
+    for op in sorted(work, key=lambda op: op.start):
+        covered += max(0, op.end - max(op.start, reached))
+        reached = max(reached, op.end)
+    return covered
+
+
+def _count_stalls(host: Sequence[Record], work: dict[int, Record]) -> int:
+    """Calls that wait whenever work is queued, even if this time they found the device idle."""
+    stalls, copy_just_waited = 0, False
+    for call in host:
+        op = work.get(call.correlation)
+        if _SYNCHRONIZE.match(call.name):
+            # `.cpu()` is a copy that waits and then a synchronize: one stall.
+            stalls += not (copy_just_waited and "Stream" in call.name)
+            copy_just_waited = False
+        elif _FREE.match(call.name):
+            stalls += 1
+        elif op is not None and call.name.startswith("cu"):
+            copy_just_waited = bool(_COPY.match(call.name)) and _copy_waits(call, op)
+            stalls += copy_just_waited
+    # How often a full queue blocks is a matter of chance, so it counts once.
+    return stalls + any(call.name == _QUEUE_FULL for call in host)
+
+
+def _copy_waits(call: Record, copy: Record) -> bool:
+    if "Device -> Device" in copy.name:
+        return False
+    if "Async" not in call.name or "-> Pageable" in copy.name:
+        return True
+    return "Pageable ->" in copy.name and min(call.end, copy.end) - copy.start > _STAYED_NANOSECONDS

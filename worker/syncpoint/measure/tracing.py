@@ -1,0 +1,130 @@
+"""Records calls with CUPTI, through torch's profiler. `trace_reading` describes a session."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import DeviceType
+
+# torch.profiler wraps this one, and imports the compiler on first use, which takes seconds.
+from torch.autograd.profiler import profile
+
+from syncpoint.measure import sampling
+from syncpoint.measure.held_events import ReferenceKernel
+from syncpoint.measure.spin import Spin, spin_cycles
+from syncpoint.measure.trace_reading import (
+    REFERENCE_KERNELS,
+    IncompleteTraceError,
+    Record,
+    TracedCall,
+    read_session,
+)
+
+_PRECISION = 0.002
+_SESSION_SECONDS = 0.05
+_MOST_SESSION_CALLS = 100
+_SESSION_TRIES = 3
+# torch shares out a few streams per priority. Benchmarks rarely ask for the highest.
+_MARKER_PRIORITY = -100
+_BLOCKING_PROBE_SECONDS = 0.002
+
+
+class Tracer:
+    def __init__(
+        self,
+        call: Callable[[], object],
+        spin: Spin,
+        reference: ReferenceKernel,
+        prepare: Callable[[], None] | None,
+        rest_seconds: float,
+    ) -> None:
+        self._call, self._spin, self._reference, self._prepare = call, spin, reference, prepare
+        self._rest_seconds = rest_seconds
+        self._markers = torch.cuda.Stream(priority=_MARKER_PRIORITY)
+        self._calls: list[TracedCall] = []
+        self._references: list[float] = []
+
+    def measure(self, call_seconds: float, budget_seconds: float) -> dict[str, Any]:
+        calls = round(_SESSION_SECONDS / (call_seconds + self._rest_seconds))
+        calls = min(max(calls, 1), _MOST_SESSION_CALLS)
+        try:
+            _, stop = sampling.sample(lambda: self._session(calls), budget_seconds, _PRECISION)
+        except IncompleteTraceError as error:
+            return {"error": str(error)}
+        return {
+            "calls": self._calls,
+            "stop": stop,
+            "reference": self._references,
+            "launches_block": self._launches_block(),
+        }
+
+    def record(self, calls: int) -> list[Record]:
+        session = profile(use_device="cuda", use_cpu=False, use_kineto=True)
+        try:
+            session.__enter__()
+        except (RuntimeError, AssertionError) as error:
+            raise IncompleteTraceError(f"the profiler did not start: {error}") from error
+        try:
+            self._run(calls)
+        finally:
+            session.__exit__(None, None, None)
+        assert session.kineto_results is not None
+        return [
+            Record(
+                event.correlation_id(),
+                event.name(),
+                event.device_type() == DeviceType.CUDA,
+                event.start_ns(),
+                event.start_ns() + event.duration_ns(),
+                event.device_resource_id(),
+            )
+            for event in session.kineto_results.events()
+            if not event.is_user_annotation()
+        ]
+
+    def _session(self, calls: int) -> list[float]:
+        tries_left = _SESSION_TRIES
+        while True:
+            try:
+                traced, reference = read_session(self.record(calls), calls)
+                break
+            except IncompleteTraceError:
+                tries_left -= 1
+                if not tries_left:
+                    raise
+        self._calls += traced
+        self._references.append(reference)
+        # The stopping rule takes positive figures, and a call may launch nothing.
+        return [max(call["busy"], 1e-9) for call in traced]
+
+    def _run(self, calls: int) -> None:
+        with torch.cuda.stream(self._markers):
+            for _ in range(REFERENCE_KERNELS):
+                spin_cycles(0)
+                self._reference()
+        torch.cuda.synchronize()
+        for _ in range(calls):
+            with torch.cuda.stream(self._markers):
+                spin_cycles(0)
+                if self._prepare:
+                    self._prepare()
+                self._spin(self._rest_seconds)
+            # The call starts on an idle device. Under a hold, the launch queue could fill and
+            # streams overlap in ways that the code alone would not bring about.
+            torch.cuda.synchronize()
+            self._call()
+            torch.cuda.synchronize()
+        with torch.cuda.stream(self._markers):
+            spin_cycles(0)
+
+    def _launches_block(self) -> bool:
+        """As under CUDA_LAUNCH_BLOCKING, where every launch is a stall."""
+        for _ in range(_SESSION_TRIES):
+            started = time.perf_counter()
+            self._spin(_BLOCKING_PROBE_SECONDS)
+            returned_early = time.perf_counter() - started < _BLOCKING_PROBE_SECONDS / 2
+            torch.cuda.synchronize()
+            if returned_early:
+                return False
+        return True
