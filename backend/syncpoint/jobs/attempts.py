@@ -1,0 +1,94 @@
+"""What a worker does to a job. Each write names its attempt, so a worker that was given up on changes nothing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Update, delete, select, update
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.job import Status
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.store import results
+from syncpoint.store.database import Database, changed_rows
+from syncpoint.store.tables import JobRow, ResultRow, now
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: str
+    attempt: int
+    spec: JobSpec
+
+
+def claim(database: Database, job_id: str, worker: str, device: str) -> Claim | None:
+    """None if the job is no longer queued: cancelled, or taken on an earlier delivery."""
+    with database.transaction() as session:
+        taken = session.execute(
+            update(JobRow)
+            .where(JobRow.id == job_id, JobRow.status == "queued")
+            .values(
+                status="running",
+                attempt=JobRow.attempt + 1,
+                worker=worker,
+                device=device,
+                started_at=now(),
+                touched_at=now(),
+            )
+            .returning(JobRow.attempt, JobRow.spec)
+        ).first()
+        return Claim(job_id, taken.attempt, JobSpec.model_validate(taken.spec)) if taken else None
+
+
+def report(database: Database, claim: Claim, activity: str, output: str | None) -> bool:
+    """Renews the lease. Returns whether the job is still wanted from this attempt."""
+    values: dict[str, Any] = {"activity": activity, "touched_at": now()}
+    if output is not None:
+        values["output"] = output
+    with database.transaction() as session:
+        cancelled = session.scalar(
+            _own(claim.job_id, claim.attempt).values(values).returning(JobRow.cancel_requested)
+        )
+        return cancelled is False
+
+
+def add_result(database: Database, claim: Claim, position: int, case: Case, result: Result) -> bool:
+    with database.transaction() as session:
+        own = _own(claim.job_id, claim.attempt)
+        if not changed_rows(session, own.values(done=position + 1, touched_at=now())):
+            return False
+        # A write whose answer was lost is sent again.
+        session.execute(
+            delete(ResultRow).where(ResultRow.job_id == claim.job_id, ResultRow.position == position)
+        )
+        job = session.scalars(select(JobRow).where(JobRow.id == claim.job_id)).one()
+        results.add(session, job, position, case, result)
+        return True
+
+
+def finish(database: Database, claim: Claim, status: Status, error: str | None, output: str) -> None:
+    with database.transaction() as session:
+        end(session, claim.job_id, claim.attempt, status, error=error, output=output)
+
+
+def hand_back(database: Database, claim: Claim) -> None:
+    with database.transaction() as session:
+        requeue(session, claim.job_id, claim.attempt)
+
+
+def end(session: Session, job_id: str, attempt: int, status: Status, **values: Any) -> None:
+    session.execute(_own(job_id, attempt).values(status=status, activity="", finished_at=now(), **values))
+
+
+def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
+    """The next attempt starts afresh, so that a job's results all come from one device and one run."""
+    wanted = _own(job_id, attempt).where(~JobRow.cancel_requested)
+    fresh = {"worker": None, "device": None, "started_at": None, "done": 0, "activity": "", "output": ""}
+    if changed_rows(session, wanted.values(status="queued", **fresh, **values)):
+        session.execute(delete(ResultRow).where(ResultRow.job_id == job_id))
+    else:
+        end(session, job_id, attempt, "cancelled")
+
+
+def _own(job_id: str, attempt: int) -> Update:
+    return update(JobRow).where(JobRow.id == job_id, JobRow.attempt == attempt, JobRow.status == "running")

@@ -1,0 +1,63 @@
+"""Celery, on Redis or on the embedded SQLite broker."""
+
+import contextlib
+import logging
+import sqlite3
+
+from celery import Celery
+from kombu.transport.sqlalchemy import Transport as EmbeddedTransport
+
+from syncpoint.settings import StartupError
+
+_log = logging.getLogger(__name__)
+
+RUN_JOB = "syncpoint.run_job"
+
+_EMBEDDED = "sqla+sqlite:///"
+_POLL_SECONDS = 0.1
+# Without these, publishing to a frozen Redis blocks for good.
+_REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        if not url.startswith((_EMBEDDED, "redis://", "rediss://")):
+            raise StartupError("SYNCPOINT_BROKER_URL should look like redis://host:6379/0, or be unset.")
+        self._embedded_file = url.removeprefix(_EMBEDDED) if url.startswith(_EMBEDDED) else None
+        # This transport takes no such option, and would poll once a second.
+        EmbeddedTransport.polling_interval = _POLL_SECONDS
+        self.app = Celery("syncpoint", set_as_current=False)
+        self.app.conf.update(
+            broker_read_url=url,
+            broker_write_url=url,
+            broker_transport_options={} if self._embedded_file else _REDIS_OPTIONS,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            accept_content=["json"],
+            task_default_queue="syncpoint",
+            task_acks_late=True,
+            task_ignore_result=True,
+            task_publish_retry=False,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+        )
+
+    def open(self) -> None:
+        """Create the embedded broker's tables, before a server and its workers race to."""
+        if self._embedded_file:
+            with self.app.connection_for_write() as connection:
+                connection.default_channel.queue_declare(self.app.conf.task_default_queue)
+
+    def wake_a_worker(self, job_id: str) -> None:
+        try:
+            self.app.send_task(RUN_JOB, args=[job_id])
+        except Exception as error:
+            # Each transport has its own exceptions, and none matters: the sweeper will send it again.
+            _log.warning("job %s: the broker did not take it: %s", job_id, error)
+
+    def prune(self) -> None:
+        """The embedded broker keeps delivered messages, and each one slows its polling."""
+        if self._embedded_file:
+            with contextlib.closing(sqlite3.connect(self._embedded_file)) as connection, connection:
+                connection.execute("DELETE FROM kombu_message WHERE NOT visible")

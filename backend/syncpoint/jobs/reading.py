@@ -1,0 +1,70 @@
+"""Jobs as clients see them."""
+
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, undefer
+
+from syncpoint.contract.job import Job, JobSummary, Page, Progress, Status
+from syncpoint.contract.result import Result
+from syncpoint.jobs import workers
+from syncpoint.report.units import plural
+from syncpoint.store import projects, results
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import JobRow
+
+
+def job(database: Database, job_id: str, with_samples: bool = True) -> Job:
+    with database.transaction() as session:
+        row = session.scalar(
+            select(JobRow).where(JobRow.id == job_id).options(undefer(JobRow.spec), undefer(JobRow.output))
+        )
+        if row is None:
+            raise NotFoundError(f"There is no job with the id {job_id!r}.")
+        fields = _fields(row)
+        if row.status == "queued":
+            fields["progress"].message = _place_in_queue(session, row)
+        # Read after the status, so that a finished job always has all of its results.
+        found = results.of_job(session, job_id, with_samples)
+        return Job(**fields, spec=row.spec, output=row.output, results=found)
+
+
+def result(database: Database, job_id: str, position: int) -> Result | None:
+    with database.transaction() as session:
+        return next(iter(results.of_job(session, job_id, with_samples=True, position=position)), None)
+
+
+def newest(
+    database: Database, project: str | None, status: Status | None, cursor: int | None, limit: int
+) -> Page[JobSummary]:
+    with database.transaction() as session:
+        query = select(JobRow).order_by(JobRow.number.desc()).limit(limit + 1)
+        if project:
+            query = query.where(JobRow.project_id == projects.find(session, project).id)
+        if status:
+            query = query.where(JobRow.status == status)
+        if cursor is not None:
+            query = query.where(JobRow.number < cursor)
+        rows = session.scalars(query).all()
+        return Page(
+            items=[JobSummary(**_fields(row)) for row in rows[:limit]],
+            next=str(rows[limit - 1].number) if len(rows) > limit else None,
+        )
+
+
+def _fields(row: JobRow) -> dict[str, Any]:
+    stored = {name: getattr(row, name) for name in JobSummary.model_fields.keys() - {"project", "progress"}}
+    message = "Cancelling" if row.cancel_requested and row.status == "running" else row.activity
+    return stored | {
+        "project": row.project.name,
+        "progress": Progress(done=row.done, total=row.total, message=message),
+    }
+
+
+def _place_in_queue(session: Session, row: JobRow) -> str:
+    if not session.scalar(select(func.count()).where(workers.is_alive())):
+        return "Waiting for a worker: none is ready yet"
+    ahead = session.scalar(
+        select(func.count()).where(JobRow.status.in_(("queued", "running")), JobRow.number < row.number)
+    )
+    return f"Waiting behind {plural(ahead, 'job')}" if ahead else "Waiting for a worker"

@@ -1,0 +1,68 @@
+"""Stores a result, with its points in its series' history."""
+
+import hashlib
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, undefer
+
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case, canonical_json
+from syncpoint.store.database import insert_if_new
+from syncpoint.store.tables import JobRow, PointRow, ResultRow, SeriesRow
+
+
+def add(session: Session, job: JobRow, position: int, case: Case, result: Result) -> None:
+    series_id = None if result.error else _series_id(session, job, case, result.device)
+    document = result.model_dump(mode="json") | {"series": series_id}
+    samples = {name: metric.pop("samples") for name, metric in document["metrics"].items()}
+    row = ResultRow(job_id=job.id, position=position, document=document, samples=samples)
+    session.add(row)
+    session.flush()
+    flags = [finding.kind for finding in result.findings]
+    if result.warmup and not result.warmup.settled:
+        flags.append("unsettled")
+    session.add_all(
+        PointRow(
+            series_id=series_id,
+            result_id=row.id,
+            metric=name,
+            commit=job.commit,
+            time=job.commit_time,
+            value=metric.median,
+            low=metric.low,
+            high=metric.high,
+            flags=flags,
+        )
+        for name, metric in result.metrics.items()
+    )
+
+
+def of_job(session: Session, job_id: str, with_samples: bool, position: int | None = None) -> list[Result]:
+    query = select(ResultRow).where(ResultRow.job_id == job_id).order_by(ResultRow.position)
+    if position is not None:
+        query = query.where(ResultRow.position == position)
+    results = []
+    for row in session.scalars(query.options(undefer(ResultRow.samples)) if with_samples else query):
+        results.append(Result.model_validate(row.document))
+        if with_samples:
+            for name, metric in results[-1].metrics.items():
+                metric.samples = row.samples[name]
+    return results
+
+
+def _series_id(session: Session, job: JobRow, case: Case, device: str) -> str:
+    fingerprint = canonical_json([job.project_id, case.identity(), job.branch, device])
+    series_id = hashlib.sha256(fingerprint.encode()).hexdigest()[:20]
+    insert_if_new(
+        session,
+        SeriesRow,
+        id=series_id,
+        project_id=job.project_id,
+        benchmark=case.benchmark.name,
+        params=case.params,
+        options=case.benchmark.options(),
+        env=case.benchmark.env,
+        branch=job.branch,
+        device=device,
+    )
+    return series_id

@@ -1,0 +1,68 @@
+"""Brings a database to the current schema."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import DatabaseError
+
+from syncpoint.settings import StartupError
+from syncpoint.store.database import Database
+
+_POSTGRES_LOCK_KEY = int.from_bytes(b"syncpnt")
+
+
+def alembic_config(connection: Connection | None = None) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "syncpoint.migrations:.")
+    return config
+
+
+def migrate(database: Database) -> None:
+    """All or nothing, and one process at a time."""
+    try:
+        with _exclusive_transaction(database) as connection:
+            config = alembic_config(connection)
+            known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+            if (found := _revision(connection)) and found not in known:
+                raise StartupError(
+                    f"The database has schema {found}, from a newer Syncpoint. Upgrade this one."
+                )
+            command.upgrade(config, "head")
+    except (DatabaseError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).strip()
+        raise StartupError(f"Cannot open the database {database.engine.url}: {cause}") from error
+
+
+def is_current(database: Database) -> bool:
+    with database.engine.connect() as connection:
+        return _revision(connection) == ScriptDirectory.from_config(alembic_config()).get_current_head()
+
+
+def _revision(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+@contextmanager
+def _exclusive_transaction(database: Database) -> Iterator[Connection]:
+    if database.engine.dialect.name == "postgresql":
+        with database.engine.begin() as connection:
+            connection.execute(select(func.pg_advisory_xact_lock(_POSTGRES_LOCK_KEY)))
+            yield connection
+        return
+    # A lock file, since a change of journal mode does not wait its turn as other writes do.
+    with (
+        Path(f"{database.engine.url.database}.lock").open("w") as lock,
+        database.engine.begin() as connection,
+    ):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        # Python's driver starts no transaction for a change of schema.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection

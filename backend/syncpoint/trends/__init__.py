@@ -1,0 +1,1 @@
+"""How a benchmark's results change over time."""
