@@ -1,0 +1,1 @@
+"""Judges recorded observations. Pure functions, so they are tested without a GPU."""

@@ -1,0 +1,117 @@
+"""Turns event timings and a kernel trace into the device's metrics, and checks each against the other."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+from syncpoint.contract.result import Note
+
+_TRACE_METRICS = ("busy", "launches", "stalls")
+_LAUNCH_QUEUE_DEPTH = 1_000
+_EVENT_TICK_SECONDS = 32e-9
+# Without a trace, the reference kernel's own microsecond stays in the pair's cost.
+_SHORTEST_UNCALIBRATED_SECONDS = 100e-6
+# Events and trace are known to differ by about a microsecond, or a few percent.
+_AGREEMENT_SECONDS = 1.5e-6
+_AGREEMENT_SHARE = 0.1
+_NOTABLE_DISCARDED_SHARE = 0.1
+
+
+@dataclass
+class DeviceMetrics:
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    unmeasured: dict[str, str] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    pair_cost: float | None = None
+    # What the pair's cost adds to the uncertainty of `gpu`.
+    gpu_margin: float = 0.0
+
+    def median(self, name: str) -> float | None:
+        return statistics.median_low(self.samples[name]) if name in self.samples else None
+
+    def drop(self, name: str, reason: str) -> None:
+        self.samples.pop(name, None)
+        self.unmeasured[name] = reason
+
+    def note(self, kind: str, message: str) -> None:
+        self.notes.append(Note(kind=kind, message=message, metric="gpu"))
+
+
+def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) -> DeviceMetrics:
+    found = DeviceMetrics()
+    if trace and "error" in trace:
+        found.unmeasured = dict.fromkeys(_TRACE_METRICS, f"No kernel trace: {trace['error']}.")
+        trace = None
+    if trace:
+        _read_trace(found, trace)
+    if found.median("launches") == 0:
+        for name in ("gpu", "busy"):
+            found.drop(name, "A call puts no work on the GPU. Are its tensors on `device`?")
+    elif events:
+        _read_events(found, events, trace)
+        if "gpu" in found.samples:
+            _cross_check(found, events, trace)
+    return found
+
+
+def _read_trace(found: DeviceMetrics, trace: dict[str, Any]) -> None:
+    calls = trace["calls"]
+    found.samples = {name: [call[name] for call in calls] for name in _TRACE_METRICS}
+    # A time's interval needs positive samples, and some calls may launch nothing.
+    found.samples["busy"] = [max(busy, 1e-9) for busy in found.samples["busy"]]
+    if trace["launches_block"]:
+        found.samples["stalls"] = [max(call["launches"], call["stalls"]) for call in calls]
+
+
+def _read_events(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> None:
+    cost = 0.0
+    if len(pairs := events["reference"]) > 1:
+        cost = statistics.median(pairs) - (statistics.median(trace["reference"]) if trace else 0)
+        first, _, third = statistics.quantiles(pairs)
+        found.pair_cost, found.gpu_margin = cost, (third - first) / 2 + _EVENT_TICK_SECONDS
+    net = statistics.median(events["samples"]) - cost
+    if not trace and net < _SHORTEST_UNCALIBRATED_SECONDS:
+        found.drop("gpu", "For so short a call, the events' own cost must be calibrated by a kernel trace.")
+    elif net < 2 * found.gpu_margin:
+        found.drop("gpu", "Events on the current stream saw none of the call's work. See busy.")
+    else:
+        found.samples["gpu"] = [max(seconds - cost, _EVENT_TICK_SECONDS) for seconds in events["samples"]]
+
+
+def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> None:
+    if not events["held"]:
+        found.note(
+            "unheld",
+            f"The stream could not be held until the call was queued{_why_unheld(found, events, trace)}. "
+            "So gpu includes time that the GPU spent waiting for the host; busy does not.",
+        )
+        return
+    if events["discarded"] > _NOTABLE_DISCARDED_SHARE * (events["discarded"] + len(events["samples"])):
+        found.note(
+            "discarded", f"gpu leaves out {events['discarded']} calls that outlasted the stream's hold."
+        )
+
+    gpu, busy = found.median("gpu"), found.median("busy")
+    if not (gpu and busy and trace) or abs(gpu - busy) <= max(_AGREEMENT_SECONDS, busy * _AGREEMENT_SHARE):
+        return
+    if gpu < busy and any(call["streams"] > 1 for call in trace["calls"]):
+        found.note("missed_stream", "gpu misses work on another stream. wall and busy count all of it.")
+    elif gpu < busy or found.median("launches") == 1:
+        found.note("disagreement", "The events and the kernel trace disagree, so take gpu and busy as rough.")
+
+
+def _why_unheld(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> str:
+    if trace is None:
+        return ""
+    if trace["launches_block"]:
+        return ", because every launch blocks (CUDA_LAUNCH_BLOCKING)"
+    if found.median("stalls"):
+        return ", because the call waits for the GPU"
+    if (found.median("launches") or 0) >= _LAUNCH_QUEUE_DEPTH:
+        return ", because the call has more launches than the GPU's queue holds"
+    if not events["hold_was_ample"]:
+        return ", because the host takes too long over it"
+    found.drop(
+        "stalls", "The host seems to wait for the GPU, but not in a call that a trace shows (polling?)."
+    )
+    return ""

@@ -1,0 +1,98 @@
+"""One worker's attempt at one job: keeps the database told, and learns from it when to stop."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy.exc import OperationalError
+
+from syncpoint.contract.job import Progress, Status
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case
+from syncpoint.jobs import attempts
+from syncpoint.jobs.attempts import Claim
+from syncpoint.runner.executor import Executor, StoppedError
+from syncpoint.runner.output import OutputBuffer, storable
+from syncpoint.store.database import Database
+
+_log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 0.3
+_WRITE_TRIES = 30
+
+Written = TypeVar("Written")
+
+
+class Attempt:
+    def __init__(self, database: Database, claim: Claim, shutting_down: threading.Event) -> None:
+        self._database, self._claim, self._shutting_down = database, claim, shutting_down
+        self._progress: Progress | None = None
+        self._printed = OutputBuffer()
+        self._printed_lock = threading.Lock()
+        self._unwanted, self._over = threading.Event(), threading.Event()
+
+    def run(self, executor: Executor) -> None:
+        # In a thread of its own, so that a slow database never delays a timeout or blocks a pipe.
+        reporter = threading.Thread(target=self._report_regularly, daemon=True)
+        reporter.start()
+        status: Status | None
+        try:
+            status, error = executor.run(self._claim.spec, self)
+        except StoppedError:
+            status, error = "cancelled" if self._unwanted.is_set() else None, None
+        except Exception as fault:
+            _log.exception("job %s: the worker failed", self._claim.job_id)
+            status, error = "failed", storable(f"The worker failed: {type(fault).__name__}: {fault}")
+        finally:
+            self._over.set()
+            reporter.join()
+        if status:
+            self._write(lambda: attempts.finish(self._database, self._claim, status, error, self._output()))
+        else:
+            attempts.hand_back(self._database, self._claim)
+        _log.info("job %s: %s", self._claim.job_id, status or "back in the queue")
+
+    def check(self) -> None:
+        if self._unwanted.is_set() or self._shutting_down.is_set():
+            raise StoppedError
+
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def output(self, text: str) -> None:
+        with self._printed_lock:
+            self._printed.add(text)
+
+    def result(self, position: int, case: Case, result: Result) -> None:
+        if not self._write(lambda: attempts.add_result(self._database, self._claim, position, case, result)):
+            self._unwanted.set()
+
+    def _output(self) -> str:
+        with self._printed_lock:
+            return self._printed.text()
+
+    def _report_regularly(self) -> None:
+        reported = ""
+        while not self._over.wait(_REPORT_SECONDS):
+            output = self._output()
+            message = self._progress.message if self._progress else ""
+            try:
+                if not attempts.report(
+                    self._database, self._claim, message, None if output == reported else output
+                ):
+                    self._unwanted.set()
+                reported = output
+            except OperationalError as error:
+                _log.warning("job %s: could not report progress: %s", self._claim.job_id, error.orig)
+
+    def _write(self, write: Callable[[], Written]) -> Written:
+        """Rides out a restart of the database, since a measurement is dear."""
+        for _ in range(_WRITE_TRIES - 1):
+            try:
+                return write()
+            except OperationalError as error:
+                _log.warning("job %s: could not write, will try again: %s", self._claim.job_id, error.orig)
+                time.sleep(1)
+        return write()

@@ -1,0 +1,44 @@
+"""Names the cause when a measuring process ends without saying why."""
+
+import re
+import signal
+from dataclasses import dataclass
+
+_SIGNALS = {
+    signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
+    signal.SIGABRT: "aborted (SIGABRT); its output may say why",
+    signal.SIGKILL: "was killed (SIGKILL), as happens when the host runs out of memory",
+    signal.SIGBUS: "crashed with a bus error (SIGBUS), as happens when shared memory runs out",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    message: str
+    traceback: str | None = None
+
+
+def from_exit_status(status: int, stack: str) -> Failure:
+    if status >= 0:
+        return Failure(
+            "exit", f"The measuring process exited with code {status} before it finished, as os._exit() does."
+        )
+    number = -status
+    cause = next(
+        (cause for known, cause in _SIGNALS.items() if known == number),
+        f"was ended by signal {number} ({signal.strsignal(number)})",
+    )
+    return with_place("crash", f"The measuring process {cause}", stack)
+
+
+def with_place(kind: str, cause: str, stack: str) -> Failure:
+    """`stack` is what faulthandler wrote: the innermost frame comes first."""
+    place = re.search(r'File "<(setup|stmt)>", line (\d+)', stack)
+    theirs = [
+        line
+        for line in stack.splitlines()
+        if not re.search(r'syncpoint/measure/|"<frozen runpy>"|^Extension modules', line)
+    ]
+    message = f"{cause} ({place[1]}, line {place[2]})." if place else f"{cause}."
+    return Failure(kind, message, "\n".join(theirs).strip() or None)

@@ -1,0 +1,33 @@
+"""One job at a time per GPU, across every worker and `syncpoint measure` on a host."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from syncpoint.runner.devices import Device
+
+# Not the temporary folder, which differs between users and services.
+_FOLDER = Path("/tmp")
+
+
+@contextmanager
+def exclusive(device: Device, wait: Callable[[], None]) -> Iterator[None]:
+    """Calls `wait` for as long as another process has the GPU. It should pause, and may raise."""
+    if device.uuid is None:
+        yield
+        return
+    path = _FOLDER / f"syncpoint-{device.uuid}.lock"
+    # In a shared folder, O_CREAT is refused on another user's file.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | (0 if path.exists() else os.O_CREAT), 0o444)
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                wait()
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,64 @@
+"""Runs a job on this machine with no server, database or broker."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from syncpoint.contract.job import MAIN_BRANCH, Job, Progress, new_job_id
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.runner.devices import Device
+from syncpoint.runner.executor import Executor, StoppedError
+from syncpoint.runner.output import OutputBuffer
+
+
+class _Collector:
+    def __init__(self, on_progress: Callable[[Progress], None], cancelled: threading.Event) -> None:
+        self._on_progress, self._cancelled = on_progress, cancelled
+        self.results: list[Result] = []
+        self.printed = OutputBuffer()
+
+    def check(self) -> None:
+        if self._cancelled.is_set():
+            raise StoppedError
+
+    def progress(self, progress: Progress) -> None:
+        self._on_progress(progress)
+
+    def output(self, text: str) -> None:
+        self.printed.add(text)
+
+    def result(self, position: int, case: Case, result: Result) -> None:
+        self.results.append(result)
+
+
+def run(
+    spec: JobSpec, device: Device, on_progress: Callable[[Progress], None], cancelled: threading.Event
+) -> Job:
+    collector, started = _Collector(on_progress, cancelled), datetime.now(UTC)
+    with closing(Executor(device, Path.cwd())) as executor:
+        try:
+            status, error = executor.run(spec, collector)
+        except StoppedError:
+            status, error = "cancelled", None
+    return Job(
+        id=new_job_id(),
+        status=status,
+        error=error,
+        project=spec.project,
+        branch=spec.branch or MAIN_BRANCH,
+        commit=spec.commit,
+        commit_time=spec.commit_time or started,
+        benchmarks=[benchmark.name for benchmark in spec.benchmarks],
+        device=device.name,
+        worker=None,
+        progress=Progress(done=len(collector.results), total=len(spec.cases()), message=""),
+        created_at=started,
+        started_at=started,
+        finished_at=datetime.now(UTC),
+        spec=spec.document(),
+        output=collector.printed.text(),
+        results=collector.results,
+    )
