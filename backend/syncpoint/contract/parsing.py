@@ -2,10 +2,10 @@
 
 import difflib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
@@ -47,7 +47,7 @@ def validate_job(document: Any) -> JobSpec:
         raise InvalidJobError([field_error(detail) for detail in error.errors()]) from None
 
 
-def field_error(detail: ErrorDetails) -> FieldError:
+def field_error(detail: Mapping[str, Any]) -> FieldError:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if detail["type"] in ("missing", "string_too_short"):

@@ -1,4 +1,4 @@
-"""What a worker does to a job. Each write names its attempt, so a worker that was given up on changes nothing."""
+"""What a worker does to a job. Each write names its attempt, so one that was given up on changes nothing."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -14,7 +14,8 @@ _log = logging.getLogger(__name__)
 RUN_JOB = "syncpoint.run_job"
 
 _EMBEDDED = "sqla+sqlite:///"
-_POLL_SECONDS = 0.1
+# Each poll is two queries. Twice as often, an idle worker would use 3% of a core.
+_POLL_SECONDS = 0.2
 # Without these, publishing to a frozen Redis blocks for good.
 _REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
 

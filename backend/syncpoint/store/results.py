@@ -13,7 +13,7 @@ from syncpoint.store.tables import JobRow, PointRow, ResultRow, SeriesRow
 
 def add(session: Session, job: JobRow, position: int, case: Case, result: Result) -> None:
     series_id = None if result.error else _series_id(session, job, case, result.device)
-    document = result.model_dump(mode="json") | {"series": series_id}
+    document = result.model_copy(update={"series": series_id}).model_dump(mode="json")
     samples = {name: metric.pop("samples") for name, metric in document["metrics"].items()}
     row = ResultRow(job_id=job.id, position=position, document=document, samples=samples)
     session.add(row)

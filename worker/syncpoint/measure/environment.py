@@ -14,6 +14,7 @@ _LIBRARIES = ("timm", "torchvision", "transformers", "triton")
 
 
 def describe(device: torch.device, seed: int) -> dict[str, Any]:
+    cudnn: Any = torch.backends.cudnn
     facts: dict[str, Any] = {
         "method": METHOD_VERSION,
         "torch": str(torch.__version__),
@@ -24,10 +25,10 @@ def describe(device: torch.device, seed: int) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "seed": seed,
         "tf32_matmul": _uses_tf32(torch.backends.cuda.matmul),
-        "tf32_cudnn": _uses_tf32(torch.backends.cudnn.conv, torch.backends.cudnn),
-        "cudnn_enabled": bool(torch.backends.cudnn.enabled),
-        "cudnn_benchmark": bool(torch.backends.cudnn.benchmark),
-        "cudnn_deterministic": bool(torch.backends.cudnn.deterministic),
+        "tf32_cudnn": _uses_tf32(cudnn.conv, cudnn),
+        "cudnn_enabled": bool(cudnn.enabled),
+        "cudnn_benchmark": bool(cudnn.benchmark),
+        "cudnn_deterministic": bool(cudnn.deterministic),
         "libraries": {
             name: str(getattr(sys.modules[name], "__version__", "unknown"))
             for name in _LIBRARIES
@@ -35,7 +36,7 @@ def describe(device: torch.device, seed: int) -> dict[str, Any]:
         },
     }
     if device.type == "cuda":
-        facts |= {"cuda": torch.version.cuda, "cudnn": torch.backends.cudnn.version()}
+        facts |= {"cuda": torch.version.cuda, "cudnn": cudnn.version()}
     return facts
 
 

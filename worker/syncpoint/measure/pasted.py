@@ -16,7 +16,7 @@ def parse(code: str, filename: str) -> tuple[ast.Module, str]:
     for reading in _readings(re.split(r"\r\n|\r|\n", code.lstrip("\ufeff"))):
         text = "\n".join(reading)
         try:
-            return compile(text, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True), text
+            return ast.parse(text, filename), text
         except SyntaxError as error:
             errors.append(error)
         except (ValueError, RecursionError, MemoryError) as error:

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import NoReturn
 
@@ -21,6 +22,8 @@ def main(request_fd: int, report_fd: int, output_fd: int, stack_fd: int) -> NoRe
         _measure(request_fd, Reporter(report_fd))
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
+    except BaseException:
+        traceback.print_exc()
     finally:
         # Never return into the fork server's loop, nor wait for the benchmark's threads.
         os._exit(0)

@@ -10,7 +10,7 @@ class Reporter:
         self._file = os.fdopen(descriptor, "w")
         self._pid = os.getpid()
 
-    def send(self, kind: str, **content: Any) -> None:
+    def send(self, kind: str, /, **content: Any) -> None:
         # A benchmark that forks must not report twice.
         if os.getpid() != self._pid:
             os._exit(0)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import DeviceType
 
 # torch.profiler wraps this one, and imports the compiler on first use, which takes seconds.
 from torch.autograd.profiler import profile
@@ -74,7 +73,7 @@ class Tracer:
             Record(
                 event.correlation_id(),
                 event.name(),
-                event.device_type() == DeviceType.CUDA,
+                event.device_type().name == "CUDA",
                 event.start_ns(),
                 event.start_ns() + event.duration_ns(),
                 event.device_resource_id(),

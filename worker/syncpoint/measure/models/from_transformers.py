@@ -40,8 +40,9 @@ def load(choice: Choice) -> Task:
         return Task(model, kwargs=inputs)
     if config.is_encoder_decoder and hasattr(config, "vocab_size"):
         inputs["decoder_input_ids"] = _tokens(config, choice, choice.size or _DECODER_TOKENS)
-    if choice.mode == "train" and model.get_output_embeddings() is not None:
-        inputs["labels"] = inputs.get("decoder_input_ids", inputs.get("input_ids"))
+    has_tokens = inputs.keys() & {"input_ids", "decoder_input_ids"}
+    if choice.mode == "train" and has_tokens and model.get_output_embeddings() is not None:
+        inputs["labels"] = inputs["decoder_input_ids" if "decoder_input_ids" in inputs else "input_ids"]
         return Task(model, kwargs=inputs, loss=lambda output: output.loss)
     return Task(model, kwargs=inputs, loss=lambda output: main_output(output).float().square().mean())
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+# The build that the tests are run against. The package itself accepts 2.11 and later.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: run test check models
+
+run: .venv/installed-service
+	@exec $(BIN)/syncpoint up $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+models: .venv/installed-service
+	$(BIN)/pip install "$(TORCH)" --editable ".[server,worker,models]"
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Syncpoint needs Python 3.11 or later. Try: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed-service: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install "$(TORCH)" --editable ".[server,worker]"
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install "$(TORCH)" --editable ".[server,worker,dev]"
+	@touch $@ .venv/installed-service

@@ -1,0 +1,23 @@
+"""What a route may use."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from syncpoint.jobs.broker import Broker
+from syncpoint.store.database import Database
+
+
+@dataclass(frozen=True)
+class Service:
+    database: Database
+    broker: Broker
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+CurrentService = Annotated[Service, Depends(_service)]

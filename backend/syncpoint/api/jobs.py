@@ -1,0 +1,57 @@
+"""/api/v1/jobs"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+
+from syncpoint.api.context import CurrentService
+from syncpoint.contract.job import Job, JobSummary, Page, Status
+from syncpoint.contract.parsing import parse_job
+from syncpoint.jobs import reading, submission
+
+router = APIRouter(prefix="/api/v1/jobs", tags=["jobs"])
+
+JobCursor = Annotated[int | None, Query(ge=0, lt=2**31)]
+_JOB_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/JobSpec"}}},
+}
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+# The body is parsed by the same code as a job file, whatever content type curl gave it.
+@router.post("", status_code=202, openapi_extra={"requestBody": _JOB_BODY})
+def submit_job(
+    service: CurrentService,
+    body: Annotated[bytes, Depends(_body)],
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
+) -> Job:
+    job_id = submission.submit(service.database, service.broker, parse_job(body), idempotency_key or None)
+    response.headers["Location"] = f"{router.prefix}/{job_id}"
+    return reading.job(service.database, job_id)
+
+
+@router.get("")
+def list_jobs(
+    service: CurrentService,
+    project: str | None = None,
+    status: Status | None = None,
+    cursor: JobCursor = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page[JobSummary]:
+    return reading.newest(service.database, project, status, cursor, limit)
+
+
+@router.get("/{job_id}")
+def get_job(service: CurrentService, job_id: str, samples: bool = True) -> Job:
+    return reading.job(service.database, job_id, samples)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(service: CurrentService, job_id: str) -> Job:
+    submission.cancel(service.database, job_id)
+    return reading.job(service.database, job_id)

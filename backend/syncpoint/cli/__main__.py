@@ -1,0 +1,3 @@
+from syncpoint.cli.main import main
+
+main(prog_name="syncpoint")

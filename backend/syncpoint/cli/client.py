@@ -1,0 +1,77 @@
+"""Talks to a Syncpoint server."""
+
+import secrets
+import time
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+
+from syncpoint.contract.job import Job
+from syncpoint.contract.spec import JobSpec
+
+_TIMEOUT_SECONDS = 30
+# Long enough for a server to restart. One that never answered gets less: the URL may be wrong.
+_PATIENCE_SECONDS = 60
+_FIRST_CONTACT_SECONDS = 3
+_UNAVAILABLE = (502, 503, 504)
+
+
+class ClientError(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise ClientError(f"SYNCPOINT_URL should start with http:// or https://, but it is {url!r}.")
+        if not (token.isascii() and token.isprintable()):
+            raise ClientError("SYNCPOINT_TOKEN holds characters that no token has.")
+        # The login URL is the one that people have at hand.
+        self.url = url.partition("/login?")[0].rstrip("/")
+        self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT_SECONDS)
+        self._has_answered = False
+
+    def submit(self, spec: JobSpec) -> Job:
+        # The key makes it safe to send again when an answer is lost.
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        return self._job("POST", "", json=spec.document(), headers=headers)
+
+    def job(self, job_id: str, samples: bool = True) -> Job:
+        return self._job("GET", f"/{quote(job_id, safe='')}", params={"samples": samples})
+
+    def cancel(self, job_id: str) -> Job:
+        return self._job("POST", f"/{quote(job_id, safe='')}/cancel")
+
+    def _job(self, method: str, path: str, **options: Any) -> Job:
+        response = self._send(method, f"{self.url}/api/v1/jobs{path}", **options)
+        if response.status_code == 401:
+            raise ClientError(f"{self.url} does not know the token in SYNCPOINT_TOKEN.")
+        try:
+            if response.is_success:
+                return Job.model_validate_json(response.content)
+            raise ClientError(response.json()["message"])
+        except (ValueError, KeyError, TypeError):
+            raise ClientError(
+                f"{self.url} answered {response.status_code}, and not as Syncpoint does."
+            ) from None
+
+    def _send(self, method: str, url: str, **options: Any) -> httpx2.Response:
+        deadline = time.monotonic() + (_PATIENCE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS)
+        while True:
+            try:
+                response = self._http.request(method, url, **options)
+            except httpx2.InvalidURL as error:
+                raise ClientError(f"SYNCPOINT_URL is not a valid URL: {error}") from error
+            except httpx2.TransportError as error:
+                problem = str(error) or type(error).__name__
+            else:
+                if response.status_code not in _UNAVAILABLE:
+                    self._has_answered = True
+                    return response
+                problem = f"it answered {response.status_code}"
+            if time.monotonic() > deadline:
+                raise ClientError(
+                    f"Cannot reach {self.url}: {problem}. Is it running, and is SYNCPOINT_URL right?"
+                )
+            time.sleep(0.5)

@@ -1,0 +1,48 @@
+"""What the commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from syncpoint.settings import StartupError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class CommandError(click.ClickException):
+    """The command could not do its work. Status 1 is kept for a job that ran and did not succeed."""
+
+    exit_code = 2
+
+
+@contextmanager
+def needs(extras: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CommandError(
+            f"This command needs {error.name}. Install Syncpoint with its extras, "
+            f'for example in its checkout: pip install ".[{extras}]"'
+        ) from error
+    except StartupError as error:
+        raise CommandError(str(error)) from error
+
+
+def device_options(command: Command) -> Command:
+    def not_both(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        chosen = context.params | {option.name: value}
+        if chosen.get("cpu") is True and isinstance(chosen.get("gpu"), int):
+            raise click.UsageError("Give --gpu or --cpu, not both.")
+        return value
+
+    gpu = click.option(
+        "--gpu",
+        type=click.IntRange(0),
+        callback=not_both,
+        metavar="N",
+        help="Which visible GPU. [default: 0]",
+    )
+    cpu = click.option("--cpu", is_flag=True, callback=not_both, help="Use the CPU even if there is a GPU.")
+    return gpu(cpu(command))

@@ -1,0 +1,23 @@
+"""The command group."""
+
+import click
+
+from syncpoint.cli import job_commands, service_commands
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="syncpoint")
+def main() -> None:
+    """Find out how long PyTorch code really takes on a GPU."""
+
+
+for command in (
+    service_commands.up,
+    service_commands.server,
+    service_commands.worker,
+    service_commands.token,
+    job_commands.submit,
+    job_commands.measure,
+    job_commands.cancel,
+):
+    main.add_command(command)

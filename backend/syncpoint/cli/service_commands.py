@@ -1,0 +1,106 @@
+"""Commands that run the service."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from syncpoint.cli.common import device_options, needs
+from syncpoint.settings import DEFAULT_PORT, Settings
+
+if TYPE_CHECKING:
+    from syncpoint.server.serving import Server
+
+_data = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder for the embedded database and broker. [default: .syncpoint]",
+)
+_host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
+_port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    metavar="N",
+    help="Port; 0 picks a free one. [default: 8000]",
+)
+
+
+@click.command()
+@_port
+@_host
+@_data
+@click.option("--cpu", is_flag=True, help="Start one CPU worker even if there are GPUs.")
+def up(port: int, host: str, data: Path | None, cpu: bool) -> None:
+    """Start the server and a worker for each GPU."""
+    settings = _prepare(data)
+    with needs("server,worker"):
+        from syncpoint.runner.pool import running_workers
+        from syncpoint.server.serving import Server
+
+        started = Server(settings, host, port)
+        with running_workers(settings, cpu):
+            _serve(started)
+
+
+@click.command()
+@_port
+@_host
+@_data
+def server(port: int, host: str, data: Path | None) -> None:
+    """Migrate the database and serve the pages and the API."""
+    settings = _prepare(data)
+    with needs("server"):
+        from syncpoint.server.serving import Server
+
+        _serve(Server(settings, host, port))
+
+
+@click.command()
+@device_options
+@_data
+@click.option("--stop-with-stdin", is_flag=True, hidden=True)
+def worker(gpu: int | None, cpu: bool, data: Path | None, stop_with_stdin: bool) -> None:
+    """Take jobs and measure them on one device."""
+    settings = _prepare(data)
+    with needs("worker"):
+        from syncpoint.runner import devices
+        from syncpoint.runner.worker import Worker
+
+        Worker(settings, devices.choose(gpu, cpu)).run(stop_with_stdin)
+
+
+@click.command()
+@_data
+def token(data: Path | None) -> None:
+    """Print a new token. Run it where the server runs."""
+    settings = _prepare(data)
+    with needs("server"):
+        from syncpoint.access import tokens
+        from syncpoint.store.database import Database
+        from syncpoint.store.schema import migrate
+
+        settings.make_folders()
+        database = Database(settings.database_url)
+        migrate(database)
+        tokens.add(database, created := tokens.generate())
+    click.echo(created)
+
+
+def _prepare(data: Path | None) -> Settings:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("syncpoint").setLevel(logging.INFO)
+    return Settings.from_environment(data)
+
+
+def _serve(started: "Server") -> None:
+    click.echo(f"\nSyncpoint is running. Log in at:\n\n    {started.login_url}\n")
+    if started.token:
+        click.echo(
+            "For the command line, set SYNCPOINT_URL to this server and SYNCPOINT_TOKEN to that token."
+        )
+    else:
+        click.echo("If you have no token, `syncpoint token` makes one.")
+    click.echo("Press Ctrl-C to stop.\n")
+    started.serve()

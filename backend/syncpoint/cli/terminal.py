@@ -1,0 +1,87 @@
+"""A job's progress and results in a terminal."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from syncpoint.contract.job import Job, Progress
+from syncpoint.contract.result import UNITS, Result
+from syncpoint.report import sentences
+from syncpoint.report.units import case_label, quantity, seconds, uncertainty
+
+_OUTPUT_LINES = 15
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[Progress], None]]:
+    """On standard error: one line that is redrawn, or in a log a line for each change."""
+    console, shown = Console(stderr=True), ""
+
+    def show(progress: Progress) -> None:
+        nonlocal shown
+        line = f"[{min(progress.done + 1, progress.total)}/{progress.total}] {progress.message}"
+        if progress.message and line != shown:
+            shown = line
+            if console.is_terminal:
+                status.update(_text(line))
+            else:
+                console.print(_text(line), soft_wrap=True)
+
+    with console.status("Starting") as status:
+        yield show
+
+
+def print_job(job: Job) -> None:
+    console = Console()
+    if lines := job.output.splitlines():
+        console.print(
+            _text("Output" if len(lines) <= _OUTPUT_LINES else f"Output (last {_OUTPUT_LINES} lines)", "bold")
+        )
+        console.print(Padding(_text("\n".join(lines[-_OUTPUT_LINES:]), "dim"), (0, 0, 1, 2), expand=False))
+    for result in job.results:
+        console.print(_text(case_label(result.benchmark, result.params), "bold"))
+        console.print(_text(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
+        if result.traceback:
+            console.print(_text(result.traceback.rstrip(), "dim"), soft_wrap=True)
+        if result.metrics:
+            console.print(Padding(_table(result), (1, 0, 1, 1), expand=False))
+        _print_remarks(console, result)
+        console.print()
+    reason = f": {job.error}" if job.error and not any(result.error for result in job.results) else ""
+    console.print(_text(f"Job {job.status}{reason}", "green" if job.status == "succeeded" else "red"))
+
+
+def _table(result: Result) -> Table:
+    table = Table(box=None, header_style="dim")
+    table.add_column("")
+    for heading in ("median", "95%", "p90", "p99", "samples"):
+        table.add_column(heading, justify="right")
+    for name, metric in result.metrics.items():
+        tail = (
+            [seconds(metric.p90), seconds(metric.p99), f"{metric.count:,}"]
+            if UNITS[name] == "seconds"
+            else []
+        )
+        table.add_row(name, quantity(metric.median, UNITS[name]), uncertainty(name, metric), *tail)
+    if result.first_call is not None:
+        table.add_row("first call", seconds(result.first_call))
+    return table
+
+
+def _print_remarks(console: Console, result: Result) -> None:
+    remarks = [("!", finding.message, "yellow") for finding in result.findings]
+    remarks += [("!", note.message, "yellow") for note in result.notes]
+    remarks += [("-", sentence, "") for sentence in sentences.readings(result)]
+    remarks += [("-", sentence, "dim") for sentence in sentences.absences(result)]
+    for mark, message, style in remarks:
+        console.print(_text(f"  {mark} {message}", style), soft_wrap=True)
+
+
+def _text(content: str, style: str = "") -> Text:
+    """Users' text is neither Rich's markup nor the terminal's escape codes."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", content), style)

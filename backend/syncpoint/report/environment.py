@@ -1,0 +1,47 @@
+"""A result's environment, labelled for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from syncpoint.report.units import assignments, seconds
+
+_LABELS = {
+    "gpu": "GPU",
+    "gpu_uuid": "GPU id",
+    "driver": "Driver",
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "torch": "torch",
+    "python": "Python",
+    "host": "Host",
+    "cpu": "Host CPU",
+    "threads": "CPU threads",
+    "tf32_matmul": "TF32 in matmul",
+    "tf32_cudnn": "TF32 in cuDNN",
+    "cudnn_enabled": "cuDNN enabled",
+    "cudnn_benchmark": "cuDNN autotuning",
+    "cudnn_deterministic": "cuDNN deterministic",
+    "seed": "Seed",
+    "method": "Method version",
+}
+
+
+def environment_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = [(label, _text(facts[name])) for name, label in _LABELS.items() if facts.get(name) is not None]
+    if libraries := facts.get("libraries"):
+        rows.append(("Libraries", assignments(libraries).replace("=", " ")))
+    clocks = facts.get("clocks", {})
+    if clocks.get("sm_mhz_low"):
+        speeds = dict.fromkeys(f"{clocks[end]:,}" for end in ("sm_mhz_low", "sm_mhz_high"))
+        rows.append(("GPU clock", f"{' to '.join(speeds)} MHz"))
+    if clocks.get("memory_mhz"):
+        rows.append(("Memory clock", f"{clocks['memory_mhz']:,} MHz"))
+    if clocks.get("temperature_c"):
+        rows.append(("GPU temperature", f"{clocks['temperature_c']} °C"))
+    if facts.get("event_pair_seconds"):
+        rows.append(("Event pair's cost", seconds(facts["event_pair_seconds"])))
+    return rows
+
+
+def _text(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)

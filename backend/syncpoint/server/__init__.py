@@ -1,0 +1,1 @@
+"""Puts the routes and the pages together, behind one guard, and serves them."""

@@ -1,0 +1,58 @@
+"""Answers an exception: with a page in a browser, and with the API's one shape elsewhere."""
+
+from collections.abc import Mapping, Sequence
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+from syncpoint.api.errors import error_response
+from syncpoint.contract.parsing import FieldError, InvalidJobError, field_error
+from syncpoint.jobs.submission import KeyReusedError
+from syncpoint.store.database import NotFoundError
+from syncpoint.web.rendering import render
+
+
+def wants_page(request: Request) -> bool:
+    return not request.scope["path"].startswith(("/api/", "/openapi.json"))
+
+
+def refusal(
+    request: Request,
+    status: int,
+    message: str,
+    fields: Sequence[FieldError] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    if wants_page(request):
+        return render(request, "error.html", status, code=status, message=message)
+    return error_response(status, message, fields, headers)
+
+
+def install(app: FastAPI) -> None:
+    expected = (HTTPException, RequestValidationError, InvalidJobError, NotFoundError, KeyReusedError)
+    for kind in (*expected, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        # The first part of each place says only "query" or "header".
+        error = InvalidJobError(
+            [field_error({**detail, "loc": detail["loc"][1:]}) for detail in error.errors()]
+        )
+    match error:
+        case InvalidJobError():
+            return refusal(request, 422, str(error), error.fields)
+        case NotFoundError():
+            return refusal(request, 404, str(error))
+        case KeyReusedError():
+            return refusal(request, 409, str(error))
+        case HTTPException(status_code=404):
+            return refusal(request, 404, "There is nothing at this address.")
+        case HTTPException():
+            return refusal(request, error.status_code, error.detail, headers=error.headers)
+        case OperationalError():
+            return refusal(request, 503, "The database is not answering. Try again in a moment.")
+    return refusal(request, 500, "Something went wrong in the server. Its log has the details.")

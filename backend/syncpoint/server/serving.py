@@ -1,0 +1,89 @@
+"""Starts a server: migrates, listens, sweeps, and stops on a signal."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from urllib.parse import quote, urlsplit
+
+import uvicorn
+
+from syncpoint.access import first_token
+from syncpoint.api.context import Service
+from syncpoint.jobs.broker import Broker
+from syncpoint.jobs.sweeper import sweep
+from syncpoint.server.app import create_app
+from syncpoint.settings import Settings, StartupError
+from syncpoint.store.database import Database
+from syncpoint.store.schema import migrate
+
+_log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 2
+_EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+class Server:
+    """Once made, it is listening and its database is ready for workers."""
+
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
+        self._service = Service(Database(settings.database_url), Broker(settings.broker_url))
+        self._socket = _listen(host, port)
+        settings.make_folders()
+        migrate(self._service.database)
+        self._service.broker.open()
+        self.token = first_token.ensure(self._service.database, settings)
+
+        name = "127.0.0.1" if host in _EVERY_ADDRESS else host
+        self.url = f"http://{f'[{name}]' if ':' in name else name}:{self._socket.getsockname()[1]}"
+        hosts = {name.lower(), urlsplit(settings.url).hostname or name, *settings.allowed_hosts}
+        self._uvicorn = uvicorn.Server(
+            # No access log, since the login URL holds a token.
+            uvicorn.Config(
+                create_app(self._service, hosts),
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=3,
+            )
+        )
+        # uvicorn raises a signal again once it has stopped, which would skip our own clean-up.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._stop)
+
+    @property
+    def login_url(self) -> str:
+        return f"{self.url}/login" + (f"?token={quote(self.token, safe='')}" if self.token else "")
+
+    def serve(self) -> None:
+        stopped = threading.Event()
+        threading.Thread(target=self._sweep_until, args=[stopped.wait], daemon=True).start()
+        try:
+            self._uvicorn.run([self._socket])
+        finally:
+            stopped.set()
+
+    def _stop(self, *_: object) -> None:
+        self._uvicorn.should_exit = True
+
+    def _sweep_until(self, stopped: Callable[[float], bool]) -> None:
+        while not stopped(_SWEEP_SECONDS):
+            try:
+                sweep(self._service.database, self._service.broker)
+            except Exception as error:
+                _log.warning("Could not look for lost jobs: %s", getattr(error, "orig", error))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from error
+    # asyncio sets this only on sockets that it made. Without it, each answer can wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

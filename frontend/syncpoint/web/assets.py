@@ -1,0 +1,38 @@
+"""Styles and scripts. Each URL holds its file's digest, so browsers keep them for good."""
+
+import gzip
+import hashlib
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+router = APIRouter()
+
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()} | {
+    # Only plotly's JavaScript is needed: figures are plain dictionaries.
+    "plotly.min.js": Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+}
+
+
+@cache
+def url(name: str) -> str:
+    return f"/static/{name}?v={hashlib.sha256(_FILES[name].read_bytes()).hexdigest()[:12]}"
+
+
+@cache
+def _compressed(name: str) -> bytes:
+    return gzip.compress(_FILES[name].read_bytes(), compresslevel=6)
+
+
+@router.get("/static/{name}")
+def static_file(request: Request, name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    headers = {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
+    media_type = _MEDIA_TYPES[_FILES[name].suffix]
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(_compressed(name), 200, headers | {"Content-Encoding": "gzip"}, media_type)
+    return Response(_FILES[name].read_bytes(), 200, headers, media_type)

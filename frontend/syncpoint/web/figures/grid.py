@@ -1,0 +1,109 @@
+"""A benchmark's times across its parameter grid."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import canonical_json
+from syncpoint.report.units import assignments, scale_for, seconds, uncertainty, value_text
+from syncpoint.web.figures import Figure, axis, colour, plain
+
+_COLOURS = 6
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
+_LOG_SPREAD = 20
+
+
+def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock: str) -> Figure | None:
+    """`results` are keyed by their address. None if there are not two to compare."""
+    measured = {url: result for url, result in results.items() if clock in result.metrics}
+    if len(measured) < 2:
+        return None
+    varied = [name for name, values in params.items() if len(values) > 1]
+    across = max(varied, key=lambda name: (_are_numbers(params[name]), len(params[name])))
+    values, others = params[across], [name for name in varied if name != across]
+
+    # With one parameter the lines are free to show the clocks; with more, they show the others.
+    lines: dict[str, list[tuple[str, Result, str]]] = {}
+    for url, result in measured.items():
+        for name in [clock] if others else dict.fromkeys([clock, "wall", "busy"]):
+            if name in result.metrics:
+                label = assignments({other: result.params[other] for other in others}) or name
+                lines.setdefault(label, []).append((url, result, name))
+
+    medians = [result.metrics[name].median for line in lines.values() for _, result, name in line]
+    divisor, symbol = scale_for(max(medians), "seconds")
+    wide = max(medians) > _LOG_SPREAD * min(medians)
+    if wide:
+        divisor, symbol = scale_for(min(medians) * _LOG_SPREAD, "seconds")
+    return {
+        "data": [
+            _trace(index, label, line, across, values, divisor)
+            for index, (label, line) in enumerate(lines.items())
+        ],
+        "layout": {
+            "showlegend": len(lines) > 1,
+            "scattermode": "overlay" if _are_numbers(values) else "group",
+            "scattergap": 0.7,
+            "xaxis": _x_axis(across, values),
+            "yaxis": axis(
+                f"{clock if others or len(lines) == 1 else 'time'} per call ({symbol})",
+                **({"type": "log"} if wide else {"rangemode": "tozero"}),
+            ),
+        },
+    }
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(type(value) in (int, float) and abs(value) < 1e300 for value in values)
+
+
+def _x_axis(name: str, values: list[Any]) -> dict[str, Any]:
+    labels = [plain(value_text(value)[:40]) for value in values]
+    if not _are_numbers(values):
+        return axis(
+            plain(name), tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5]
+        )
+    ticks = {"tickvals": values, "ticktext": labels} if len(values) <= 12 else {}
+    return axis(plain(name), type="log" if max(values) > 8 * min(values) > 0 else "linear", **ticks)
+
+
+def _trace(
+    index: int,
+    label: str,
+    line: list[tuple[str, Result, str]],
+    across: str,
+    values: list[Any],
+    divisor: float,
+) -> dict[str, Any]:
+    numeric, spellings = _are_numbers(values), [canonical_json(value) for value in values]
+
+    def place(result: Result) -> Any:
+        return result.params[across] if numeric else spellings.index(canonical_json(result.params[across]))
+
+    line = sorted(line, key=lambda point: place(point[1]))
+    metrics = [result.metrics[name] for _, result, name in line]
+    return {
+        "type": "scatter",
+        "mode": "lines+markers" if numeric else "markers",
+        "name": plain(label),
+        "offsetgroup": str(index),
+        "x": [place(result) for _, result, _ in line],
+        "y": [metric.median / divisor for metric in metrics],
+        "error_y": {
+            "array": [(metric.high - metric.median) / divisor for metric in metrics],
+            "arrayminus": [(metric.median - metric.low) / divisor for metric in metrics],
+            "thickness": 1,
+        },
+        "customdata": [url for url, _, _ in line],
+        "hovertext": [
+            f"{plain(assignments(result.params))}<br>"
+            f"{name} {seconds(metric.median)} {uncertainty(name, metric)}"
+            for (_, result, name), metric in zip(line, metrics, strict=True)
+        ],
+        "hoverinfo": "text",
+        "marker": {
+            "color": colour(f"series-{index % _COLOURS + 1}"),
+            "symbol": _SYMBOLS[index % len(_SYMBOLS)],
+            "size": 8 if numeric else 12,
+        },
+    }

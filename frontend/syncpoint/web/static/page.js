@@ -1,0 +1,43 @@
+// Local times, the form's shortcuts, and live updates. Every page also works without this.
+(() => {
+  const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const showLocalTimes = (scope) => {
+    for (const time of scope.querySelectorAll("time")) time.textContent = format.format(new Date(time.dateTime));
+  };
+  showLocalTimes(document);
+
+  const form = document.getElementById("job-form");
+  form?.querySelector("input[aria-invalid], textarea[aria-invalid], [aria-invalid] input")?.focus();
+  form?.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+      event.preventDefault();
+      form.requestSubmit();
+    }
+  });
+
+  const update = (shown, fresh) => {
+    showLocalTimes(fresh);
+    if (shown.innerHTML === fresh.innerHTML) return;
+    const followsEnd = shown.scrollHeight - shown.scrollTop - shown.clientHeight < 8;
+    const focusedLink = shown.contains(document.activeElement) && document.activeElement.getAttribute("href");
+    shown.replaceChildren(...fresh.childNodes);
+    if (followsEnd) shown.scrollTop = shown.scrollHeight;
+    if (focusedLink) shown.querySelector(`a[href="${CSS.escape(focusedLink)}"]`)?.focus({ preventScroll: true });
+  };
+
+  // While a page has [data-poll], its [data-live] parts are kept the same as the server's.
+  const pause = Number(document.querySelector("[data-poll]")?.dataset.poll);
+  const poll = async () => {
+    const response = await fetch(location.href).catch(() => null);
+    const html = response && response.status < 500 && (await response.text().catch(() => null));
+    document.getElementById("offline")?.toggleAttribute("hidden", Boolean(html));
+    if (html) {
+      const page = new DOMParser().parseFromString(html, "text/html");
+      if (!page.querySelector("[data-poll]")) return location.reload();
+      for (const shown of document.querySelectorAll("[data-live]")) update(shown, page.getElementById(shown.id));
+    }
+    schedule();
+  };
+  const schedule = () => setTimeout(() => (document.hidden ? schedule() : poll()), pause);
+  if (pause) schedule();
+})();

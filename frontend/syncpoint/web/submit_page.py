@@ -1,0 +1,75 @@
+"""The submit form."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from syncpoint.api.context import CurrentService, Service
+from syncpoint.contract.models import COMPILE_MODES, DTYPES
+from syncpoint.contract.spec import JobSpec
+from syncpoint.jobs import reading, submission, workers
+from syncpoint.store import projects
+from syncpoint.web.examples import EXAMPLES, Example
+from syncpoint.web.job_form import FormError, JobForm
+from syncpoint.web.rendering import link, render
+
+router = APIRouter()
+
+
+@router.get("/submit")
+def form_page(
+    request: Request,
+    service: CurrentService,
+    job: str | None = None,
+    benchmark: Annotated[int, Query(ge=0)] = 0,
+    example: str | None = None,
+    project: str = "sandbox",
+) -> Response:
+    if job is None and example is None:
+        return _render(request, service, JobForm(project=project), {})
+    if job is None:
+        spec = _example(example or "").spec
+    else:
+        spec = JobSpec.model_validate(reading.job(service.database, job, with_samples=False).spec)
+    if benchmark >= len(spec.benchmarks):
+        raise HTTPException(404)
+    return _render(request, service, JobForm.from_spec(spec, spec.benchmarks[benchmark]), {})
+
+
+@router.post("/submit")
+def submit_form(request: Request, service: CurrentService, form: Annotated[JobForm, Form()]) -> Response:
+    try:
+        return _submit(service, form.to_spec())
+    except FormError as error:
+        return _render(request, service, form, error.by_field)
+
+
+@router.post("/examples/{name}")
+def run_example(service: CurrentService, name: str) -> Response:
+    return _submit(service, _example(name).spec)
+
+
+def _example(name: str) -> Example:
+    if name not in EXAMPLES:
+        raise HTTPException(404)
+    return EXAMPLES[name]
+
+
+def _submit(service: Service, spec: JobSpec) -> Response:
+    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
+
+
+def _render(request: Request, service: Service, form: JobForm, errors: dict[str, str]) -> Response:
+    return render(
+        request,
+        "submit.html",
+        422 if errors else 200,
+        form=form,
+        errors=errors,
+        examples=EXAMPLES,
+        projects=projects.names(service.database),
+        devices=workers.live_devices(service.database),
+        dtypes=[(dtype, dtype) for dtype in DTYPES],
+        compile_choices=[("false", "off"), ("true", "on"), *((mode, mode) for mode in COMPILE_MODES)],
+    )
