@@ -43,7 +43,7 @@ def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) 
         found.unmeasured = dict.fromkeys(_TRACE_METRICS, f"No kernel trace: {trace['error']}.")
         trace = None
     if trace:
-        _read_trace(found, trace)
+        _read_trace(found, trace, held=bool(events and events["held"]))
     if found.median("launches") == 0:
         for name in ("gpu", "busy"):
             found.drop(name, "A call puts no work on the GPU. Are its tensors on `device`?")
@@ -54,13 +54,16 @@ def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) 
     return found
 
 
-def _read_trace(found: DeviceMetrics, trace: dict[str, Any]) -> None:
+def _read_trace(found: DeviceMetrics, trace: dict[str, Any], held: bool) -> None:
     calls = trace["calls"]
     found.samples = {name: [call[name] for call in calls] for name in _TRACE_METRICS}
     # A time's interval needs positive samples, and some calls may launch nothing.
     found.samples["busy"] = [max(busy, 1e-9) for busy in found.samples["busy"]]
     if trace["launches_block"]:
         found.samples["stalls"] = [max(call["launches"], call["stalls"]) for call in calls]
+    elif not held:
+        # A hold that lasted proves that no upload waited.
+        found.samples["stalls"] = [call["stalls"] + call["slow_uploads"] for call in calls]
 
 
 def _read_events(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> None:

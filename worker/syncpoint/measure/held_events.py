@@ -95,6 +95,8 @@ class HeldEvents:
         return self._time(self._call, max(self._hold_seconds, self._rest_seconds))
 
     def _take_reference(self) -> None:
+        # The benchmark has pushed it out of the caches, which would add 0.4 µs that its trace lacks.
+        self._reference()
         seconds, lasted = self._time(self._reference, 2 * _EVENT_SECONDS)
         if lasted:
             self._references.append(seconds)

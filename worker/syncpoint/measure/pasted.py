@@ -18,7 +18,7 @@ def parse(code: str, filename: str) -> tuple[ast.Module, str]:
         try:
             return ast.parse(text, filename), text
         except SyntaxError as error:
-            errors.append(error)
+            errors.append(error.with_traceback(None))
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error) or "too deeply nested", (filename, 1, 1, "")) from None
     # The reading that got furthest is the one that was meant. At a tie, a complaint about

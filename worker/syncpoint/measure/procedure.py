@@ -36,7 +36,6 @@ _LOOP_CALLS = 20
 # Rests keep a heavy kernel under the power cap, which otherwise bites within 100 ms.
 _REST_PER_CALL_SECOND = 1.5
 _LONGEST_REST_SECONDS = 0.25
-_HEAVY_CALL_SECONDS = 50e-6
 
 # Hosts change speed by a third or so by themselves. More than this is the code's own doing.
 _LEVEL_CHANGE = 2.0
@@ -171,9 +170,8 @@ class _Procedure:
         self._reporter.phase("rest")
         spin, reference = Spin(), ReferenceKernel()
         rest_seconds = min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS)
-        if self._wall_seconds > _HEAVY_CALL_SECONDS:
-            spin(_LONGEST_REST_SECONDS)
-            torch.cuda.synchronize()
+        spin(_LONGEST_REST_SECONDS)
+        torch.cuda.synchronize()
 
         if self._begin("gpu", 2 * sampling.FEWEST_SAMPLES, ("gpu",)):
             events = HeldEvents(self._call, spin, reference, self._flush, rest_seconds)

@@ -40,6 +40,9 @@ class TracedCall(TypedDict):
     busy: float
     launches: int
     stalls: int
+    # Of pageable memory, with the host in the call while the copy ran. These stall only if they
+    # outgrow the driver's staging buffer, which a trace alone cannot tell.
+    slow_uploads: int
     streams: int
 
 
@@ -80,11 +83,12 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
     if len(waits) < 2:
         raise IncompleteTraceError("the profiler lost the host's calls")
     # The first and the last are ours.
-    own_calls = host[waits[0] + 1 : waits[-1]]
+    stalls, slow_uploads = _count_waits(host[waits[0] + 1 : waits[-1]], by_correlation)
     return {
         "busy": _covered_nanoseconds(work) * _NANOSECOND,
         "launches": len(work),
-        "stalls": _count_stalls(own_calls, by_correlation),
+        "stalls": stalls,
+        "slow_uploads": slow_uploads,
         "streams": len({op.stream for op in work}),
     }
 
@@ -98,27 +102,33 @@ def _covered_nanoseconds(work: Sequence[Record]) -> int:
     return covered
 
 
-def _count_stalls(host: Sequence[Record], work: dict[int, Record]) -> int:
-    """Calls that wait whenever work is queued, even if this time they found the device idle."""
-    stalls, copy_just_waited = 0, False
+def _count_waits(host: Sequence[Record], work: dict[int, Record]) -> tuple[int, int]:
+    """Calls that wait whenever work is queued, even if they found the device idle; and slow uploads."""
+    waits: list[str] = []
+    copy_just_waited = False
     for call in host:
         op = work.get(call.correlation)
         if _SYNCHRONIZE.match(call.name):
             # `.cpu()` is a copy that waits and then a synchronize: one stall.
-            stalls += not (copy_just_waited and "Stream" in call.name)
+            if copy_just_waited and "Stream" in call.name:
+                waits.pop()
+            waits.append("stall")
             copy_just_waited = False
         elif _FREE.match(call.name):
-            stalls += 1
+            waits.append("stall")
+            copy_just_waited = False
         elif op is not None and call.name.startswith("cu"):
-            copy_just_waited = bool(_COPY.match(call.name)) and _copy_waits(call, op)
-            stalls += copy_just_waited
+            wait = _wait_of_copy(call, op) if _COPY.match(call.name) else None
+            waits += [wait] if wait else []
+            copy_just_waited = wait is not None
     # How often a full queue blocks is a matter of chance, so it counts once.
-    return stalls + any(call.name == _QUEUE_FULL for call in host)
+    return waits.count("stall") + any(call.name == _QUEUE_FULL for call in host), waits.count("upload")
 
 
-def _copy_waits(call: Record, copy: Record) -> bool:
+def _wait_of_copy(call: Record, copy: Record) -> str | None:
     if "Device -> Device" in copy.name:
-        return False
+        return None
     if "Async" not in call.name or "-> Pageable" in copy.name:
-        return True
-    return "Pageable ->" in copy.name and min(call.end, copy.end) - copy.start > _STAYED_NANOSECONDS
+        return "stall"
+    stayed = min(call.end, copy.end) - copy.start > _STAYED_NANOSECONDS
+    return "upload" if stayed and "Pageable ->" in copy.name else None

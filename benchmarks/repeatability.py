@@ -1,0 +1,58 @@
+"""How far the figures move between separate jobs: python -m benchmarks.repeatability [JOBS]"""
+
+import statistics
+import sys
+
+from benchmarks.common import idle_service, print_hardware, print_table, succeeded
+from benchmarks.workloads import MLP
+from tests.support.service import medians
+
+BUDGET_SECONDS = 2
+BENCHMARKS = {
+    "MLP, 10 × (Linear 256, GELU)": {"setup": MLP[0], "stmt": MLP[1]},
+    "ResNet-18, batch 1": {"model": "torchvision:resnet18"},
+    "GPT-2 training step, 8 × 512": {
+        "model": "transformers:gpt2",
+        "mode": "train",
+        "params": {"batch": 8, "size": 512},
+    },
+    "GPT-2 generate, 8 tokens": {
+        "model": "transformers:gpt2",
+        "mode": "generate",
+        "params": {"size": 32, "tokens": 8},
+    },
+}
+
+
+def variation(runs, metric):
+    values = [run[metric] for run in runs]
+    return f"{statistics.stdev(values) / statistics.mean(values):.2%}"
+
+
+def distinct(runs, metric):
+    return ", ".join(f"{value:,}" for value in sorted({run[metric] for run in runs}))
+
+
+def main(jobs):
+    benchmarks = [{"name": name, "budget": BUDGET_SECONDS, **spec} for name, spec in BENCHMARKS.items()]
+    with idle_service() as service:
+        results = [succeeded(service.run(*benchmarks, project="repeatability")) for _ in range(jobs)]
+    print_hardware(results[0][0])
+    rows = []
+    for index, name in enumerate(BENCHMARKS):
+        runs = [medians(job[index]) for job in results]
+        rows.append(
+            [
+                name,
+                f"{statistics.median(run['busy'] for run in runs) * 1e6:,.1f} µs",
+                *(variation(runs, metric) for metric in ("busy", "gpu", "wall")),
+                *(distinct(runs, metric) for metric in ("launches", "stalls", "memory")),
+            ]
+        )
+    print_table(
+        ["Workload", "busy", "busy CV", "gpu CV", "wall CV", "launches", "stalls", "memory (bytes)"], rows
+    )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 10)

@@ -1,0 +1,63 @@
+import itertools
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from syncpoint.runner.devices import visible_gpus
+from tests.support import servers
+from tests.support.service import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if not visible_gpus():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="session")
+def new_postgres_database():
+    numbers = itertools.count()
+    with servers.postgres() as url:
+
+        def create():
+            name = f"test_{next(numbers)}"
+            with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            return f"{url}/{name}"
+
+        yield create
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/syncpoint.db"
+    return request.getfixturevalue("new_postgres_database")()
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """A service on SQLite and the embedded broker, with a CPU worker."""
+    with Service(
+        tmp_path_factory.mktemp("embedded"), "up", "--cpu", SYNCPOINT_TOKEN="embedded-token"
+    ) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def networked(tmp_path_factory, new_postgres_database):
+    """A service on Postgres and Redis, with a CPU worker."""
+    with servers.redis() as broker_url:
+        urls = {"SYNCPOINT_DATABASE_URL": new_postgres_database(), "SYNCPOINT_BROKER_URL": broker_url}
+        with Service(tmp_path_factory.mktemp("networked"), "up", "--cpu", **urls) as service:
+            yield service
+
+
+@pytest.fixture(params=["embedded", "networked"])
+def service(request):
+    return request.getfixturevalue(request.param)

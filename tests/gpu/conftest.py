@@ -1,0 +1,13 @@
+import pytest
+
+from syncpoint.runner.devices import visible_gpus
+from tests.support.service import Service
+
+
+@pytest.fixture(scope="session")
+def gpu(tmp_path_factory):
+    """A service whose one worker is pinned to the first GPU."""
+    with Service(
+        tmp_path_factory.mktemp("gpu"), "up", CUDA_VISIBLE_DEVICES=visible_gpus()[0].uuid
+    ) as service:
+        yield service

@@ -1,0 +1,148 @@
+"""Real Syncpoint processes, driven as a user would. The benchmarks use this too."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import httpx2
+import psutil
+
+COMMAND = [sys.executable, "-m", "syncpoint.cli"]
+FINAL = ("succeeded", "failed", "cancelled")
+
+
+def wait_for(condition, what, seconds=90, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+    return found
+
+
+def environment(**settings):
+    """Without the settings of whoever runs the tests, which may point at a service in use."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SYNCPOINT_")} | settings
+
+
+def run_cli(*arguments, cwd=None, stdin=None, **settings):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env=environment(**settings),
+        cwd=cwd,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Program:
+    """One `syncpoint` command that keeps running."""
+
+    def __init__(self, folder, *arguments, command=COMMAND, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._log = folder, folder / f"{arguments[0]}-{time.monotonic_ns()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, *map(str, arguments)],
+                env=environment(**settings),
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, pattern):
+        def look():
+            has_ended = self.process.poll() is not None
+            found = re.search(pattern, self.log())
+            assert found or not has_ended, self.log()
+            return found
+
+        return wait_for(look, repr(pattern))
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def stop(self, number=signal.SIGINT):
+        """As a terminal sends Ctrl-C: to the whole group."""
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, number)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+
+class Service(Program):
+    """`syncpoint up` or `syncpoint server` on a free port, with a client for it."""
+
+    def __init__(self, folder, *arguments, port=0, **options):
+        super().__init__(folder, *arguments, "--port", port, **options)
+        try:
+            self.login_url, self.url, self.token = self.wait_for_log(
+                r"((http://\S+)/login\?token=(\S+))"
+            ).groups()
+        except BaseException:
+            self.stop()
+            raise
+        self.http = httpx2.Client(
+            base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=60
+        )
+        self.client_settings = {"SYNCPOINT_URL": self.url, "SYNCPOINT_TOKEN": self.token}
+
+    def submit(self, *benchmarks, project="tests", **fields):
+        named = [{"name": f"benchmark-{index}"} | benchmark for index, benchmark in enumerate(benchmarks)]
+        body = json.dumps({"project": project, "benchmarks": named, **fields})
+        response = self.http.post("/api/v1/jobs", content=body)
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def job(self, job_id, samples=False):
+        return self.http.get(f"/api/v1/jobs/{job_id}", params={"samples": samples}).raise_for_status().json()
+
+    def wait(self, job_id, seconds=120):
+        wait_for(lambda: self.job(job_id)["status"] in FINAL, f"job {job_id} to end", seconds)
+        return self.job(job_id, samples=True)
+
+    def wait_for_output(self, job_id, pattern):
+        return wait_for(lambda: re.search(pattern, self.job(job_id)["output"]), repr(pattern))
+
+    def run(self, *benchmarks, **fields):
+        return self.wait(self.submit(*benchmarks, **fields), seconds=600)
+
+    def result(self, **benchmark):
+        job = self.run(benchmark)
+        assert job["status"] == "succeeded", (job["error"], job["results"][0]["traceback"], job["output"])
+        return job["results"][0]
+
+
+def medians(result):
+    return {name: metric["median"] for name, metric in result["metrics"].items()}
+
+
+def kinds(remarks):
+    return [remark["kind"] for remark in remarks]
