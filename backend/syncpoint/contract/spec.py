@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -42,11 +43,17 @@ def _fits_in_a_path(name: str) -> str:
     return name
 
 
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)
 ]
 Code = Annotated[str, StringConstraints(max_length=MAX_CODE_CHARACTERS)]
-Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS), BeforeValidator(_not_a_boolean)]
 
 
 def canonical_json(value: Any) -> str:
@@ -75,7 +82,7 @@ class BenchmarkSpec(_Spec):
     env: dict[str, str] = {}
     l2: Literal["warm", "cold"] = "warm"
     budget: Seconds | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_a_boolean)] = 0
 
     @field_validator("model")
     @classmethod
@@ -193,8 +200,9 @@ class JobSpec(_Spec):
     @field_validator("commit_time")
     @classmethod
     def _in_utc(cls, time: datetime) -> datetime:
-        if not 1970 <= time.year <= 9000:
-            raise ValueError("must be a date from 1970 on")
+        # Digits alone are read as Unix time, which would put 20261201 in 1970.
+        if not 1980 <= time.year <= 9000:
+            raise ValueError("must be a date from 1980 on, written like 2026-12-01T09:30:00Z")
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
     @field_validator("benchmarks")

@@ -39,35 +39,45 @@ def readings(result: Result) -> list[str]:
     if result.error:
         return []
     medians = {name: float(metric.median) for name, metric in result.metrics.items()}
-    on_device = _on_device(medians, result.held) if "busy" in medians else []
+    on_device = _on_device(result, medians) if "busy" in medians else []
     if result.device_type == "cpu":
         on_device = ["On a CPU a call is over when it returns, so wall and host are the same."]
     return [*on_device, *_over_time(result)]
 
 
-def _on_device(medians: dict[str, float], held: bool | None) -> list[str]:
+def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
     wall, host, busy = medians["wall"], medians["host"], medians["busy"]
     stalls, loop, gpu = medians.get("stalls"), medians.get("loop"), medians.get("gpu")
     said = []
     if wall > host * _CLEAR_RATIO and busy > host:
         said.append(
-            f"A timer without a synchronize would show {seconds(host)}, {wall / host:,.1f} times too little: "
+            f"A timer without a synchronize would show {seconds(host)} instead of {seconds(wall)}: "
             "the call returns while the GPU is still working."
         )
     if stalls:
         said.append(f"The host waits for the GPU {plural(stalls, 'time')} a call, so host includes GPU time.")
-    if wall > busy * _CLEAR_RATIO:
+    if (
+        wall > busy * _CLEAR_RATIO
+        and host < busy
+        and any(found.kind == "throttled" for found in result.findings)
+    ):
+        said.append("wall exceeds busy partly because the GPU slows down when calls follow without a rest.")
+    elif wall > busy * _CLEAR_RATIO:
         said.append(
-            f"The GPU works for {busy / wall:.0%} of wall. The other {seconds(wall - busy)} goes to "
+            f"The GPU works for {_share(busy / wall)} of wall. The other {seconds(wall - busy)} goes to "
             "Python, launching and synchronizing, which faster kernels would not shorten."
         )
     else:
         said.append("The GPU works for most of wall, so its kernels set the pace.")
-    if held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
+    if result.held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
         said.append(f"gpu exceeds busy by the {seconds(gpu - busy)} of gaps between operations.")
     if loop and wall > loop * _CLEAR_RATIO:
         said.append(f"In a loop a call costs {seconds(loop)}: launching overlaps the previous call's work.")
     return said
+
+
+def _share(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
 
 
 def _over_time(result: Result) -> list[str]:

@@ -1,7 +1,7 @@
 """Numbers with their unit and three significant digits."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from syncpoint.contract.result import UNITS, Metric, Unit
@@ -37,7 +37,7 @@ def uncertainty(name: str, metric: Metric) -> str:
         low, high = (quantity(value, UNITS[name]) for value in (metric.low, metric.high))
         return "" if low == high else f"{low} to {high}"
     percent = 100 * max(metric.high - metric.median, metric.median - metric.low) / metric.median
-    return f"±{percent:.0f}%" if percent >= 10 else f"±{max(percent, 0.1):.1f}%"
+    return f"±{percent:.0f}%" if percent >= 9.95 else f"±{max(percent, 0.1):.1f}%"
 
 
 def value_text(value: Any) -> str:
@@ -50,6 +50,11 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def case_label(benchmark: str, params: Mapping[str, Any]) -> str:
     return f"{benchmark} ({assignments(params)})" if params else benchmark
+
+
+def job_title(benchmarks: Sequence[str]) -> str:
+    first, *others = dict.fromkeys(benchmarks)
+    return f"{first} and {len(others)} more" if others else first
 
 
 def plural(count: float, noun: str, many: str | None = None) -> str:

@@ -77,15 +77,17 @@ def latest(
     """Oldest first, each with the changes of environment since the point before it."""
     query = (
         _points()
-        .add_columns(ResultRow.document["environment"])
+        # The whole document, since Postgres will not look inside JSON that spells a NUL.
+        .add_columns(ResultRow.document)
         .where(SeriesRow.id == series_id, PointRow.metric == metric)
         .order_by(PointRow.time.desc(), PointRow.id.desc())
         .limit(limit)
     )
     found, before = [], dict[str, Any]()
     with database.transaction() as session:
-        for point, series, job_id, environment in reversed(session.execute(query).all()):
-            facts = {name: value for name in _MARKED_FACTS if (value := (environment or {}).get(name))}
+        for point, series, job_id, document in reversed(session.execute(query).all()):
+            environment = document["environment"] if document else {}
+            facts = {name: value for name in _MARKED_FACTS if (value := environment.get(name))}
             changes = [
                 f"{name} {before[name]} → {value}"
                 for name, value in facts.items()

@@ -9,6 +9,8 @@ from syncpoint.contract.result import Note
 _TRACE_METRICS = ("busy", "launches", "stalls")
 _LAUNCH_QUEUE_DEPTH = 1_000
 _EVENT_TICK_SECONDS = 32e-9
+# A pair's cost has two levels this far apart, and the reference may be on the other one.
+_PAIR_COST_STEP_SECONDS = 0.2e-6
 # Without a trace, the reference kernel's own microsecond stays in the pair's cost.
 _SHORTEST_UNCALIBRATED_SECONDS = 100e-6
 # Events and trace are known to differ by about a microsecond, or a few percent.
@@ -71,11 +73,11 @@ def _read_events(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
     if len(pairs := events["reference"]) > 1:
         cost = statistics.median(pairs) - (statistics.median(trace["reference"]) if trace else 0)
         first, _, third = statistics.quantiles(pairs)
-        found.pair_cost, found.gpu_margin = cost, (third - first) / 2 + _EVENT_TICK_SECONDS
+        found.pair_cost, found.gpu_margin = cost, max((third - first) / 2, _PAIR_COST_STEP_SECONDS)
     net = statistics.median(events["samples"]) - cost
     if not trace and net < _SHORTEST_UNCALIBRATED_SECONDS:
         found.drop("gpu", "For so short a call, the events' own cost must be calibrated by a kernel trace.")
-    elif net < 2 * found.gpu_margin:
+    elif net <= found.gpu_margin:
         found.drop("gpu", "Events on the current stream saw none of the call's work. See busy.")
     else:
         found.samples["gpu"] = [max(seconds - cost, _EVENT_TICK_SECONDS) for seconds in events["samples"]]

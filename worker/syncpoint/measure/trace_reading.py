@@ -85,7 +85,7 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
     # The first and the last are ours.
     stalls, slow_uploads = _count_waits(host[waits[0] + 1 : waits[-1]], by_correlation)
     return {
-        "busy": _covered_nanoseconds(work) * _NANOSECOND,
+        "busy": covered_nanoseconds(work) * _NANOSECOND,
         "launches": len(work),
         "stalls": stalls,
         "slow_uploads": slow_uploads,
@@ -93,7 +93,7 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
     }
 
 
-def _covered_nanoseconds(work: Sequence[Record]) -> int:
+def covered_nanoseconds(work: Sequence[Record]) -> int:
     """Overlapping work counts once."""
     covered, reached = 0, min((op.start for op in work), default=0)
     for op in sorted(work, key=lambda op: op.start):

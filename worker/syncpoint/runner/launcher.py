@@ -95,7 +95,8 @@ class Launcher:
             return "The parent of the measuring process was killed."
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return f"Python could not start with torch: {lines[-1] if lines else 'it gave no reason'}"
+        causes = [line for line in lines if "error" in line.lower()] or lines or ["it gave no reason"]
+        return f"Python could not start with torch: {causes[-1]}"
 
 
 def _environment(device: Device, env: Mapping[str, str]) -> dict[str, str]:

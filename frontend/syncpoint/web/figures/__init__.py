@@ -5,9 +5,15 @@ A point's `customdata` is the address that a click on it opens.
 """
 
 import html
+import math
+import re
 from typing import Any
 
+from syncpoint.report.units import seconds
+
 Figure = dict[str, Any]
+
+_LOG_SPREAD = 15
 
 
 def colour(name: str) -> str:
@@ -21,3 +27,16 @@ def plain(text: str) -> str:
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **settings}
+
+
+def time_axis(title: str, low: float, high: float, divisor: float, symbol: str) -> dict[str, Any]:
+    """From zero; or logarithmic, with a unit on each tick, if the times span more than one unit can show."""
+    if high < low * _LOG_SPREAD:
+        return axis(f"{title} ({symbol})", rangemode="tozero")
+    steps = (1,) if high > low * 300 else (1, 3)
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    labels = [re.sub(r"\.0+ ", " ", seconds(tick)) for tick in ticks]
+    return axis(
+        f"{title} (log scale)", type="log", tickvals=[tick / divisor for tick in ticks], ticktext=labels
+    )

@@ -5,7 +5,7 @@ from collections import Counter
 
 from syncpoint.contract.result import Metric
 from syncpoint.report.units import plural, scale_for, seconds
-from syncpoint.web.figures import Figure, axis, colour
+from syncpoint.web.figures import Figure, axis, colour, time_axis
 
 _MOST_BINS = 50
 # Beyond this, a few slow calls would squeeze all the others into one bar.
@@ -67,7 +67,6 @@ def histogram(clock: str, metric: Metric) -> Figure:
 def sequence(clock: str, metric: Metric) -> Figure:
     samples = metric.samples or []
     divisor, symbol = scale_for(metric.median, "seconds")
-    scale = {"type": "log"} if max(samples) > 10 * metric.median else {"rangemode": "tozero"}
     return {
         "data": [
             {
@@ -85,6 +84,6 @@ def sequence(clock: str, metric: Metric) -> Figure:
         ],
         "layout": {
             "xaxis": axis("sample, in the order taken", showgrid=False),
-            "yaxis": axis(f"{clock} ({symbol})", **scale),
+            "yaxis": time_axis(clock, min(samples), max(samples), divisor, symbol),
         },
     }

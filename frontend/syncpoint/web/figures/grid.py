@@ -6,11 +6,10 @@ from typing import Any
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import canonical_json
 from syncpoint.report.units import assignments, scale_for, seconds, uncertainty, value_text
-from syncpoint.web.figures import Figure, axis, colour, plain
+from syncpoint.web.figures import Figure, axis, colour, plain, time_axis
 
 _COLOURS = 6
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
-_LOG_SPREAD = 20
 
 
 def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock: str) -> Figure | None:
@@ -32,9 +31,7 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock
 
     medians = [result.metrics[name].median for line in lines.values() for _, result, name in line]
     divisor, symbol = scale_for(max(medians), "seconds")
-    wide = max(medians) > _LOG_SPREAD * min(medians)
-    if wide:
-        divisor, symbol = scale_for(min(medians) * _LOG_SPREAD, "seconds")
+    title = f"{clock if others or len(lines) == 1 else 'time'} per call"
     return {
         "data": [
             _trace(index, label, line, across, values, divisor)
@@ -45,10 +42,7 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock
             "scattermode": "overlay" if _are_numbers(values) else "group",
             "scattergap": 0.7,
             "xaxis": _x_axis(across, values),
-            "yaxis": axis(
-                f"{clock if others or len(lines) == 1 else 'time'} per call ({symbol})",
-                **({"type": "log"} if wide else {"rangemode": "tozero"}),
-            ),
+            "yaxis": time_axis(title, min(medians), max(medians), divisor, symbol),
         },
     }
 

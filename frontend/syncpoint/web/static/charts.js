@@ -1,6 +1,8 @@
 // Draws each [data-figure] with Plotly, in the colours of the current theme.
 (() => {
+  const touch = matchMedia("(pointer: coarse)").matches;
   const config = {
+    displayModeBar: touch ? false : "hover",
     responsive: true,
     displaylogo: false,
     showSendToCloud: false,
@@ -18,7 +20,7 @@
 
   const template = () => {
     const line = colour("var(--line)");
-    const axis = { gridcolor: line, linecolor: line, zeroline: false, automargin: true, minorloglabels: "complete", exponentformat: "none", title: { standoff: 10, font: { size: 12 } } };
+    const axis = { gridcolor: line, linecolor: line, zeroline: false, automargin: true, ticklabelstandoff: 5, exponentformat: "none", title: { standoff: 10, font: { size: 12 } } };
     return {
       layout: {
         font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("var(--muted)") },
@@ -32,7 +34,7 @@
         hovermode: "closest",
         hoverlabel: { bgcolor: colour("var(--card)"), bordercolor: colour("var(--outline)"), font: { color: colour("var(--text)") } },
         // On a touch screen, a drag should scroll the page.
-        dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+        dragmode: touch ? false : "zoom",
       },
     };
   };

@@ -6,6 +6,11 @@
   };
   showLocalTimes(document);
 
+  for (const row of document.querySelectorAll(".tall .current")) {
+    const box = row.closest(".tall");
+    box.scrollTop = row.offsetTop - box.clientHeight / 2;
+  }
+
   const form = document.getElementById("job-form");
   form?.querySelector("input[aria-invalid], textarea[aria-invalid], [aria-invalid] input")?.focus();
   form?.addEventListener("keydown", (event) => {

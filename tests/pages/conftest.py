@@ -1,0 +1,39 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.servers import require
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = require(next(filter(shutil.which, names), names[0]), "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@pytest.fixture
+def open_page(browser, embedded):
+    """Logged in. A script error, a breach of the content policy or an outside request fails the test."""
+    contexts, problems = [], []
+
+    def open_(path, logged_in=True, **options):
+        contexts.append(browser.new_context(base_url=embedded.url, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda said: "Content Security Policy" in said.text and problems.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith(embedded.url) or problems.append(sent.url))
+        if logged_in:
+            page.request.get(embedded.login_url)
+        page.goto(path)
+        return page
+
+    yield open_
+    for context in contexts:
+        context.close()
+    assert problems == []

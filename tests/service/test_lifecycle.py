@@ -1,0 +1,100 @@
+"""A job's state changes, on real databases and the embedded broker, with this test as the worker."""
+
+import contextlib
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import update
+
+from syncpoint.contract.parsing import validate_job
+from syncpoint.contract.result import Metric, Result
+from syncpoint.jobs import attempts, reading, submission, sweeper, workers
+from syncpoint.jobs.broker import Broker
+from syncpoint.store.database import Database
+from syncpoint.store.schema import migrate
+from syncpoint.store.tables import JobRow, now
+from syncpoint.trends import history
+
+SPEC = validate_job({"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"}]})
+WALL = Metric(median=1, low=1, high=1, p90=1, p99=1, count=1, samples=[1])
+RESULT = Result(benchmark="b", params={}, device="CPU", device_type="cpu", metrics={"wall": WALL})
+
+
+@pytest.fixture
+def database(database_url):
+    migrate(database := Database(database_url))
+    return database
+
+
+@pytest.fixture
+def broker(tmp_path):
+    (broker := Broker(f"sqla+sqlite:///{tmp_path}/broker.db")).open()
+    return broker
+
+
+def claim(database, job_id):
+    return attempts.claim(database, job_id, "worker", "CPU")
+
+
+def sweep_after_a_silence(database, broker):
+    with database.transaction() as session:
+        session.execute(update(JobRow).values(touched_at=now() - 2 * sweeper.LEASE))
+    sweeper.sweep(database, broker)
+
+
+def test_of_many_workers_one_gets_a_job(database, broker):
+    job_id = submission.submit(database, broker, SPEC)
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(map(bool, pool.map(lambda _: claim(database, job_id), range(8)))) == 1
+
+
+def test_one_key_sent_many_times_at_once_makes_one_job(database, broker):
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: submission.submit(database, broker, SPEC, "key"), range(8)))) == 1
+
+
+def test_a_silent_workers_job_runs_again_and_its_late_writes_change_nothing(database, broker):
+    job_id = submission.submit(database, broker, SPEC)
+    lost = claim(database, job_id)
+    assert attempts.add_result(database, lost, 0, SPEC.cases()[0], RESULT)
+    sweep_after_a_silence(database, broker)
+    assert claim(database, job_id).attempt == 2
+
+    assert not attempts.report(database, lost, "late", "late")
+    assert not attempts.add_result(database, lost, 0, SPEC.cases()[0], RESULT)
+    attempts.finish(database, lost, "failed", "late", "late")
+    job = reading.job(database, job_id)
+    assert (job.status, job.results, job.output) == ("running", [], "")
+    assert history.page(database, "p", history.Filters(), None, 10).items == []
+
+
+def test_a_job_that_loses_every_worker_fails(database, broker):
+    job_id = submission.submit(database, broker, SPEC)
+    for _ in range(sweeper.MOST_WORKERS_LOST):
+        assert claim(database, job_id)
+        sweep_after_a_silence(database, broker)
+    job = reading.job(database, job_id)
+    assert job.status == "failed" and "lost 3 times" in job.error
+
+
+def test_a_cancelled_job_whose_worker_is_lost_does_not_run_again(database, broker):
+    job_id = submission.submit(database, broker, SPEC)
+    claim(database, job_id)
+    submission.cancel(database, job_id)
+    sweep_after_a_silence(database, broker)
+    assert reading.job(database, job_id).status == "cancelled"
+
+
+def test_a_message_is_sent_again_only_for_an_idle_worker_and_spent_ones_are_pruned(
+    database, broker, tmp_path
+):
+    for _ in range(3):
+        submission.submit(database, broker, SPEC)
+    with contextlib.closing(sqlite3.connect(tmp_path / "broker.db", isolation_level=None)) as messages:
+        messages.execute("UPDATE kombu_message SET visible = 0")
+        sweep_after_a_silence(database, broker)
+        assert messages.execute("SELECT count(*) FROM kombu_message").fetchone() == (0,)
+        workers.seen(database, "worker", "CPU")
+        sweep_after_a_silence(database, broker)
+        assert messages.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+
+TINY_GPT2 = {
+    "model_type": "gpt2",
+    "n_layer": 1,
+    "n_head": 1,
+    "n_embd": 8,
+    "n_positions": 16,
+    "vocab_size": 50,
+}
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(TINY_GPT2 | {"bos_token_id": 1, "eos_token_id": 1}))
+    return {"model": f"transformers:{tmp_path}", "budget": 0.01}
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"params": {"batch": 2, "dtype": "bfloat16"}},
+        {"mode": "train", "params": {"size": 8}},
+        {"mode": "generate", "params": {"size": 4, "tokens": 2}},
+    ],
+    ids=["inference", "train", "generate"],
+)
+def test_a_local_folder_is_measured(embedded, model, choice):
+    result = embedded.result(**model, **choice)
+    assert result["metrics"]["wall"]["median"] > 0 and "transformers" in result["environment"]["libraries"]
+
+
+def test_an_input_that_the_model_cannot_take_is_explained(embedded, model):
+    assert "at most 16 tokens" in embedded.run(model | {"params": {"size": 17}})["error"]
+
+
+def test_a_missing_folder_is_named(embedded):
+    assert "no config.json in /nowhere" in embedded.run({"model": "transformers:/nowhere"})["error"]

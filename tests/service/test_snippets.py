@@ -1,0 +1,92 @@
+import pytest
+
+from tests.support.service import kinds, medians
+
+QUICK = {"budget": 0.01}
+
+
+def test_pasted_code_runs_and_keeps_its_line_numbers(embedded):
+    setup = "\ufeff\r\n\tdef f(v):\r\n\t\treturn v.missing\r\n"
+    job = embedded.run({"setup": setup, "stmt": "    a = 1\r\n\r\n    f(a)\r\n"})
+    traceback = job["results"][0]["traceback"]
+    assert job["error"].endswith("(setup, line 3)")
+    assert 'File "<stmt>", line 3, in <module>\n    f(a)' in traceback
+    assert "syncpoint" not in traceback
+
+
+def test_a_hard_coded_cuda_runs_on_a_cpu_worker_and_says_so(embedded):
+    setup = "net = torch.nn.Linear(4, 4).cuda()\nx = torch.ones(4, device='cuda')"
+    result = embedded.result(setup=setup, stmt="net(x)\ntorch.cuda.synchronize()", **QUICK)
+    assert result["device_type"] == "cpu" and "no_gpu" in kinds(result["notes"])
+
+
+def test_a_rebound_tensor_starts_afresh_and_other_names_carry_over(embedded):
+    stmt = "x = x[1:]\ncalls += 1\nassert len(x) == 3\nif calls == 5: print('fifth')"
+    job = embedded.run(QUICK | {"setup": "x = torch.ones(4)\ncalls = 0", "stmt": stmt})
+    assert (job["error"], job["output"]) == (None, "fifth\n")
+    assert job["results"][0]["notes"][0]["message"] == "Each call starts with the set-up's value of x."
+
+
+def test_a_snippet_is_a_script_with_its_own_source_and_autograd_state(embedded):
+    setup = """
+from dataclasses import dataclass
+import inspect, pickle
+@dataclass
+class Point:
+    x: int
+def double(v):
+    return 2 * v
+if __name__ == "__main__":
+    assert pickle.loads(pickle.dumps(Point(1))) == Point(1) and "2 * v" in inspect.getsource(double)
+    torch.set_grad_enabled(False)
+"""
+    assert embedded.result(setup=setup, stmt="assert not torch.is_grad_enabled()", **QUICK)["metrics"]
+
+
+def test_each_combination_has_a_fresh_process_and_the_same_random_numbers(embedded):
+    setup = "assert not hasattr(torch, 'seen')\ntorch.seen = True\nprint(torch.rand(1).item())"
+    bench = QUICK | {"setup": setup, "stmt": "pass"}
+    job = embedded.run(bench | {"params": {"n": [1, 2]}}, bench | {"seed": 1})
+    first, second, reseeded = job["output"].split()
+    assert job["error"] is None and first == second != reseeded
+
+
+def test_variables_are_set_before_torch_loads_and_secrets_are_not(embedded):
+    setup = """
+import os
+print(os.environ.get("OMP_NUM_THREADS"), "SYNCPOINT" in open("/proc/self/environ").read() + str(os.environ))
+"""
+    bench = QUICK | {"setup": setup, "stmt": "pass"}
+    job = embedded.run(bench | {"env": {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}}, bench)
+    with_variable, without = job["output"].splitlines()
+    assert with_variable == "1 False" and without.endswith(" False")
+    assert job["results"][0]["environment"]["threads"] == 1
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["torch.backends.cuda.matmul.allow_tf32 = True", "torch.backends.cuda.matmul.fp32_precision = 'tf32'"],
+)
+def test_flags_are_recorded_as_the_set_up_left_them(embedded, flag):
+    facts = embedded.result(setup=f"{flag}\ntorch.backends.cudnn.benchmark = True", stmt="pass", **QUICK)[
+        "environment"
+    ]
+    assert facts["tf32_matmul"] is facts["cudnn_benchmark"] is True
+
+
+def test_a_sleep_is_never_reported_as_shorter_than_it_is(embedded):
+    found = medians(embedded.result(setup="import time", stmt="time.sleep(0.02)", **QUICK))
+    assert all(0.02 <= seconds < 0.2 for seconds in found.values())
+
+
+def test_a_slow_start_is_left_out_of_the_figures(embedded):
+    stmt = "calls += 1\ntime.sleep(0.5 if calls == 1 else 0.03 if calls < 12 else 0.001)"
+    result = embedded.result(setup="import time; calls = 0", stmt=stmt, budget=0.2)
+    assert result["first_call"] >= 0.5 and medians(result)["wall"] < 0.015
+
+
+def test_a_time_that_keeps_growing_is_said_never_to_settle(embedded):
+    result = embedded.result(
+        setup="import time; calls = 0", stmt="calls += 1\ntime.sleep(calls / 1000)", **QUICK
+    )
+    assert not result["warmup"]["settled"] and "unsettled" in kinds(result["notes"])

@@ -1,0 +1,37 @@
+"""What a user can set or call is in the manual."""
+
+import re
+from pathlib import Path
+
+from syncpoint.api import history, jobs
+from syncpoint.cli.main import main
+from syncpoint.contract.job import Job
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+
+ROOT = Path(__file__).parents[2]
+
+
+def missing_from(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    return [name for name in names if name not in text]
+
+
+def test_every_setting_and_command_is_documented():
+    settings = re.findall(r"SYNCPOINT_\w+", (ROOT / "backend/syncpoint/settings.py").read_text())
+    assert missing_from("running.md", [*settings, *(f"`syncpoint {name}" for name in main.commands)]) == []
+
+
+def test_every_field_of_a_job_file_is_documented():
+    assert (
+        missing_from("jobs.md", [f"`{name}`" for name in JobSpec.model_fields | BenchmarkSpec.model_fields])
+        == []
+    )
+
+
+def test_every_route_and_field_of_the_api_is_documented():
+    routes = [f"{route.path}`" for route in (*jobs.router.routes, *history.router.routes)]
+    assert (
+        missing_from("api.md", [*routes, *(f"`{name}`" for name in Job.model_fields | Result.model_fields)])
+        == []
+    )

@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from syncpoint.contract.parsing import InvalidJobError, parse_job, validate_job
+from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+
+
+def job(benchmark=None, **fields):
+    return {"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"} | (benchmark or {})]} | fields
+
+
+def model(**fields):
+    return job({"stmt": None, "model": "torchvision:resnet18"} | fields)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_a_file_reads_the_same_in_each_encoding(encoding):
+    text = json.dumps(job({"name": "größe"}), indent="\t", ensure_ascii=False).replace("\n", "\r\n")
+    assert parse_job(text.encode(encoding)).benchmarks[0].name == "größe"
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "examples").glob("*.json")), ids=str)
+def test_the_example_files_are_valid(path):
+    assert parse_job(path.read_bytes()).cases()
+
+
+def test_a_grid_is_every_combination_in_order():
+    cases = validate_job(job({"params": {"n": [1, 2], "kind": ["a", "b"], "one": 5}})).cases()
+    assert [tuple(case.params.values()) for case in cases] == [
+        (1, "a", 5),
+        (1, "b", 5),
+        (2, "a", 5),
+        (2, "b", 5),
+    ]
+
+
+def test_a_cases_identity_keeps_its_stored_form():
+    [case] = validate_job(
+        job({"params": {"n": 1, "a": 2}, "l2": "cold", "budget": 3, "env": {"A": 1}})
+    ).cases()
+    assert case.identity() == '["b",{"a":2,"n":1},{"l2":"cold"},{"A":"1"}]'
+
+
+@pytest.mark.parametrize(
+    ("document", "field", "cause"),
+    [
+        ([], "job", "JSON object"),
+        ({"benchmarks": job()["benchmarks"]}, "project", "required"),
+        (job(project="a/b"), "project", '"/"'),
+        (job(timeout=0), "timeout", "greater than 0"),
+        (job(timeout=True), "timeout", "number"),
+        (job(timout=5), "timout", "did you mean timeout"),
+        (job(commit_time="yesterday"), "commit_time", "datetime"),
+        (job(commit_time="20261201"), "commit_time", "2026-12-01T09:30:00Z"),
+        (job(benchmarks=job()["benchmarks"] * 2), "benchmarks", "two are named 'b'"),
+        (job({"name": "a\nb"}), "benchmarks[0].name", "one line"),
+        (job({"stmt": " \n"}), "benchmarks[0].stmt", "required"),
+        (job({"stmt": "\ud800"}), "benchmarks[0].stmt", "unicode"),
+        (job({"model": "timm:x"}), "benchmarks[0].stmt", "one or the other"),
+        (job({"mode": "train"}), "benchmarks[0].mode", "with a model"),
+        (job({"against": {"stmt": "pass"}}), "benchmarks[0].against", "baseline"),
+        (job({"params": {"n": []}}), "benchmarks[0].params", "at least one"),
+        (job({"params": {"n": [1, 1]}}), "benchmarks[0].params", "twice"),
+        (job({"params": {"a b": [1]}}), "benchmarks[0].params", "Python name"),
+        (job({"params": {"device": ["cpu"]}}), "benchmarks[0].params", "already in scope"),
+        (job({"params": {"n": [float("nan")]}}), "benchmarks[0].params", "finite"),
+        (
+            job({"params": {name: list(range(10)) for name in "abcdefghijkl"}}),
+            "benchmarks[0].params",
+            "1,000",
+        ),
+        (job({"env": {"CUDA_VISIBLE_DEVICES": "1"}}), "benchmarks[0].env", "pins"),
+        (job({"env": {"A=B": "1"}}), "benchmarks[0].env", "not the name"),
+        (model(model="resnet18"), "benchmarks[0].model", "library:name"),
+        (model(mode="generate"), "benchmarks[0].mode", "transformers"),
+        (model(batch=8), "benchmarks[0].batch", "belongs in params"),
+        (model(params={"dtype": ["fp8"]}), "benchmarks[0].params", "bfloat16"),
+        (model(params={"batch": [0]}), "benchmarks[0].params", "above 0"),
+    ],
+)
+def test_an_error_names_the_field_and_the_cause(document, field, cause):
+    with pytest.raises(InvalidJobError) as raised:
+        parse_job(json.dumps(document).encode())
+    [error] = raised.value.fields
+    assert error.field.startswith(field) and cause in error.message
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b'{\n"project": }', "line 2"),
+        (b'{"a": "\xe9"}', "UTF-8"),
+        (b"[" * 10**5, "nested"),
+        (b'{"a":1,"a":2}', "twice"),
+    ],
+    ids=["syntax", "encoding", "nesting", "repeat"],
+)
+def test_a_file_that_is_not_json_says_why(data, cause):
+    with pytest.raises(InvalidJobError, match=cause):
+        parse_job(data)
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["n", "batch", ""]), inner),
+    max_leaves=5,
+)
+
+
+@given(
+    st.dictionaries(st.sampled_from(list(BenchmarkSpec.model_fields)), anything, max_size=2),
+    st.dictionaries(st.sampled_from(list(JobSpec.model_fields)), anything, max_size=1),
+)
+def test_any_job_is_refused_clearly_or_survives_storage(benchmark, fields):
+    try:
+        spec = validate_job(job(benchmark, **fields))
+    except InvalidJobError as error:
+        assert all(problem.field and problem.message for problem in error.fields)
+    else:
+        assert parse_job(json.dumps(spec.document()).encode()) == spec

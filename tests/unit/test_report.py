@@ -1,0 +1,64 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from syncpoint.contract.result import Finding, Metric, Result
+from syncpoint.report import sentences
+from syncpoint.report.units import quantity, seconds
+
+
+def result(**medians):
+    metrics = {
+        name: Metric(median=value, low=value * 0.99, high=value * 1.02, p90=value, p99=value, count=50)
+        for name, value in ({"launches": 1, "stalls": 0} | medians).items()
+    }
+    return Result(
+        benchmark="b", params={}, device="NVIDIA H200", device_type="cuda", metrics=metrics, held=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (8.64e-7, "seconds", "864 ns"),
+        (9.996e-4, "seconds", "1.00 ms"),
+        (0.09996, "seconds", "100 ms"),
+        (12.34, "seconds", "12.3 s"),
+        (8192, "bytes", "8.00 KiB"),
+        (0, "bytes", "0 B"),
+        (2349, "count", "2,349"),
+    ],
+)
+def test_a_number_has_its_unit(value, unit, text):
+    assert quantity(value, unit) == text
+
+
+@given(st.floats(1e-9, 999))
+def test_a_time_has_three_digits_and_reads_back(value):
+    digits, symbol = seconds(value).split()
+    assert len(digits.replace(".", "")) == 3
+    assert float(digits) * {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1}[symbol] == pytest.approx(
+        value, rel=0.006
+    )
+
+
+def test_the_headline_has_the_wider_side_of_each_interval():
+    assert sentences.headline(result(wall=1.5e-3, host=8e-5, busy=1.4e-3)) == (
+        "A call takes 1.50 ms (±2.0%) on NVIDIA H200, and keeps the GPU busy for 1.40 ms (±2.0%)."
+    )
+
+
+def test_a_long_kernel_fools_a_naive_timer():
+    naive, pace = sentences.readings(result(wall=1.5e-3, host=8e-5, busy=1.4e-3))
+    assert "would show 80.0 µs instead of 1.50 ms" in naive and "set the pace" in pace
+
+
+def test_a_tiny_kernel_is_mostly_launching():
+    [said] = sentences.readings(result(wall=20e-6, host=12e-6, busy=1e-6))
+    assert "5% of wall" in said and "19.0 µs" in said
+
+
+def test_throttling_is_not_blamed_on_python():
+    throttled = result(wall=2e-3, host=8e-5, busy=1.4e-3)
+    throttled.findings = [Finding(kind="throttled", message="")]
+    assert "without a rest" in sentences.readings(throttled)[1]
