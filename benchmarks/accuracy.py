@@ -34,6 +34,7 @@ def measure():
         with tempfile.NamedTemporaryFile() as file:
             command = [sys.executable, "-m", "benchmarks.peers", kind, file.name]
             peer = subprocess.run(command, capture_output=True, text=True)
+            assert kind != "trace" or not peer.returncode, (peer.stderr, figures)
             if peer.returncode:
                 print(f"{kind} did not run: {peer.stderr.strip()[-500:]}\n")
                 continue

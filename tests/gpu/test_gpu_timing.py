@@ -15,7 +15,7 @@ LARGE = {"setup": "x = torch.randn(4096, 4096, device=device)", "stmt": "x @ x",
 
 
 def test_a_small_kernel_has_every_metric_and_its_environment(gpu):
-    result = gpu.result(**SMALL)
+    result = gpu.result(**SMALL | {"stmt": "y = x + x"})
     found = medians(result)
     assert set(found) == {"wall", "loop", "host", "gpu", "busy", "launches", "stalls", "memory"}
     assert (found["launches"], found["stalls"], found["memory"]) == (1, 0, 2 * 4096)
@@ -78,7 +78,7 @@ def test_work_on_a_stream_that_is_never_joined_counts_in_wall_and_busy(gpu):
     result = gpu.result(**LARGE | {"setup": LARGE["setup"] + "\nside = torch.cuda.Stream()", "stmt": stmt})
     found = medians(result)
     assert found["wall"] > 0.9 * found["busy"] > 2 * found["host"]
-    assert "missed_stream" in kinds(result["notes"])
+    assert "another stream" in result["unmeasured"]["gpu"]
 
 
 def test_code_that_never_reaches_the_gpu_has_no_gpu_time(gpu):
@@ -100,8 +100,9 @@ def test_a_replayed_graph_is_traced(gpu):
         SMALL["setup"]
         + "\ng = torch.cuda.CUDAGraph()\nwith torch.cuda.graph(g):\n    y = (x + x).sin().cos()"
     )
-    found = medians(gpu.result(**SMALL | {"setup": setup, "stmt": "g.replay()"}))
-    assert (found["launches"], found["stalls"]) == (3, 0)
+    result = gpu.result(**SMALL | {"setup": setup, "stmt": "g.replay()"})
+    assert (medians(result)["launches"], medians(result)["stalls"]) == (3, 0)
+    assert kinds(result["notes"]) == ["graph_memory"]
 
 
 def test_a_slow_call_reads_the_same_on_every_clock(gpu):

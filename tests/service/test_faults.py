@@ -23,6 +23,7 @@ subprocess.run("setsid sleep 600 & echo pid $!", shell=True)
         ("os.kill(os.getpid(), signal.SIGKILL)", "crash", "SIGKILL"),
         ("os._exit(0)", "exit", "exited with code 0"),
         ("sys.exit(3)", "exit", r"sys.exit\(3\)"),
+        ("next(iter(()))", "exception", "iterator ran out"),
         ("input()", "exception", "EOFError"),
         ("while True: print('x' * 9999)", "output", "more than 10 MB"),
         (

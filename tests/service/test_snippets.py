@@ -21,7 +21,7 @@ def test_a_hard_coded_cuda_runs_on_a_cpu_worker_and_says_so(embedded):
 
 
 def test_a_rebound_tensor_starts_afresh_and_other_names_carry_over(embedded):
-    stmt = "x = x[1:]\ncalls += 1\nassert len(x) == 3\nif calls == 5: print('fifth')"
+    stmt = "global x\nx = x[1:]\ncalls += 1\nassert len(x) == 3\nif calls == 5: print('fifth')"
     job = embedded.run(QUICK | {"setup": "x = torch.ones(4)\ncalls = 0", "stmt": stmt})
     assert (job["error"], job["output"]) == (None, "fifth\n")
     assert job["results"][0]["notes"][0]["message"] == "Each call starts with the set-up's value of x."
@@ -90,3 +90,35 @@ def test_a_time_that_keeps_growing_is_said_never_to_settle(embedded):
         setup="import time; calls = 0", stmt="calls += 1\ntime.sleep(calls / 1000)", **QUICK
     )
     assert not result["warmup"]["settled"] and "unsettled" in kinds(result["notes"])
+
+
+def test_rare_slow_calls_count_in_loop_and_do_not_overrun_the_job(embedded):
+    stmt = "calls += 1\nif calls % 10 == 0: time.sleep(0.05)"
+    job = embedded.run({"setup": "import time; calls = 0", "stmt": stmt}, timeout=20)
+    found = medians(job["results"][0])
+    assert found["wall"] < 1e-3 and found["loop"] > 0.004
+    assert job["results"][0]["metrics"]["wall"]["p99"] >= 0.05
+
+
+def test_a_clock_that_does_not_fit_the_timeout_is_left_out(embedded):
+    [result] = embedded.run({"setup": "import time", "stmt": "time.sleep(0.25)"}, timeout=3.6)["results"]
+    assert medians(result)["wall"] >= 0.25 and "timeout" in result["unmeasured"]["loop"]
+
+
+def test_a_calls_output_is_gone_before_the_next_unless_it_is_read(embedded):
+    setup = """
+import weakref
+alive = weakref.WeakSet()
+class Output:
+    def __init__(self):
+        assert len(alive) <= 1
+        alive.add(self)
+"""
+    stmt = "with torch.no_grad():\n    y = Output()\n"
+    stmt += "if 'kept' not in globals():\n    kept = Output()\nassert kept"
+    assert embedded.result(setup=setup, stmt=stmt, **QUICK)["metrics"]
+
+
+def test_printing_and_argparse_are_ordinary_code(embedded):
+    setup = "import argparse; argparse.ArgumentParser().parse_args()"
+    assert embedded.result(setup=setup, stmt="print('x' * 85)")["metrics"]

@@ -13,7 +13,14 @@ def events(microseconds, **changes):
 
 
 def trace(busy, launches_block=False, **changes):
-    call = {"busy": busy * US, "launches": 1, "stalls": 0, "slow_uploads": 0, "streams": 1} | changes
+    call = {
+        "busy": busy * US,
+        "launches": 1,
+        "stalls": 0,
+        "slow_uploads": 0,
+        "streams": 1,
+        "graphs": 0,
+    } | changes
     return {"calls": [call] * 3, "reference": [0.8 * US], "launches_block": launches_block}
 
 
@@ -38,12 +45,19 @@ def test_no_work_is_absent_rather_than_zero():
     assert set(found.unmeasured) == {"gpu", "busy"} and set(found.samples) == {"launches", "stalls"}
 
 
-def test_work_that_the_events_never_saw_leaves_gpu_absent():
-    assert set(device_metrics(events(1.25), trace(500)).unmeasured) == {"gpu"}
+@pytest.mark.parametrize("microseconds", [1.25, 4])
+def test_work_that_the_events_missed_leaves_gpu_absent(microseconds):
+    found = device_metrics(events(microseconds), trace(500, launches=2, streams=2))
+    assert set(found.unmeasured) == {"gpu"} and found.notes == []
+
+
+def test_work_in_only_some_calls_is_not_called_no_work():
+    sometimes = trace(0, launches=0) | {"calls": trace(0, launches=0)["calls"] + trace(9)["calls"]}
+    assert "Only some calls" in device_metrics(events(1.25), sometimes).unmeasured["busy"]
 
 
 @pytest.mark.parametrize(
-    ("traced", "kind"), [(trace(500, launches=2, streams=2), "missed_stream"), (trace(10), "disagreement")]
+    ("traced", "kind"), [(trace(20, launches=2, streams=2), "missed_stream"), (trace(10), "disagreement")]
 )
 def test_events_are_checked_against_the_trace(traced, kind):
     assert kinds(device_metrics(events(16), traced).notes) == [kind]
@@ -78,7 +92,9 @@ def reading(phase, sm_mhz=1980, reasons=0, processes=1):
 
 
 def test_throttling_names_its_cause_and_the_clocks_that_it_touched():
-    [found] = conditions.findings([reading("wall"), reading("loop", 1480, 0x4), reading("gpu")], 1980)
+    [found] = conditions.findings(
+        [reading("wall"), reading("loop", 1480, 0x4), reading("gpu"), reading("trace")]
+    )
     assert found.kind == "throttled"
     assert all(part in found.message for part in ("power cap", "1,480", "timing loop.", "taken rested"))
 
@@ -93,13 +109,17 @@ def test_throttling_names_its_cause_and_the_clocks_that_it_touched():
     ],
 )
 def test_idleness_a_bare_flag_and_the_set_up_raise_no_alarm(harmless):
-    assert conditions.findings([reading(BEFORE_START, processes=0), harmless, reading("gpu")], 1980) == []
+    assert conditions.findings([reading(BEFORE_START, processes=0), harmless, reading("gpu")]) == []
 
 
 def test_a_second_process_is_flagged():
-    assert kinds(conditions.findings([reading("wall"), reading("gpu", processes=2)], 1980)) == ["shared_gpu"]
+    assert kinds(conditions.findings([reading("wall"), reading("gpu", processes=2)])) == ["shared_gpu"]
 
 
 def test_what_the_driver_hides_is_not_passed_as_clean():
     assert kinds(conditions.blind_spots([reading("wall", reasons=None, processes=0)])) == ["unobserved"] * 2
     assert conditions.blind_spots([reading("wall")]) == []
+
+
+def test_a_card_that_always_runs_at_its_cap_was_not_slowed():
+    assert conditions.findings([reading(phase, 1590, 0x4) for phase in ("setup", "wall", "gpu")]) == []

@@ -50,12 +50,17 @@ def test_the_headline_has_the_wider_side_of_each_interval():
 
 def test_a_long_kernel_fools_a_naive_timer():
     naive, pace = sentences.readings(result(wall=1.5e-3, host=8e-5, busy=1.4e-3))
-    assert "would show 80.0 µs instead of 1.50 ms" in naive and "set the pace" in pace
+    assert "would show 80.0 µs instead of 1.50 ms" in naive and "sets the pace" in pace
 
 
 def test_a_tiny_kernel_is_mostly_launching():
     [said] = sentences.readings(result(wall=20e-6, host=12e-6, busy=1e-6))
     assert "5% of wall" in said and "19.0 µs" in said
+
+
+def test_gaps_on_the_device_are_not_blamed_on_python():
+    said = " ".join(sentences.readings(result(wall=3e-3, host=2.5e-3, gpu=2.9e-3, busy=1.8e-3, launches=900)))
+    assert "1.10 ms of gaps" in said and "Python" not in said
 
 
 def test_throttling_is_not_blamed_on_python():

@@ -1,10 +1,11 @@
 """Sampling and warm-up, on made-up call times and a clock that those times advance."""
 
 import random
+import statistics
 
 import pytest
 
-from syncpoint.measure.sampling import MOST_SAMPLES, sample
+from syncpoint.measure.sampling import MOST_SAMPLES, join_runs, sample
 from syncpoint.measure.warmup import drifts, warm_up
 
 
@@ -48,6 +49,17 @@ def test_a_ten_second_call_gets_three_samples_whatever_the_budget():
 def test_the_number_of_samples_is_bounded():
     samples, stop = Calls(noisy(1e-4, 2)).sample(budget=1000)
     assert (len(samples), stop) == (MOST_SAMPLES, "limit")
+
+
+@pytest.mark.parametrize("period", [3, 5, 8])
+def test_runs_are_joined_until_their_median_holds_the_rare_slow_calls(period):
+    runs = [10.0 if run % period == period - 1 else 1.0 for run in range(6 * period)]
+    assert statistics.median(join_runs(runs)) == pytest.approx(statistics.mean(runs), rel=0.15)
+
+
+def test_even_runs_are_left_as_they_are():
+    runs = list(map(noisy(1, 0.02), range(20)))
+    assert join_runs(runs) == runs
 
 
 def test_warm_up_outlasts_a_slow_decay():

@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 
 from syncpoint.jobs import attempts, workers
 from syncpoint.jobs.broker import Broker
-from syncpoint.store.database import Database
+from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import JobRow, WorkerRow, now
 
 _log = logging.getLogger(__name__)
@@ -26,8 +26,13 @@ def sweep(database: Database, broker: Broker) -> None:
 
 def _recover_from_lost_workers(database: Database) -> None:
     with database.transaction() as session:
-        silent = select(JobRow).where(JobRow.status == "running", JobRow.touched_at < now() - LEASE)
-        for job in session.scalars(silent).all():
+        is_silent = (JobRow.status == "running") & (JobRow.touched_at < now() - LEASE)
+        for job in session.scalars(select(JobRow).where(is_silent)).all():
+            # Its worker may have reported since. This also locks the row against a later report.
+            if not changed_rows(
+                session, update(JobRow).where(JobRow.id == job.id, is_silent).values(activity="")
+            ):
+                continue
             lost = job.workers_lost + 1
             _log.warning("job %s: its worker %s went silent", job.id, job.worker)
             if lost < MOST_WORKERS_LOST:

@@ -56,19 +56,19 @@ def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
         )
     if stalls:
         said.append(f"The host waits for the GPU {plural(stalls, 'time')} a call, so host includes GPU time.")
-    if (
-        wall > busy * _CLEAR_RATIO
-        and host < busy
-        and any(found.kind == "throttled" for found in result.findings)
-    ):
+    elif (sometimes := result.metrics.get("stalls")) and sometimes.high:
+        said.append("In some calls, though not the median one, the host waits for the GPU.")
+    # Gaps between held operations are the GPU's own, so they are not laid at the host's door.
+    on_gpu = max(gpu, busy) if result.held and gpu else busy
+    if wall <= on_gpu * _CLEAR_RATIO:
+        said.append("The GPU's work fills most of wall, so it sets the pace.")
+    elif host < busy and any(finding.kind == "throttled" for finding in result.findings):
         said.append("wall exceeds busy partly because the GPU slows down when calls follow without a rest.")
-    elif wall > busy * _CLEAR_RATIO:
-        said.append(
-            f"The GPU works for {_share(busy / wall)} of wall. The other {seconds(wall - busy)} goes to "
-            "Python, launching and synchronizing, which faster kernels would not shorten."
-        )
     else:
-        said.append("The GPU works for most of wall, so its kernels set the pace.")
+        said.append(
+            f"The GPU's work fills {_share(on_gpu / wall)} of wall. The other {seconds(wall - on_gpu)} "
+            "goes to Python, launching and synchronizing, which faster kernels would not shorten."
+        )
     if result.held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
         said.append(f"gpu exceeds busy by the {seconds(gpu - busy)} of gaps between operations.")
     if loop and wall > loop * _CLEAR_RATIO:

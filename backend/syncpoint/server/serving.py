@@ -69,10 +69,17 @@ class Server:
         self._uvicorn.should_exit = True
 
     def _sweep_until(self, stopped: Callable[[float], bool]) -> None:
+        was_reachable = True
         while not stopped(_SWEEP_SECONDS):
             try:
-                sweep(self._service.database, self._service.broker)
+                if was_reachable:
+                    sweep(self._service.database, self._service.broker)
+                else:
+                    # After an outage every lease looks stale, so workers get a turn to renew theirs.
+                    self._service.database.engine.connect().close()
+                was_reachable = True
             except Exception as error:
+                was_reachable = False
                 _log.warning("Could not look for lost jobs: %s", getattr(error, "orig", error))
 
 

@@ -34,8 +34,8 @@ class GpuReading:
     processes: int | None
 
 
-def findings(readings: Sequence[GpuReading], max_sm_mhz: int | None) -> list[Finding]:
-    return [found for found in (_throttled(readings, max_sm_mhz), _shared(readings)) if found]
+def findings(readings: Sequence[GpuReading]) -> list[Finding]:
+    return [found for found in (_throttled(readings), _shared(readings)) if found]
 
 
 def blind_spots(readings: Sequence[GpuReading]) -> list[Note]:
@@ -64,8 +64,9 @@ def _timed(readings: Sequence[GpuReading]) -> list[GpuReading]:
     return [reading for reading in readings if reading.phase in _METRICS_OF_PHASE]
 
 
-def _throttled(readings: Sequence[GpuReading], max_sm_mhz: int | None) -> Finding | None:
-    full_mhz = max_sm_mhz or max((reading.sm_mhz or 0 for reading in readings), default=0)
+def _throttled(readings: Sequence[GpuReading]) -> Finding | None:
+    # The highest seen, since many cards never reach the maximum that the driver states.
+    full_mhz = max((reading.sm_mhz or 0 for reading in readings), default=0)
     slowed = [
         (reading.sm_mhz, _METRICS_OF_PHASE[reading.phase], reason)
         for reading in _timed(readings)
@@ -75,7 +76,8 @@ def _throttled(readings: Sequence[GpuReading], max_sm_mhz: int | None) -> Findin
     if not slowed:
         return None
     speeds, metrics, reasons = zip(*slowed, strict=True)
-    rested = "" if {"gpu", "busy"} & set(metrics) else " gpu and busy were taken rested, at full speed."
+    unslowed = {_METRICS_OF_PHASE[reading.phase] for reading in _timed(readings)} - set(metrics)
+    rested = " gpu and busy were taken rested, and were not slowed." if {"gpu", "busy"} <= unslowed else ""
     return Finding(
         kind="throttled",
         message=f"The GPU was slowed by {' and '.join(dict.fromkeys(reasons))}, from {full_mhz:,} MHz to as "
@@ -95,5 +97,6 @@ def _shared(readings: Sequence[GpuReading]) -> Finding | None:
     when = "during the measurement" if others >= 1 else "as the measurement began"
     return Finding(
         kind="shared_gpu",
-        message=f"Another process had this GPU open {when}. If it ran any work, these times are too high.",
+        message=f"Another process had this GPU open {when}. "
+        "If it ran any work that is not the benchmark's own, these times are too high.",
     )

@@ -18,6 +18,13 @@ _AGREEMENT_SECONDS = 1.5e-6
 _AGREEMENT_SHARE = 0.1
 _NOTABLE_DISCARDED_SHARE = 0.1
 
+_NO_WORK = "A call puts no work on the GPU. Are its tensors on `device`?"
+_SOME_WORK = "Only some calls put work on the GPU, so the median call has none. loop includes them all."
+_UNSEEN_WORK = "Events on the current stream miss most of the call's work, as on another stream. See busy."
+_GRAPH_MEMORY = (
+    "memory leaves out what a CUDA graph uses within its own pool, since a replay allocates nothing."
+)
+
 
 @dataclass
 class DeviceMetrics:
@@ -48,7 +55,7 @@ def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) 
         _read_trace(found, trace, held=bool(events and events["held"]))
     if found.median("launches") == 0:
         for name in ("gpu", "busy"):
-            found.drop(name, "A call puts no work on the GPU. Are its tensors on `device`?")
+            found.drop(name, _SOME_WORK if any(found.samples["launches"]) else _NO_WORK)
     elif events:
         _read_events(found, events, trace)
         if "gpu" in found.samples:
@@ -61,6 +68,8 @@ def _read_trace(found: DeviceMetrics, trace: dict[str, Any], held: bool) -> None
     found.samples = {name: [call[name] for call in calls] for name in _TRACE_METRICS}
     # A time's interval needs positive samples, and some calls may launch nothing.
     found.samples["busy"] = [max(busy, 1e-9) for busy in found.samples["busy"]]
+    if any(call["graphs"] for call in calls):
+        found.notes.append(Note(kind="graph_memory", message=_GRAPH_MEMORY, metric="memory"))
     if trace["launches_block"]:
         found.samples["stalls"] = [max(call["launches"], call["stalls"]) for call in calls]
     elif not held:
@@ -78,12 +87,18 @@ def _read_events(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
     if not trace and net < _SHORTEST_UNCALIBRATED_SECONDS:
         found.drop("gpu", "For so short a call, the events' own cost must be calibrated by a kernel trace.")
     elif net <= found.gpu_margin:
-        found.drop("gpu", "Events on the current stream saw none of the call's work. See busy.")
+        found.drop("gpu", _UNSEEN_WORK)
     else:
         found.samples["gpu"] = [max(seconds - cost, _EVENT_TICK_SECONDS) for seconds in events["samples"]]
 
 
 def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> None:
+    gpu, busy = found.median("gpu") or 0.0, found.median("busy") or 0.0
+    streams = max(call["streams"] for call in trace["calls"]) if trace else 0
+    # Under a hold, streams may overlap more than in the trace, but no further than their number.
+    if gpu + _AGREEMENT_SECONDS < busy / (streams + 1):
+        found.drop("gpu", _UNSEEN_WORK)
+        return
     if not events["held"]:
         found.note(
             "unheld",
@@ -96,11 +111,10 @@ def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
             "discarded", f"gpu leaves out {events['discarded']} calls that outlasted the stream's hold."
         )
 
-    gpu, busy = found.median("gpu"), found.median("busy")
-    if not (gpu and busy and trace) or abs(gpu - busy) <= max(_AGREEMENT_SECONDS, busy * _AGREEMENT_SHARE):
+    if not trace or abs(gpu - busy) <= max(_AGREEMENT_SECONDS, busy * _AGREEMENT_SHARE):
         return
-    if gpu < busy and any(call["streams"] > 1 for call in trace["calls"]):
-        found.note("missed_stream", "gpu misses work on another stream. wall and busy count all of it.")
+    if gpu < busy and streams > 1:
+        found.note("missed_stream", "gpu may miss work on another stream. wall and busy count all of it.")
     elif gpu < busy or found.median("launches") == 1:
         found.note("disagreement", "The events and the kernel trace disagree, so take gpu and busy as rough.")
 

@@ -1,5 +1,6 @@
 """What a result depends on besides its code. Read after the set-up, which may change the flags."""
 
+import contextlib
 import os
 import platform
 import sys
@@ -36,7 +37,10 @@ def describe(device: torch.device, seed: int) -> dict[str, Any]:
         },
     }
     if device.type == "cuda":
-        facts |= {"cuda": torch.version.cuda, "cudnn": cudnn.version()}
+        facts |= {"cuda": torch.version.cuda, "cudnn": None}
+        # A cuDNN that does not match torch raises here, and most benchmarks never use it.
+        with contextlib.suppress(RuntimeError):
+            facts["cudnn"] = cudnn.version()
     return facts
 
 

@@ -51,6 +51,8 @@ def _cause(error: BaseException) -> tuple[str, str]:
         return "syntax", f"{name}: {error.msg}"
     if isinstance(error, SystemExit):
         return "exit", f"SystemExit: the code called sys.exit({error.code!r})"
+    if isinstance(error, StopIteration):
+        return "exception", "StopIteration: the statements run many times, and an iterator ran out"
     text = str(error).strip()
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
         return "out_of_memory", f"Out of memory. {name}: {_first_sentences(text, 3)}".rstrip(": ")

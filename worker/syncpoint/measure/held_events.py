@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from syncpoint.measure import sampling
-from syncpoint.measure.spin import Spin
+from syncpoint.measure.rig import Rig
 
 _PRECISION = 0.005
 # Recording two events and asking after one takes the host this long at most.
@@ -15,37 +15,14 @@ _EVENT_SECONDS = 100e-6
 _HOLD_MARGIN = 1.5
 _HOLD_GROWTH = 3
 _HOLD_TRIES = 3
-_LONGEST_HOLD_SECONDS = 1.0
+LONGEST_HOLD_SECONDS = 1.0
 _ROUND_SECONDS = 0.01
 _FEWEST_REFERENCES = 30
 
 
-class ReferenceKernel:
-    """The least work that reads and writes memory, as real kernels do.
-
-    Events around it, less its own time in a trace, are what an event pair costs. An empty pair
-    reads about 1 µs too little, and a kernel that touches no memory 0.1 µs.
-    """
-
-    def __init__(self) -> None:
-        self._value = torch.zeros(1024, dtype=torch.float32, device="cuda")
-        self()
-
-    def __call__(self) -> None:
-        self._value.neg_()
-
-
 class HeldEvents:
-    def __init__(
-        self,
-        call: Callable[[], object],
-        spin: Spin,
-        reference: ReferenceKernel,
-        prepare: Callable[[], None] | None,
-        rest_seconds: float,
-    ) -> None:
-        self._call, self._spin, self._reference, self._prepare = call, spin, reference, prepare
-        self._rest_seconds = rest_seconds
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
         self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         self._hold_seconds = 0.0
         self._held = True
@@ -70,13 +47,13 @@ class HeldEvents:
         """Pick a hold that lasts. Returns whether the longest one tried outlasted a normal call."""
         needed = host_seconds * _HOLD_MARGIN + _EVENT_SECONDS
         for attempt in range(_HOLD_TRIES):
-            self._hold_seconds = min(needed * _HOLD_GROWTH**attempt, _LONGEST_HOLD_SECONDS)
+            self._hold_seconds = min(needed * _HOLD_GROWTH**attempt, LONGEST_HOLD_SECONDS)
             if self._time_call()[1]:
                 return True
-            if self._hold_seconds == _LONGEST_HOLD_SECONDS:
+            if self._hold_seconds == LONGEST_HOLD_SECONDS:
                 break
-        self._held, self._hold_seconds = False, min(needed, _LONGEST_HOLD_SECONDS)
-        return needed * _HOLD_GROWTH <= _LONGEST_HOLD_SECONDS
+        self._held, self._hold_seconds = False, min(needed, LONGEST_HOLD_SECONDS)
+        return needed * _HOLD_GROWTH <= LONGEST_HOLD_SECONDS
 
     def _round(self) -> list[float]:
         first, end = len(self._taken), time.perf_counter() + _ROUND_SECONDS
@@ -90,20 +67,20 @@ class HeldEvents:
         return [seconds for seconds, lasted in self._taken[first:] if lasted or not self._held]
 
     def _time_call(self) -> tuple[float, bool]:
-        if self._prepare:
-            self._prepare()
-        return self._time(self._call, max(self._hold_seconds, self._rest_seconds))
+        if self._rig.flush:
+            self._rig.flush()
+        return self._time(self._rig.call, max(self._hold_seconds, self._rig.rest_seconds))
 
     def _take_reference(self) -> None:
         # The benchmark has pushed it out of the caches, which would add 0.4 µs that its trace lacks.
-        self._reference()
-        seconds, lasted = self._time(self._reference, 2 * _EVENT_SECONDS)
+        self._rig.reference()
+        seconds, lasted = self._time(self._rig.reference, 2 * _EVENT_SECONDS)
         if lasted:
             self._references.append(seconds)
 
     def _time(self, work: Callable[[], object], hold_seconds: float) -> tuple[float, bool]:
         stream = torch.cuda.current_stream()
-        self._spin(hold_seconds)
+        self._rig.spin(hold_seconds)
         self._start.record(stream)
         work()
         self._end.record(stream)

@@ -1,7 +1,6 @@
 """`wall`, `host` and `loop`: what the host's clock shows."""
 
 import itertools
-import statistics
 from collections.abc import Callable
 from time import perf_counter_ns
 
@@ -22,13 +21,13 @@ class HostClocks:
         prepare: Callable[[], None] | None = None,
     ) -> None:
         self._call, self._synchronize, self._prepare = call, synchronize, prepare
-        self._reading_nanoseconds = statistics.median_low(
-            -perf_counter_ns() + perf_counter_ns() for _ in range(200)
-        )
+        self.calls = 0
+        self._reading_nanoseconds = min(-perf_counter_ns() + perf_counter_ns() for _ in range(200))
 
     def once(self) -> tuple[float, float]:
         """The `wall` and `host` seconds of one call."""
         call, synchronize = self._call, self._synchronize
+        self.calls += 1
         if self._prepare:
             self._prepare()
         if synchronize:

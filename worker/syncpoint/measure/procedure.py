@@ -12,14 +12,16 @@ import torch
 
 from syncpoint.measure import environment, models, sampling, snippet, warmup
 from syncpoint.measure.estimate import percentile
-from syncpoint.measure.held_events import HeldEvents, ReferenceKernel
+from syncpoint.measure.held_events import LONGEST_HOLD_SECONDS, HeldEvents
 from syncpoint.measure.host_clocks import HostClocks
 from syncpoint.measure.l2 import L2Flush
 from syncpoint.measure.reporter import Reporter
-from syncpoint.measure.spin import Spin
+from syncpoint.measure.rig import Rig
 from syncpoint.measure.tracing import Tracer
 
 _HOST_PRECISION = 0.01
+# While the budget lasts, enough for a p99.
+_FEWEST_TIGHT_WALL_SAMPLES = 100
 
 # With no budget given: the time of this many calls, within these bounds.
 _BUDGET_CALLS = 1_000
@@ -39,7 +41,12 @@ _LONGEST_REST_SECONDS = 0.25
 
 # Hosts change speed by a third or so by themselves. More than this is the code's own doing.
 _LEVEL_CHANGE = 2.0
+_RECHECK_ROUNDS = 3
 _LONGEST_RECHECKED_CALL_SECONDS = 0.5
+
+# A step starts only if this many times its fewest calls would fit before the timeout, and a moment more.
+_TIME_MARGIN = 1.2
+_SPARE_SECONDS = 0.3
 
 _NO_TIME = "There was not enough time left before the job's timeout."
 
@@ -83,7 +90,8 @@ class _Procedure:
         self._flush = L2Flush() if self._on_gpu and request["l2"] == "cold" else None
         # torch.cuda.synchronize spends microseconds in Python first, which would count as `wall`.
         self._clocks = HostClocks(call, torch.accelerator.synchronize if self._on_gpu else None, self._flush)
-        self._wall_seconds = self._host_seconds = 0.0
+        # The median call, the mean call with its rare slow ones, and a slowish return to the host.
+        self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._unmeasured: dict[str, str] = {}
 
     def run(self) -> None:
@@ -96,7 +104,9 @@ class _Procedure:
         self._wall_seconds = warmed.call_seconds
 
         # Code can sit on one level for longer than any warm-up. Then the first figures are stale.
-        steady = self._time_on_host() or self._time_on_host()
+        steady = self._time_on_host()
+        if not steady and self._fits(sampling.FEWEST_SAMPLES * self._mean_seconds + self._budget("wall")):
+            steady = self._time_on_host()
         self._reporter.observe(
             warmup={"calls": warmed.calls, "seconds": warmed.seconds, "settled": warmed.settled and steady}
         )
@@ -113,8 +123,12 @@ class _Procedure:
         fair_share = self._request["seconds_left"] / self._request["combinations_left"] / 3
         return float(min(budget, fair_share) * _SHARES[self._device.type][phase])
 
-    def _begin(self, phase: str, fewest_calls: int, metrics: tuple[str, ...]) -> bool:
-        if time.perf_counter() + (fewest_calls + 1) * self._wall_seconds > self._deadline:
+    def _fits(self, seconds: float) -> bool:
+        return time.perf_counter() + seconds * _TIME_MARGIN + _SPARE_SECONDS < self._deadline
+
+    def _begin(self, phase: str, seconds: float, metrics: tuple[str, ...]) -> bool:
+        """`seconds` is what the phase's fewest samples take."""
+        if not self._fits(max(seconds, self._budget(phase))):
             self._skip(metrics, _NO_TIME)
             return False
         self._reporter.phase(phase)
@@ -131,11 +145,15 @@ class _Procedure:
             self._skip(
                 ("loop",), "With a cold L2 there is no unbroken run of calls: each needs a flush first."
             )
-        elif self._begin("loop", 2 * sampling.FEWEST_SAMPLES, ("loop",)):
+        else:
             self._time_loop()
-        if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS:
-            return True
-        recheck = statistics.median(seconds for _ in range(3) for seconds in self._wall_round())
+        if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS or not self._fits(
+            _RECHECK_ROUNDS * max(wall)
+        ):
+            return not warmup.drifts(wall)
+        recheck = statistics.median(
+            [seconds for _ in range(_RECHECK_ROUNDS) for seconds in self._wall_round()]
+        )
         # Against the tails, since code that is slow on every other call has two levels for good.
         moved = not percentile(wall, 25) / _LEVEL_CHANGE < recheck < percentile(wall, 75) * _LEVEL_CHANGE
         return not moved and not warmup.drifts(wall)
@@ -151,7 +169,11 @@ class _Procedure:
 
         if self._on_gpu:
             torch.cuda.reset_peak_memory_stats()
-        wall, stop = sampling.sample(draw, self._budget("wall"), _HOST_PRECISION)
+        started, calls_before = time.perf_counter(), self._clocks.calls
+        wall, stop = sampling.sample(
+            draw, self._budget("wall"), _HOST_PRECISION, fewest_tight=_FEWEST_TIGHT_WALL_SAMPLES
+        )
+        self._mean_seconds = (time.perf_counter() - started) / (self._clocks.calls - calls_before)
         self._wall_seconds, self._host_seconds = statistics.median(wall), percentile(host, 90)
         self._reporter.observe(wall={"samples": wall, "stop": stop}, host={"samples": host, "stop": None})
         if self._on_gpu:
@@ -161,22 +183,28 @@ class _Procedure:
 
     def _time_loop(self) -> None:
         budget = self._budget("loop")
-        affordable = int(budget / (2 * sampling.FEWEST_SAMPLES) / self._wall_seconds)
-        calls = max(math.ceil(_LOOP_SECONDS / self._wall_seconds), min(_LOOP_CALLS, affordable), 2)
-        samples, stop = sampling.sample(lambda: [self._clocks.loop(calls)], budget, _HOST_PRECISION)
-        self._reporter.observe(loop={"samples": samples, "stop": stop})
+        affordable = int(budget / (2 * sampling.FEWEST_SAMPLES) / self._mean_seconds)
+        calls = max(math.ceil(_LOOP_SECONDS / self._mean_seconds), min(_LOOP_CALLS, affordable), 2)
+        if self._begin("loop", sampling.FEWEST_SAMPLES * calls * self._mean_seconds, ("loop",)):
+            samples, stop = sampling.sample(
+                lambda: [self._clocks.loop(calls)], budget, _HOST_PRECISION, condense=sampling.join_runs
+            )
+            self._reporter.observe(loop={"samples": samples, "stop": stop})
 
     def _time_on_device(self) -> None:
         self._reporter.phase("rest")
-        spin, reference = Spin(), ReferenceKernel()
-        rest_seconds = min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS)
-        spin(_LONGEST_REST_SECONDS)
-        torch.cuda.synchronize()
+        rig = Rig(
+            self._call, self._flush, min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS)
+        )
+        if self._fits(_LONGEST_REST_SECONDS):
+            rig.spin(_LONGEST_REST_SECONDS)
+            torch.cuda.synchronize()
 
-        if self._begin("gpu", 2 * sampling.FEWEST_SAMPLES, ("gpu",)):
-            events = HeldEvents(self._call, spin, reference, self._flush, rest_seconds)
-            self._reporter.observe(events=events.measure(self._host_seconds, self._budget("gpu")))
+        # Twice the fewest samples, for the search for a hold and for a trace that must be taken again.
+        calls, rested_call = 2 * sampling.FEWEST_SAMPLES, self._mean_seconds + rig.rest_seconds
+        hold_seconds = min(4 * self._host_seconds, LONGEST_HOLD_SECONDS)
+        if self._begin("gpu", calls * (rested_call + hold_seconds), ("gpu",)):
+            self._reporter.observe(events=HeldEvents(rig).measure(self._host_seconds, self._budget("gpu")))
         # Last, because a process that has been traced stays slower.
-        if self._begin("trace", 2 * sampling.FEWEST_SAMPLES, ("busy", "launches", "stalls")):
-            tracer = Tracer(self._call, spin, reference, self._flush, rest_seconds)
-            self._reporter.observe(trace=tracer.measure(self._wall_seconds, self._budget("trace")))
+        if self._begin("trace", calls * rested_call, ("busy", "launches", "stalls")):
+            self._reporter.observe(trace=Tracer(rig).measure(self._wall_seconds, self._budget("trace")))

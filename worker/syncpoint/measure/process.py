@@ -50,6 +50,7 @@ def _measure(request_fd: int, reporter: Reporter) -> None:
     try:
         os.chdir(request["directory"])
         sys.path.insert(0, request["directory"])
+        sys.argv = ["benchmark"]
         procedure.run(request, reporter)
     except BaseException as error:
         reporter.send("failed", **failure.describe(error))

@@ -21,6 +21,8 @@ def build(
     setup: str, stmt: str, params: Mapping[str, Any], device: torch.device, reporter: Reporter
 ) -> Callable[[], object]:
     setup_tree, stmt_tree = _parse(setup, pasted.SETUP_NAME), _parse(stmt, pasted.STMT_NAME)
+    # Code written for timeit declares its globals, which may not follow the assignments added below.
+    stmt_tree.body = [statement for statement in stmt_tree.body if not isinstance(statement, ast.Global)]
     if device.type == "cpu":
         _redirect_cuda([setup_tree, stmt_tree], reporter)
     # Compiled before the set-up runs, so that a misplaced `return` does not wait for a slow one.
@@ -40,6 +42,10 @@ def build(
         stmt_tree.body[:0] = ast.parse(f"{name} = {_SAVED_PREFIX}{name}").body
     if restored:
         reporter.note("restored", f"Each call starts with the set-up's value of {', '.join(restored)}.")
+
+    # Or the last call's output, with its autograd graph, would count in this call's memory.
+    for name in sorted(_outputs(stmt_tree.body) - _names(setup_tree) - scope.keys()):
+        stmt_tree.body[:0] = ast.parse(f"{name} = None").body
 
     # Module-level code made into a function keeps its names global, and costs less than exec().
     return types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope)
@@ -70,8 +76,30 @@ def _assigned_names(code: types.CodeType, tree: ast.Module) -> set[str]:
     nodes = list(ast.walk(tree))
     in_place = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
     names = [node for node in nodes if isinstance(node, ast.Name) and node not in in_place]
-    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)} & read & stored
+    return (
+        {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        & _names(tree, context=ast.Load)
+        & stored
+    )
+
+
+def _outputs(statements: list[ast.stmt]) -> set[str]:
+    """Names that every call assigns before anything mentions them, so their old values cannot matter."""
+    outputs: set[str] = set()
+    mentioned: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, ast.Assign):
+            stored = _names(*statement.targets, context=ast.Store)
+            outputs |= stored - mentioned - _names(statement, context=ast.Load)
+        elif isinstance(statement, ast.With):
+            outputs |= _outputs(statement.body) - mentioned - _names(*statement.items)
+        mentioned |= _names(statement)
+    return outputs
+
+
+def _names(*trees: ast.AST, context: type[ast.expr_context] = ast.expr_context) -> set[str]:
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
 
 
 def _holds_tensors(value: object) -> bool:

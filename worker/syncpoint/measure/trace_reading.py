@@ -44,6 +44,7 @@ class TracedCall(TypedDict):
     # outgrow the driver's staging buffer, which a trace alone cannot tell.
     slow_uploads: int
     streams: int
+    graphs: int
 
 
 class IncompleteTraceError(Exception):
@@ -90,6 +91,7 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
         "stalls": stalls,
         "slow_uploads": slow_uploads,
         "streams": len({op.stream for op in work}),
+        "graphs": sum("GraphLaunch" in call.name for call in host),
     }
 
 

@@ -1,7 +1,6 @@
 """Records calls with CUPTI, through torch's profiler. `trace_reading` describes a session."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,8 +9,8 @@ import torch
 from torch.autograd.profiler import profile
 
 from syncpoint.measure import sampling
-from syncpoint.measure.held_events import ReferenceKernel
-from syncpoint.measure.spin import Spin, spin_cycles
+from syncpoint.measure.rig import Rig
+from syncpoint.measure.spin import spin_cycles
 from syncpoint.measure.trace_reading import (
     REFERENCE_KERNELS,
     IncompleteTraceError,
@@ -30,22 +29,14 @@ _BLOCKING_PROBE_SECONDS = 0.002
 
 
 class Tracer:
-    def __init__(
-        self,
-        call: Callable[[], object],
-        spin: Spin,
-        reference: ReferenceKernel,
-        prepare: Callable[[], None] | None,
-        rest_seconds: float,
-    ) -> None:
-        self._call, self._spin, self._reference, self._prepare = call, spin, reference, prepare
-        self._rest_seconds = rest_seconds
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
         self._markers = torch.cuda.Stream(priority=_MARKER_PRIORITY)
         self._calls: list[TracedCall] = []
         self._references: list[float] = []
 
     def measure(self, call_seconds: float, budget_seconds: float) -> dict[str, Any]:
-        calls = round(_SESSION_SECONDS / (call_seconds + self._rest_seconds))
+        calls = round(_SESSION_SECONDS / (call_seconds + self._rig.rest_seconds))
         calls = min(max(calls, 1), _MOST_SESSION_CALLS)
         try:
             _, stop = sampling.sample(lambda: self._session(calls), budget_seconds, _PRECISION)
@@ -101,18 +92,18 @@ class Tracer:
         with torch.cuda.stream(self._markers):
             for _ in range(REFERENCE_KERNELS):
                 spin_cycles(0)
-                self._reference()
+                self._rig.reference()
         torch.cuda.synchronize()
         for _ in range(calls):
             with torch.cuda.stream(self._markers):
                 spin_cycles(0)
-                if self._prepare:
-                    self._prepare()
-                self._spin(self._rest_seconds)
+                if self._rig.flush:
+                    self._rig.flush()
+                self._rig.spin(self._rig.rest_seconds)
             # The call starts on an idle device. Under a hold, the launch queue could fill and
             # streams overlap in ways that the code alone would not bring about.
             torch.cuda.synchronize()
-            self._call()
+            self._rig.call()
             torch.cuda.synchronize()
         with torch.cuda.stream(self._markers):
             spin_cycles(0)
@@ -121,7 +112,7 @@ class Tracer:
         """As under CUDA_LAUNCH_BLOCKING, where every launch is a stall."""
         for _ in range(_SESSION_TRIES):
             started = time.perf_counter()
-            self._spin(_BLOCKING_PROBE_SECONDS)
+            self._rig.spin(_BLOCKING_PROBE_SECONDS)
             returned_early = time.perf_counter() - started < _BLOCKING_PROBE_SECONDS / 2
             torch.cuda.synchronize()
             if returned_early:

@@ -50,7 +50,7 @@ def build(
     _add_host_metrics(result, outcome)
     if device.uuid:
         _add_device_metrics(result, observed)
-        result.findings = conditions.findings(readings, max_sm_mhz)
+        result.findings = conditions.findings(readings)
         result.notes += conditions.blind_spots(readings)
         result.environment["clocks"] = conditions.clocks(readings, max_sm_mhz)
     else:

@@ -16,7 +16,9 @@ from syncpoint.runner import deaths
 from syncpoint.runner.deaths import Failure
 from syncpoint.runner.launcher import Launcher
 
-MAX_OUTPUT_BYTES = 10_000_000
+# Up to the end of the first call, and in all: we choose how often a `print` in the statements runs.
+_MOST_EARLY_OUTPUT_MEGABYTES = 10
+_MOST_OUTPUT_MEGABYTES = 100
 
 _START_SECONDS = 120
 _POLL_SECONDS = 0.02
@@ -94,8 +96,6 @@ class Supervision:
 
         stack_file.seek(0)
         stack = stack_file.read(20_000)
-        if self._output_bytes > MAX_OUTPUT_BYTES:
-            stopped_for = self._broken_limit(forked, seconds_left, timeout_seconds)
         if stopped_for and not self._outcome.failure:
             self._outcome.failure = deaths.with_place(*stopped_for, stack)
         elif ended and not (self._done or self._outcome.failure):
@@ -105,11 +105,11 @@ class Supervision:
         self, forked: float, seconds_left: float, timeout_seconds: float
     ) -> tuple[str, str] | None:
         now = time.monotonic()
-        if self._output_bytes > MAX_OUTPUT_BYTES:
-            return (
-                "output",
-                f"Too much output: the benchmark printed more than {MAX_OUTPUT_BYTES // 10**6} MB",
-            )
+        repeating = "first_call" in self._outcome.observations
+        megabytes = _MOST_OUTPUT_MEGABYTES if repeating else _MOST_EARLY_OUTPUT_MEGABYTES
+        if self._output_bytes > megabytes * 10**6:
+            cause = f"Too much output: the benchmark printed more than {megabytes} MB"
+            return "output", cause + (" over its many calls" if repeating else "")
         if self._code_started is None and now - forked > _START_SECONDS:
             return "worker", f"The device did not start within {_START_SECONDS} s"
         if self._code_started is not None and now - self._code_started > seconds_left and not self._done:

@@ -22,7 +22,8 @@ def build(
             f"{library} cannot be imported on this worker ({error}). Install Syncpoint's models extra "
             'there, in a build that matches its torch: pip install ".[worker,models]"'
         ) from error
-    choice = Choice(name, mode, pretrained, params.get("batch", 1), params.get("size"), device)
+    new_tokens = params.get("tokens", 16) if mode == "generate" else 0
+    choice = Choice(name, mode, pretrained, params.get("batch", 1), params.get("size"), new_tokens, device)
     task: Task = importlib.import_module(f"{__name__}.from_{library}").load(choice)
 
     dtype = getattr(torch, params.get("dtype", "float32"))
@@ -34,5 +35,5 @@ def build(
     if mode == "train":
         return steps.training(task, dtype, device)
     if mode == "generate":
-        return steps.generation(task, dtype, params.get("tokens", 16))
+        return steps.generation(task, dtype, new_tokens)
     return steps.inference(task, dtype)

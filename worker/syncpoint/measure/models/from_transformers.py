@@ -77,9 +77,15 @@ def _inputs(model: Any, choice: Choice) -> dict[str, torch.Tensor]:
         positions = getattr(text, "max_position_embeddings", None) or _DEFAULT_TOKENS
         # Past the end of a learned table, the GPU would give only a device-side assert.
         learned = any(key.endswith(("wpe", "position_embeddings")) for key, _ in model.named_modules())
-        if learned and (choice.size or 0) > positions:
-            raise BenchmarkError(f"size is {choice.size}, but this model takes at most {positions} tokens.")
-        return {name: _tokens(text, choice, choice.size or min(_DEFAULT_TOKENS, positions))}
+        length = choice.size or max(1, min(_DEFAULT_TOKENS, positions - choice.new_tokens))
+        if learned and length + choice.new_tokens > positions:
+            asked = (
+                f"size and tokens add up to {length + choice.new_tokens}"
+                if choice.new_tokens
+                else f"size is {length}"
+            )
+            raise BenchmarkError(f"{asked}, but this model takes at most {positions} tokens.")
+        return {name: _tokens(text, choice, length)}
     if name == "pixel_values":
         side = getattr(config, "image_size", 224)
         return {

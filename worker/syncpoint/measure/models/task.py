@@ -18,6 +18,7 @@ class Choice:
     pretrained: bool
     batch: int
     size: int | None
+    new_tokens: int
     device: torch.device
 
     def folder(self) -> Path | None:
