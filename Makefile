@@ -25,9 +25,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed-service: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install "$(TORCH)" --editable ".[server,worker]"
+	@echo "Installing into .venv. The first time takes a few minutes, most of it for torch."
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[server,worker]"
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install "$(TORCH)" --editable ".[server,worker,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[server,worker,dev]"
 	@touch $@ .venv/installed-service

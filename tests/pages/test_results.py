@@ -72,7 +72,10 @@ def test_a_failed_combination_shows_its_traceback_beside_the_chart_of_the_others
     page = open_page(f"/jobs/{jobs[0]['id']}")
     expect(page.locator(".headline")).to_contain_text("ZeroDivisionError")
     expect(page.get_by_label("Traceback")).to_contain_text("1 / n")
-    assert [trace["x"] for trace in figure(page, "grid")["data"]] == [[1, 2], [1, 2]]
+    lines = figure(page, "grid")["data"]
+    assert [(line["x"], [y is None for y in line["y"]]) for line in lines] == 2 * [
+        ([0, 1, 2], [True, False, False])
+    ]
     click_point(page, "grid", 0)
     expect(page.locator(".headline")).to_contain_text("A call takes")
 

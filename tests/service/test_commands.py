@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.servers import free_port
-from tests.support.service import Program, is_gone, run_cli
+from tests.support.service import Program, Service, is_gone, run_cli
 
 
 def job_file(folder, **benchmark):
@@ -48,6 +48,19 @@ def test_ctrl_c_cancels_a_submitted_job(embedded, tmp_path):
         job_id = client.wait_for_log(r"/jobs/(\w+)[\s\S]*warming up")[1]
         assert client.stop() == 1
     assert embedded.job(job_id)["status"] == "cancelled"
+
+
+def test_ctrl_c_ends_submit_when_the_server_is_gone(tmp_path):
+    path = job_file(tmp_path, stmt="pass")
+    with (
+        Service(tmp_path, "server") as server,
+        Program(tmp_path, "submit", path, **server.client_settings) as client,
+    ):
+        client.wait_for_log("Waiting for a worker")
+        server.stop()
+        client.wait_for_log("still trying")
+        assert client.stop() == 2
+    assert "syncpoint cancel" in client.log()
 
 
 def test_ctrl_c_ends_measure_and_its_processes(tmp_path):

@@ -15,7 +15,8 @@ def test_a_grid_gives_one_result_a_combination(service):
         "stmt": "x @ x",
     }
     job = service.run(matmul | {"params": {"n": [8, 256]}, "budget": 0.1})
-    assert (job["status"], job["error"], job["output"]) == ("succeeded", None, "size 8\nsize 256\n")
+    assert (job["status"], job["error"]) == ("succeeded", None)
+    assert job["output"] == "--- matmul (n=8)\nsize 8\n--- matmul (n=256)\nsize 256\n"
     assert [result["params"] for result in job["results"]] == [{"n": 8}, {"n": 256}]
     for result in job["results"]:
         assert result["device"].startswith("CPU") and result["error"] is None
@@ -74,14 +75,15 @@ def test_a_running_job_shows_its_progress(service):
 
 def test_awkward_text_is_stored_as_it_is(service):
     name, value = "'; DROP TABLE jobs; -- %s ✓", "\0'\""
-    setup = "import os; os.write(1, b'\\0\\xff ok')"
+    setup = "import os; os.write(1, b'\\0\\xff ok'); import time; time.sleep(1)"
     job = service.run(
         QUICK | {"name": name, "setup": setup, "params": {"v": [value]}},
         {"stmt": "raise ValueError('\\0\\ud800')"},
     )
     assert (job["results"][0]["benchmark"], job["results"][0]["params"]) == (name, {"v": value})
-    assert job["output"] == "\ufffd\ufffd ok"
+    assert job["output"].endswith("\n\ufffd\ufffd ok")
     assert job["error"].startswith("benchmark-1: ValueError: \ufffd\\ud800")
+    assert "DataError" not in service.log()
     assert service.http.get(f"/series/{job['results'][0]['series']}").status_code == 200
 
 

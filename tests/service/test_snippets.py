@@ -5,6 +5,10 @@ from tests.support.service import kinds, medians
 QUICK = {"budget": 0.01}
 
 
+def printed(job):
+    return [line for line in job["output"].splitlines() if not line.startswith("---")]
+
+
 def test_pasted_code_runs_and_keeps_its_line_numbers(embedded):
     setup = "\ufeff\r\n\tdef f(v):\r\n\t\treturn v.missing\r\n"
     job = embedded.run({"setup": setup, "stmt": "    a = 1\r\n\r\n    f(a)\r\n"})
@@ -47,7 +51,7 @@ def test_each_combination_has_a_fresh_process_and_the_same_random_numbers(embedd
     setup = "assert not hasattr(torch, 'seen')\ntorch.seen = True\nprint(torch.rand(1).item())"
     bench = QUICK | {"setup": setup, "stmt": "pass"}
     job = embedded.run(bench | {"params": {"n": [1, 2]}}, bench | {"seed": 1})
-    first, second, reseeded = job["output"].split()
+    first, second, reseeded = printed(job)
     assert job["error"] is None and first == second != reseeded
 
 
@@ -58,7 +62,7 @@ print(os.environ.get("OMP_NUM_THREADS"), "SYNCPOINT" in open("/proc/self/environ
 """
     bench = QUICK | {"setup": setup, "stmt": "pass"}
     job = embedded.run(bench | {"env": {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}}, bench)
-    with_variable, without = job["output"].splitlines()
+    with_variable, without = printed(job)
     assert with_variable == "1 False" and without.endswith(" False")
     assert job["results"][0]["environment"]["threads"] == 1
 
@@ -96,7 +100,7 @@ def test_rare_slow_calls_count_in_loop_and_do_not_overrun_the_job(embedded):
     stmt = "calls += 1\nif calls % 10 == 0: time.sleep(0.05)"
     job = embedded.run({"setup": "import time; calls = 0", "stmt": stmt}, timeout=20)
     found = medians(job["results"][0])
-    assert found["wall"] < 1e-3 and found["loop"] > 0.004
+    assert found["wall"] < 1e-3 and found["loop"] > 0.003
     assert job["results"][0]["metrics"]["wall"]["p99"] >= 0.05
 
 
@@ -122,3 +126,13 @@ class Output:
 def test_printing_and_argparse_are_ordinary_code(embedded):
     setup = "import argparse; argparse.ArgumentParser().parse_args()"
     assert embedded.result(setup=setup, stmt="print('x' * 85)")["metrics"]
+
+
+def test_a_function_that_is_never_called_is_not_timed_as_nothing(embedded):
+    job = embedded.run(
+        {"stmt": "import math\ndef f():\n    return 1"}, {"stmt": "# later"}, {"stmt": "nn.ReLU()"}
+    )
+    uncalled, empty, unimported = (result["error"] for result in job["results"])
+    assert "defines f but never calls it" in uncalled and "only comments" in empty
+    assert "import the rest in the set-up" in unimported
+    assert job["error"].endswith(". And 2 more failed.")

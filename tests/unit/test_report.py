@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from syncpoint.contract.result import Finding, Metric, Result
 from syncpoint.report import sentences
-from syncpoint.report.units import quantity, seconds
+from syncpoint.report.units import quantity, seconds, uncertainty
 
 
 def result(**medians):
@@ -40,6 +40,11 @@ def test_a_time_has_three_digits_and_reads_back(value):
     assert float(digits) * {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1}[symbol] == pytest.approx(
         value, rel=0.006
     )
+
+
+def test_a_lopsided_interval_is_given_by_its_ends():
+    metric = Metric(median=168e-6, low=3.9e-6, high=7.2e-3, p90=1, p99=1, count=3)
+    assert uncertainty("loop", metric) == "3.90 µs to 7.20 ms"
 
 
 def test_the_headline_has_the_wider_side_of_each_interval():

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -31,6 +32,8 @@ class Client:
         self.url = url.partition("/login?")[0].rstrip("/")
         self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT_SECONDS)
         self._has_answered = False
+        # Called before each further try. It may raise, to stop trying.
+        self.on_silence: Callable[[], None] = lambda: None
 
     def submit(self, spec: JobSpec) -> Job:
         # The key makes it safe to send again when an answer is lost.
@@ -74,4 +77,5 @@ class Client:
                 raise ClientError(
                     f"Cannot reach {self.url}: {problem}. Is it running, and is SYNCPOINT_URL right?"
                 )
+            self.on_silence()
             time.sleep(0.5)

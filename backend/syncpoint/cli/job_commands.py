@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
@@ -36,14 +37,7 @@ def submit(file: IO[bytes], as_json: bool) -> None:
     with _client() as client:
         job = client.submit(spec)
         click.echo(f"{client.url}/jobs/{job.id}", err=True)
-        interrupted, cancelling = _interruption(), False
-        with progress_line() as show:
-            while not job.finished:
-                show(job.progress)
-                if interrupted.wait(_POLL_SECONDS) and not cancelling:
-                    client.cancel(job.id)
-                    interrupted, cancelling = threading.Event(), True
-                job = client.job(job.id, samples=False)
+        job = _follow(client, job)
         _finish(client.job(job.id) if as_json else job, as_json)
 
 
@@ -68,6 +62,26 @@ def cancel(job_id: str) -> None:
     with _client() as client:
         job = client.cancel(job_id)
     click.echo(f"Job {job.id}: {job.status if job.finished else 'cancelling'}")
+
+
+def _follow(client: "Client", job: Job) -> Job:
+    interrupted, cancelling = _interruption(), False
+
+    def on_silence() -> None:
+        if interrupted.is_set():
+            raise CommandError(f"The server is not answering. To cancel later: syncpoint cancel {job.id}")
+        show(job.progress.model_copy(update={"message": "The server is not answering; still trying"}))
+
+    with progress_line() as show:
+        client.on_silence = on_silence
+        while not job.finished:
+            show(job.progress)
+            time.sleep(_POLL_SECONDS)
+            if interrupted.is_set() and not cancelling:
+                client.cancel(job.id)
+                cancelling = True
+            job = client.job(job.id, samples=False)
+    return job
 
 
 def _read(file: IO[bytes]) -> JobSpec:
@@ -96,8 +110,7 @@ def _interruption() -> threading.Event:
     interrupted, numbers = threading.Event(), (signal.SIGINT, signal.SIGTERM)
 
     def handle(*_: object) -> None:
-        # From another thread, since the interrupted one may hold the event's lock.
-        threading.Thread(target=interrupted.set).start()
+        interrupted.set()
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
 

@@ -98,9 +98,10 @@ def _serve(started: "Server") -> None:
     click.echo(f"\nSyncpoint is running. Log in at:\n\n    {started.login_url}\n")
     if started.token:
         click.echo(
-            "For the command line, set SYNCPOINT_URL to this server and SYNCPOINT_TOKEN to that token."
+            f"For the command line, set SYNCPOINT_URL={started.url} and SYNCPOINT_TOKEN to that token."
         )
     else:
         click.echo("If you have no token, `syncpoint token` makes one.")
     click.echo("Press Ctrl-C to stop.\n")
     started.serve()
+    click.echo("Stopping…")

@@ -24,7 +24,7 @@ def progress_line() -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         nonlocal shown
-        line = f"[{min(progress.done + 1, progress.total)}/{progress.total}] {progress.message}"
+        line = f"[{progress.done}/{progress.total} done] {progress.message}"
         if progress.message and line != shown:
             shown = line
             if console.is_terminal:
@@ -43,8 +43,11 @@ def print_job(job: Job) -> None:
             _text("Output" if len(lines) <= _OUTPUT_LINES else f"Output (last {_OUTPUT_LINES} lines)", "bold")
         )
         console.print(Padding(_text("\n".join(lines[-_OUTPUT_LINES:]), "dim"), (0, 0, 1, 2), expand=False))
-    for result in job.results:
+    for previous, result in zip([None, *job.results], job.results, strict=False):
         console.print(_text(case_label(result.benchmark, result.params), "bold"))
+        if previous and result.error and result.error == previous.error:
+            console.print(_text("The same error.\n", "red"))
+            continue
         console.print(_text(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
         if result.traceback:
             console.print(_text(result.traceback.rstrip(), "dim"), soft_wrap=True)

@@ -52,6 +52,10 @@ def field_error(detail: Mapping[str, Any]) -> FieldError:
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if detail["type"] in ("missing", "string_too_short"):
         message = "is required"
+    elif detail["type"] in ("float_parsing", "int_parsing"):
+        message = f"should be a {'whole ' if detail['type'] == 'int_parsing' else ''}number, without a unit"
+    elif detail["type"] == "string_pattern_mismatch" and path == ".cursor":
+        message = "should be the value of next from the previous page"
     elif detail["type"] == "model_type":
         message = "should be a JSON object"
     elif detail["type"] == "extra_forbidden":

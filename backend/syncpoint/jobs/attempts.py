@@ -55,7 +55,7 @@ def report(database: Database, claim: Claim, activity: str, output: str | None) 
 def add_result(database: Database, claim: Claim, position: int, case: Case, result: Result) -> bool:
     with database.transaction() as session:
         own = _own(claim.job_id, claim.attempt)
-        if not changed_rows(session, own.values(done=position + 1, touched_at=now())):
+        if not changed_rows(session, own.values(done=position + 1, activity="", touched_at=now())):
             return False
         # A write whose answer was lost is sent again.
         session.execute(

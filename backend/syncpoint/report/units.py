@@ -11,6 +11,8 @@ _SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
     "bytes": ((1, "B"), (2**10, "KiB"), (2**20, "MiB"), (2**30, "GiB")),
     "count": ((1, ""),),
 }
+# Beyond this an interval is too lopsided for a plus or minus.
+_WIDEST_PERCENT = 50
 
 
 def scale_for(value: float, unit: Unit) -> tuple[float, str]:
@@ -37,6 +39,8 @@ def uncertainty(name: str, metric: Metric) -> str:
         low, high = (quantity(value, UNITS[name]) for value in (metric.low, metric.high))
         return "" if low == high else f"{low} to {high}"
     percent = 100 * max(metric.high - metric.median, metric.median - metric.low) / metric.median
+    if percent > _WIDEST_PERCENT:
+        return f"{seconds(metric.low)} to {seconds(metric.high)}"
     return f"±{percent:.0f}%" if percent >= 9.95 else f"±{max(percent, 0.1):.1f}%"
 
 

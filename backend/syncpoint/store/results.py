@@ -19,8 +19,7 @@ def add(session: Session, job: JobRow, position: int, case: Case, result: Result
     session.add(row)
     session.flush()
     flags = [finding.kind for finding in result.findings]
-    if result.warmup and not result.warmup.settled:
-        flags.append("unsettled")
+    flags += [note.kind for note in result.notes if note.kind in ("unsettled", "noisy")]
     session.add_all(
         PointRow(
             series_id=series_id,

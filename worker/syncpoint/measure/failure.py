@@ -24,6 +24,7 @@ _HINTS = {
     "No CUDA GPUs are available": _NO_GPU,
     "Found no NVIDIA driver": _NO_GPU,
     "dummy base class": _NO_GPU,
+    "' is not defined": "Only torch, device and the parameters are given: import the rest in the set-up.",
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 SETUP_NAME, STMT_NAME = SOURCE_NAMES = ("<setup>", "<stmt>")
 
 _INDENT = re.compile(r"[ \t\u00a0]*")
+_TIMING_MAGIC = re.compile(r"^(\s*)%%?time(it)?( +-[nr] *\d+)*( +|$)")
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.)( |$)")
 
 
@@ -40,6 +41,7 @@ def _readings(lines: list[str]) -> Iterator[list[str]]:
 
 def _without_markup(lines: list[str]) -> list[str]:
     lines = ["" if line.strip().startswith("```") else line for line in lines]
+    lines = [_TIMING_MAGIC.sub(r"\1", line) for line in lines]
     if not next((line.lstrip() for line in lines if line.strip()), "").startswith(">>>"):
         return lines
     # In an interactive transcript, a line without a prompt is output.

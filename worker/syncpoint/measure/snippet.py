@@ -12,6 +12,7 @@ import torch
 
 from syncpoint.measure import pasted
 from syncpoint.measure.cpu_fallback import CudaToCpu
+from syncpoint.measure.failure import BenchmarkError
 from syncpoint.measure.reporter import Reporter
 
 _SAVED_PREFIX = "__set_up_"
@@ -21,6 +22,7 @@ def build(
     setup: str, stmt: str, params: Mapping[str, Any], device: torch.device, reporter: Reporter
 ) -> Callable[[], object]:
     setup_tree, stmt_tree = _parse(setup, pasted.SETUP_NAME), _parse(stmt, pasted.STMT_NAME)
+    _check_does_something(stmt_tree)
     # Code written for timeit declares its globals, which may not follow the assignments added below.
     stmt_tree.body = [statement for statement in stmt_tree.body if not isinstance(statement, ast.Global)]
     if device.type == "cpu":
@@ -60,6 +62,17 @@ def _parse(code: str, filename: str) -> ast.Module:
 
 def _compile(tree: ast.Module, filename: str) -> types.CodeType:
     return compile(tree, filename, "exec", dont_inherit=True)
+
+
+def _check_does_something(tree: ast.Module) -> None:
+    if not tree.body:
+        raise BenchmarkError("stmt has only comments, so there is nothing to time.")
+    body = [statement for statement in tree.body if not isinstance(statement, ast.Import | ast.ImportFrom)]
+    names = [statement.name for statement in body if isinstance(statement, ast.FunctionDef | ast.ClassDef)]
+    if names and len(names) == len(body):
+        raise BenchmarkError(
+            f"stmt defines {names[-1]} but never calls it. Define it in the set-up, and call it here."
+        )
 
 
 def _redirect_cuda(trees: list[ast.Module], reporter: Reporter) -> None:

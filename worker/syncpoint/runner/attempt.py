@@ -77,7 +77,7 @@ class Attempt:
         reported = ""
         while not self._over.wait(_REPORT_SECONDS):
             output = self._output()
-            message = self._progress.message if self._progress else ""
+            message = storable(self._progress.message) if self._progress else ""
             try:
                 if not attempts.report(
                     self._database, self._claim, message, None if output == reported else output

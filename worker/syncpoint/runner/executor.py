@@ -84,7 +84,8 @@ class Executor:
             self._close_launchers(keep={frozenset()})
         if not errors:
             return "succeeded", None
-        return "failed", errors[0] + (f" And {len(errors) - 1} more failed." if len(errors) > 1 else "")
+        others = len(errors) - 1
+        return "failed", f"{errors[0].rstrip('.')}. And {others} more failed." if others else errors[0]
 
     def close(self) -> None:
         self._close_launchers(keep=set())
@@ -96,12 +97,18 @@ class Executor:
             failure = Failure("timeout", f"Not run: the job's timeout of {spec.timeout:g} s had run out.")
             return results.build(case, self.device, Outcome(failure=failure)), 0.0
         monitor: GpuMonitor | None = None
+        label = case_label(case.benchmark.name, case.params)
+        heading = f"--- {label}\n" if total > 1 else ""
+
+        def on_output(text: str) -> None:
+            nonlocal heading
+            observer.output(heading + text)
+            heading = ""
 
         def on_phase(phase: str) -> None:
             if monitor:
                 monitor.phase = phase
-            message = f"{case_label(case.benchmark.name, case.params)}: {_PHASES[phase]}"
-            observer.progress(Progress(done=position, total=total, message=message))
+            observer.progress(Progress(done=position, total=total, message=f"{label}: {_PHASES[phase]}"))
 
         on_phase("start")
         with contextlib.ExitStack() as stack:
@@ -120,7 +127,7 @@ class Executor:
                 launcher.wait_until_ready(observer.check)
                 if self.device.uuid:
                     monitor = stack.enter_context(GpuMonitor(self.device.uuid))
-                outcome = Supervision(launcher, on_phase, observer.output, observer.check).run(
+                outcome = Supervision(launcher, on_phase, on_output, observer.check).run(
                     request, spec.timeout
                 )
             except LauncherError as error:

@@ -15,6 +15,8 @@ from syncpoint.runner.output import storable
 from syncpoint.runner.supervision import Outcome
 
 _NEEDS_GPU = "This needs a GPU, and the job ran on a CPU worker."
+_NOISY_RATIO = 2
+_NOISY = "wall is known only roughly: its samples vary widely. A quieter host or a larger budget would help."
 _UNSETTLED = (
     "The time of a call never settled: it kept changing through the warm-up or the sampling. "
     "Does each call leave more work for the next? These figures describe only the calls that were made."
@@ -72,6 +74,9 @@ def _add_host_metrics(result: Result, outcome: Outcome) -> None:
     for name in ("wall", "loop", "host"):
         if name in observed and name not in result.unmeasured:
             result.metrics[name] = _time(observed[name]["samples"], observed[name]["stop"])
+    wall = result.metrics["wall"]
+    if result.warmup.settled and wall.high > wall.low * _NOISY_RATIO:
+        result.notes.append(Note(kind="noisy", message=_NOISY, metric="wall"))
 
 
 def _add_device_metrics(result: Result, observed: dict[str, Any]) -> None:

@@ -1,9 +1,9 @@
 """A benchmark's times across its parameter grid."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from syncpoint.contract.result import Result
+from syncpoint.contract.result import Metric, Result
 from syncpoint.contract.spec import canonical_json
 from syncpoint.report.units import assignments, scale_for, seconds, uncertainty, value_text
 from syncpoint.web.figures import Figure, axis, colour, plain, time_axis
@@ -12,9 +12,23 @@ _COLOURS = 6
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 
 
+class _Point(NamedTuple):
+    url: str
+    result: Result
+    clock: str
+    # None where a combination failed, which breaks the line rather than bridging it.
+    metric: Metric | None
+
+    def hover(self) -> str:
+        figures = (
+            f"{seconds(self.metric.median)} {uncertainty(self.clock, self.metric)}" if self.metric else ""
+        )
+        return f"{plain(assignments(self.result.params))}<br>{self.clock} {figures}"
+
+
 def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock: str) -> Figure | None:
     """`results` are keyed by their address. None if there are not two to compare."""
-    measured = {url: result for url, result in results.items() if clock in result.metrics}
+    measured = [result for result in results.values() if clock in result.metrics]
     if len(measured) < 2:
         return None
     varied = [name for name, values in params.items() if len(values) > 1]
@@ -22,14 +36,15 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], clock
     values, others = params[across], [name for name in varied if name != across]
 
     # With one parameter the lines are free to show the clocks; with more, they show the others.
-    lines: dict[str, list[tuple[str, Result, str]]] = {}
-    for url, result in measured.items():
-        for name in [clock] if others else dict.fromkeys([clock, "wall", "busy"]):
-            if name in result.metrics:
-                label = assignments({other: result.params[other] for other in others}) or name
-                lines.setdefault(label, []).append((url, result, name))
+    names = [clock] if others else [*dict.fromkeys([clock, "wall", "busy"])]
+    names = [name for name in names if any(name in result.metrics for result in measured)]
+    lines: dict[str, list[_Point]] = {}
+    for url, result in results.items():
+        for name in names:
+            label = assignments({other: result.params[other] for other in others}) or name
+            lines.setdefault(label, []).append(_Point(url, result, name, result.metrics.get(name)))
 
-    medians = [result.metrics[name].median for line in lines.values() for _, result, name in line]
+    medians = [point.metric.median for line in lines.values() for point in line if point.metric]
     divisor, symbol = scale_for(max(medians), "seconds")
     title = f"{clock if others or len(lines) == 1 else 'time'} per call"
     return {
@@ -58,13 +73,13 @@ def _x_axis(name: str, values: list[Any]) -> dict[str, Any]:
             plain(name), tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5]
         )
     ticks = {"tickvals": values, "ticktext": labels} if len(values) <= 12 else {}
-    return axis(plain(name), type="log" if max(values) > 8 * min(values) > 0 else "linear", **ticks)
+    return axis(plain(name), type="log" if max(values) >= 8 * min(values) > 0 else "linear", **ticks)
 
 
 def _trace(
     index: int,
     label: str,
-    line: list[tuple[str, Result, str]],
+    line: list[_Point],
     across: str,
     values: list[Any],
     divisor: float,
@@ -74,26 +89,22 @@ def _trace(
     def place(result: Result) -> Any:
         return result.params[across] if numeric else spellings.index(canonical_json(result.params[across]))
 
-    line = sorted(line, key=lambda point: place(point[1]))
-    metrics = [result.metrics[name] for _, result, name in line]
+    line = sorted(line, key=lambda point: place(point.result))
+    metrics = [point.metric for point in line]
     return {
         "type": "scatter",
         "mode": "lines+markers" if numeric else "markers",
         "name": plain(label),
         "offsetgroup": str(index),
-        "x": [place(result) for _, result, _ in line],
-        "y": [metric.median / divisor for metric in metrics],
+        "x": [place(point.result) for point in line],
+        "y": [metric and metric.median / divisor for metric in metrics],
         "error_y": {
-            "array": [(metric.high - metric.median) / divisor for metric in metrics],
-            "arrayminus": [(metric.median - metric.low) / divisor for metric in metrics],
+            "array": [metric and (metric.high - metric.median) / divisor for metric in metrics],
+            "arrayminus": [metric and (metric.median - metric.low) / divisor for metric in metrics],
             "thickness": 1,
         },
-        "customdata": [url for url, _, _ in line],
-        "hovertext": [
-            f"{plain(assignments(result.params))}<br>"
-            f"{name} {seconds(metric.median)} {uncertainty(name, metric)}"
-            for (_, result, name), metric in zip(line, metrics, strict=True)
-        ],
+        "customdata": [point.url for point in line],
+        "hovertext": [point.hover() for point in line],
         "hoverinfo": "text",
         "marker": {
             "color": colour(f"series-{index % _COLOURS + 1}"),

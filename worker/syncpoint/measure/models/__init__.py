@@ -19,8 +19,8 @@ def build(
         importlib.import_module(library)
     except (ImportError, RuntimeError) as error:
         raise BenchmarkError(
-            f"{library} cannot be imported on this worker ({error}). Install Syncpoint's models extra "
-            'there, in a build that matches its torch: pip install ".[worker,models]"'
+            f"{library} cannot be imported on this worker ({error}). "
+            "Install Syncpoint's models extra there; in a checkout, run: make models"
         ) from error
     new_tokens = params.get("tokens", 16) if mode == "generate" else 0
     choice = Choice(name, mode, pretrained, params.get("batch", 1), params.get("size"), new_tokens, device)
