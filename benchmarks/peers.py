@@ -16,7 +16,7 @@ import torch
 from benchmarks.workloads import WORKLOADS
 
 TRACED_CALLS = 50
-NVBENCH_SECONDS = 2
+NVBENCH_SECONDS = 1
 
 
 def build(name):

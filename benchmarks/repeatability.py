@@ -7,7 +7,7 @@ from benchmarks.common import idle_service, print_hardware, print_table, succeed
 from benchmarks.workloads import MLP
 from tests.support.service import medians
 
-BUDGET_SECONDS = 2
+BUDGET_SECONDS = 1
 BENCHMARKS = {
     "MLP, 10 × (Linear 256, GELU)": {"setup": MLP[0], "stmt": MLP[1]},
     "ResNet-18, batch 1": {"model": "torchvision:resnet18"},
