@@ -69,7 +69,7 @@ def _order(series: Series) -> tuple[object, ...]:
         (name, 0, value, "") if isinstance(value, int | float) else (name, 1, 0, str(value))
         for name, value in series.params.items()
     ]
-    return series.benchmark.lower(), series.branch, series.device, params, series.id
+    return series.benchmark.lower(), series.branch, series.device, params, len(series.options), series.id
 
 
 def _series(row: SeriesRow) -> Series:
