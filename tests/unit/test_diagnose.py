@@ -2,7 +2,7 @@ import pytest
 
 from syncpoint.diagnose import conditions
 from syncpoint.diagnose.conditions import BEFORE_START, GpuReading
-from syncpoint.diagnose.device_metrics import device_metrics
+from syncpoint.diagnose.device_metrics import against_wall, device_metrics
 
 US = 1e-6
 
@@ -85,6 +85,16 @@ def test_a_broken_hold_is_explained(traced, cause, stalls):
 
 def test_an_upload_under_a_hold_that_lasted_is_no_stall():
     assert device_metrics(events(50), trace(48, slow_uploads=1)).median("stalls") == 0
+
+
+def test_a_staged_upload_is_not_taken_for_work_on_another_stream():
+    found = device_metrics(events(49.6), trace(144.8, slow_uploads=1))
+    assert found.unmeasured == {} and kinds(found.notes) == ["disagreement"]
+
+
+def test_busy_above_wall_is_explained():
+    assert kinds(against_wall(busy=3.14e-3, wall=1.48e-3)) == ["slower_rested"]
+    assert against_wall(busy=2.03e-3, wall=2.02e-3) == []
 
 
 def reading(phase, sm_mhz=1980, reasons=0, processes=1):

@@ -63,6 +63,17 @@ def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) 
     return found
 
 
+def against_wall(busy: float, wall: float) -> list[Note]:
+    """No call keeps the GPU busy for longer than its caller waits, unless the two were unlike calls."""
+    if busy - wall <= max(_AGREEMENT_SECONDS, wall * _AGREEMENT_SHARE):
+        return []
+    message = (
+        "busy exceeds wall: calls ran slower after a rest than back to back, as copies of pageable memory "
+        "do. gpu and busy describe the rested call."
+    )
+    return [Note(kind="slower_rested", message=message, metric="busy")]
+
+
 def _read_trace(found: DeviceMetrics, trace: dict[str, Any], held: bool) -> None:
     calls = trace["calls"]
     found.samples = {name: [call[name] for call in calls] for name in _TRACE_METRICS}
@@ -96,7 +107,9 @@ def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
     gpu, busy = found.median("gpu") or 0.0, found.median("busy") or 0.0
     streams = max(call["streams"] for call in trace["calls"]) if trace else 0
     # Under a hold, streams may overlap more than in the trace, but no further than their number.
-    if gpu + _AGREEMENT_SECONDS < busy / (streams + 1):
+    # A pageable upload also runs faster there, because the host has staged it in advance.
+    uploads = trace and any(call["slow_uploads"] for call in trace["calls"])
+    if gpu + _AGREEMENT_SECONDS < busy / (streams + 1) and not uploads:
         found.drop("gpu", _UNSEEN_WORK)
         return
     if not events["held"]:

@@ -17,7 +17,8 @@ _SHORTEST_TIGHT_SECONDS = 0.1
 # Each look at the interval is another chance of a lucky stop, so looks grow rarer.
 _LOOK_GROWTH = 1.25
 
-_HIDDEN_SHARE = 0.03
+# A host's own wander parts the mean from the median by less, and joining costs samples.
+_HIDDEN_SHARE = 0.1
 
 Stop = Literal["tight", "budget", "limit"]
 

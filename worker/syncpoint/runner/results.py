@@ -8,7 +8,7 @@ from syncpoint.contract.result import UNITS, Metric, Note, Result, WarmUp
 from syncpoint.contract.spec import Case
 from syncpoint.diagnose import conditions
 from syncpoint.diagnose.conditions import GpuReading
-from syncpoint.diagnose.device_metrics import device_metrics
+from syncpoint.diagnose.device_metrics import against_wall, device_metrics
 from syncpoint.measure.estimate import estimate, percentile
 from syncpoint.runner.devices import Device
 from syncpoint.runner.output import storable
@@ -88,6 +88,7 @@ def _add_device_metrics(result: Result, observed: dict[str, Any]) -> None:
         result.environment["event_pair_seconds"] = found.pair_cost
     if trace and "busy" in found.samples:
         result.metrics["busy"] = _time(found.samples["busy"], trace["stop"])
+        found.notes += against_wall(result.metrics["busy"].median, result.metrics["wall"].median)
     for name, samples in (found.samples | {"memory": [observed["memory"]]}).items():
         if UNITS[name] != "seconds":
             result.metrics[name] = _summary(
