@@ -21,6 +21,7 @@ _NOTABLE_DISCARDED_SHARE = 0.1
 _NO_WORK = "A call puts no work on the GPU. Are its tensors on `device`?"
 _SOME_WORK = "Only some calls put work on the GPU, so the median call has none. loop includes them all."
 _UNSEEN_WORK = "Events on the current stream miss most of the call's work, as on another stream. See busy."
+_UNSEEN_WAIT = "The host seems to wait for the GPU, but not in a call that a trace shows (polling?)."
 _GRAPH_MEMORY = (
     "memory leaves out what a CUDA graph uses within its own pool, since a replay allocates nothing."
 )
@@ -65,13 +66,17 @@ def device_metrics(events: dict[str, Any] | None, trace: dict[str, Any] | None) 
 
 def against_wall(busy: float, wall: float) -> list[Note]:
     """No call keeps the GPU busy for longer than its caller waits, unless the two were unlike calls."""
-    if busy - wall <= max(_AGREEMENT_SECONDS, wall * _AGREEMENT_SHARE):
+    if busy - wall <= _tolerance(wall):
         return []
     message = (
         "busy exceeds wall: calls ran slower after a rest than back to back, as copies of pageable memory "
         "do. gpu and busy describe the rested call."
     )
     return [Note(kind="slower_rested", message=message, metric="busy")]
+
+
+def _tolerance(seconds: float) -> float:
+    return max(_AGREEMENT_SECONDS, seconds * _AGREEMENT_SHARE)
 
 
 def _read_trace(found: DeviceMetrics, trace: dict[str, Any], held: bool) -> None:
@@ -113,9 +118,12 @@ def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
         found.drop("gpu", _UNSEEN_WORK)
         return
     if not events["held"]:
+        cause = _why_unheld(found, events, trace) if trace else ""
+        if trace and not cause:
+            found.drop("stalls", _UNSEEN_WAIT)
         found.note(
             "unheld",
-            f"The stream could not be held until the call was queued{_why_unheld(found, events, trace)}. "
+            f"The stream could not be held until the call was queued{cause}. "
             "So gpu includes time that the GPU spent waiting for the host; busy does not.",
         )
         return
@@ -124,7 +132,7 @@ def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
             "discarded", f"gpu leaves out {events['discarded']} calls that outlasted the stream's hold."
         )
 
-    if not trace or abs(gpu - busy) <= max(_AGREEMENT_SECONDS, busy * _AGREEMENT_SHARE):
+    if not trace or abs(gpu - busy) <= _tolerance(busy):
         return
     if gpu < busy and streams > 1:
         found.note("missed_stream", "gpu may miss work on another stream. wall and busy count all of it.")
@@ -132,9 +140,7 @@ def _cross_check(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, 
         found.note("disagreement", "The events and the kernel trace disagree, so take gpu and busy as rough.")
 
 
-def _why_unheld(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any] | None) -> str:
-    if trace is None:
-        return ""
+def _why_unheld(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, Any]) -> str:
     if trace["launches_block"]:
         return ", because every launch blocks (CUDA_LAUNCH_BLOCKING)"
     if found.median("stalls"):
@@ -143,7 +149,4 @@ def _why_unheld(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, A
         return ", because the call has more launches than the GPU's queue holds"
     if not events["hold_was_ample"]:
         return ", because the host takes too long over it"
-    found.drop(
-        "stalls", "The host seems to wait for the GPU, but not in a call that a trace shows (polling?)."
-    )
     return ""

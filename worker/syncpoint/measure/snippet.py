@@ -28,7 +28,7 @@ def build(
     if device.type == "cpu":
         _redirect_cuda([setup_tree, stmt_tree], reporter)
     # Compiled before the set-up runs, so that a misplaced `return` does not wait for a slow one.
-    assigned = _assigned_names(_compile(stmt_tree, pasted.STMT_NAME), stmt_tree)
+    rebound = _rebound_names(_compile(stmt_tree, pasted.STMT_NAME), stmt_tree)
 
     # A real __main__, since pickle, dataclasses and pasted scripts all look for one.
     module = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -38,7 +38,7 @@ def build(
 
     # Left to carry over, `x = f(x)` would decay to zeros or grow its autograd graph without end,
     # and `x = x.to(device)` would do nothing from its second call on.
-    restored = sorted(name for name in assigned if _holds_tensors(scope.get(name)))
+    restored = sorted(name for name in rebound if _holds_tensors(scope.get(name)))
     for name in restored:
         scope[_SAVED_PREFIX + name] = scope[name]
         stmt_tree.body[:0] = ast.parse(f"{name} = {_SAVED_PREFIX}{name}").body
@@ -83,7 +83,7 @@ def _redirect_cuda(trees: list[ast.Module], reporter: Reporter) -> None:
         reporter.note("no_gpu", 'The code asks for "cuda", but this worker has no GPU, so it ran on the CPU.')
 
 
-def _assigned_names(code: types.CodeType, tree: ast.Module) -> set[str]:
+def _rebound_names(code: types.CodeType, tree: ast.Module) -> set[str]:
     """Names that the statements both read and rebind. `x += 1` changes a tensor in place instead."""
     stored = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_NAME"}
     nodes = list(ast.walk(tree))

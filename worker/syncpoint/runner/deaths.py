@@ -4,7 +4,7 @@ import re
 import signal
 from dataclasses import dataclass
 
-_SIGNALS = {
+_SIGNALS: dict[int, str] = {
     signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
     signal.SIGABRT: "aborted (SIGABRT); its output may say why",
     signal.SIGKILL: "was killed (SIGKILL), as happens when the host runs out of memory",
@@ -25,10 +25,7 @@ def from_exit_status(status: int, stack: str) -> Failure:
             "exit", f"The measuring process exited with code {status} before it finished, as os._exit() does."
         )
     number = -status
-    cause = next(
-        (cause for known, cause in _SIGNALS.items() if known == number),
-        f"was ended by signal {number} ({signal.strsignal(number)})",
-    )
+    cause = _SIGNALS.get(number, f"was ended by signal {number} ({signal.strsignal(number)})")
     return with_place("crash", f"The measuring process {cause}", stack)
 
 
