@@ -27,6 +27,10 @@ def short_commit(commit: str) -> str:
     return commit[:7] if re.fullmatch(r"[0-9a-f]{8,}", commit) else commit
 
 
+def _flag_label(kind: str) -> str:
+    return kind.replace("_", " ").replace("gpu", "GPU")
+
+
 def _highlighted_lines(code: str) -> list[Markup]:
     # Pygments escapes the code, and closes its tags at the end of each line.
     html = pygments.highlight(code.rstrip(), PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
@@ -43,7 +47,9 @@ _templates = jinja2.Environment(
 _templates.globals.update(
     asset=assets.url, link=link, sentences=sentences, units=units, UNITS=UNITS, CLOCKS=CLOCKS
 )
-_templates.filters.update(highlighted_lines=_highlighted_lines, short_commit=short_commit)
+_templates.filters.update(
+    flag_label=_flag_label, highlighted_lines=_highlighted_lines, short_commit=short_commit
+)
 
 
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
