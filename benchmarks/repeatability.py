@@ -1,4 +1,7 @@
-"""How far the figures move between separate jobs: python -m benchmarks.repeatability [JOBS]"""
+"""How far the figures move between separate jobs: python -m benchmarks.repeatability [JOBS [WORD]]
+
+With a word, only the workloads that have it in their name are run.
+"""
 
 import statistics
 import sys
@@ -33,13 +36,16 @@ def distinct(runs, metric):
     return ", ".join(f"{value:,}" for value in sorted({run[metric] for run in runs}))
 
 
-def main(jobs):
-    benchmarks = [{"name": name, "budget": BUDGET_SECONDS, **spec} for name, spec in BENCHMARKS.items()]
+def main(jobs=10, word=""):
+    names = [name for name in BENCHMARKS if word in name]
+    benchmarks = [
+        {"name": name, "budget": BUDGET_SECONDS, "diagnose": False, **BENCHMARKS[name]} for name in names
+    ]
     with idle_service() as service:
-        results = [succeeded(service.run(*benchmarks, project="repeatability")) for _ in range(jobs)]
+        results = [succeeded(service.run(*benchmarks, project="repeatability")) for _ in range(int(jobs))]
     print_hardware(results[0][0])
     rows = []
-    for index, name in enumerate(BENCHMARKS):
+    for index, name in enumerate(names):
         runs = [medians(job[index]) for job in results]
         rows.append(
             [
@@ -55,4 +61,4 @@ def main(jobs):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 10)
+    main(*sys.argv[1:])

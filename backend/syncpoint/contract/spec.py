@@ -83,6 +83,7 @@ class BenchmarkSpec(_Spec):
     l2: Literal["warm", "cold"] = "warm"
     budget: Seconds | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_a_boolean)] = 0
+    diagnose: bool = True
 
     @field_validator("model")
     @classmethod

@@ -1,11 +1,10 @@
-"""Measures one combination of a benchmark's parameters: set up, warm up, time, and trace last."""
+"""Measures one combination of a benchmark's parameters: set up, warm up, time, trace, and diagnose last."""
 
 import math
 import random
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,9 +14,13 @@ from syncpoint.measure.estimate import percentile
 from syncpoint.measure.held_events import LONGEST_HOLD_SECONDS, HeldEvents
 from syncpoint.measure.host_clocks import HostClocks
 from syncpoint.measure.l2 import L2Flush
+from syncpoint.measure.observing.plan import Known, Observer
+from syncpoint.measure.observing.recompiles import Recompiles
 from syncpoint.measure.reporter import Reporter
 from syncpoint.measure.rig import Rig
+from syncpoint.measure.trace_reading import IncompleteTraceError
 from syncpoint.measure.tracing import Tracer
+from syncpoint.measure.workload import Workload
 
 _HOST_PRECISION = 0.01
 # While the budget lasts, enough for a p99.
@@ -48,6 +51,10 @@ _LONGEST_RECHECKED_CALL_SECONDS = 0.5
 _TIME_MARGIN = 1.2
 _SPARE_SECONDS = 0.3
 
+# A diagnosis takes about as long as this many calls. One that takes far longer is given up.
+_DIAGNOSIS_CALLS = 15
+_SHORTEST_DIAGNOSIS_LIMIT_SECONDS = 60
+
 _NO_TIME = "There was not enough time left before the job's timeout."
 
 
@@ -60,12 +67,12 @@ def run(request: dict[str, Any], reporter: Reporter) -> None:
     reporter.phase("setup")
     deadline = time.perf_counter() + request["seconds_left"]
     if request["model"]:
-        call = models.build(
+        workload = models.build(
             request["model"], request["mode"], request["pretrained"], request["params"], device
         )
     else:
-        call = snippet.build(request["setup"], request["stmt"], request["params"], device, reporter)
-    _Procedure(call, device, request, deadline, reporter).run()
+        workload = snippet.build(request["setup"], request["stmt"], request["params"], device, reporter)
+    _Procedure(workload, device, request, deadline, reporter).run()
 
 
 def _seed(seed: int) -> None:
@@ -78,18 +85,19 @@ def _seed(seed: int) -> None:
 class _Procedure:
     def __init__(
         self,
-        call: Callable[[], object],
+        workload: Workload,
         device: torch.device,
         request: dict[str, Any],
         deadline: float,
         reporter: Reporter,
     ) -> None:
-        self._call, self._device, self._request = call, device, request
+        self._workload, self._device, self._request = workload, device, request
         self._deadline, self._reporter = deadline, reporter
         self._on_gpu = device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and request["l2"] == "cold" else None
         # torch.cuda.synchronize spends microseconds in Python first, which would count as `wall`.
-        self._clocks = HostClocks(call, torch.accelerator.synchronize if self._on_gpu else None, self._flush)
+        synchronize = torch.accelerator.synchronize if self._on_gpu else None
+        self._clocks = HostClocks(workload.call, synchronize, self._flush)
         # The median call, the mean call with its rare slow ones, and a slowish return to the host.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._unmeasured: dict[str, str] = {}
@@ -100,7 +108,9 @@ class _Procedure:
         self._reporter.observe(
             first_call=first_call, environment=environment.describe(self._device, self._request["seed"])
         )
+        recompiles = Recompiles(self._workload)
         warmed = warmup.warm_up(self._wall_round, time.perf_counter)
+        recompiles.phase = "timing"
         self._wall_seconds = warmed.call_seconds
 
         # Code can sit on one level for longer than any warm-up. Then the first figures are stale.
@@ -110,8 +120,10 @@ class _Procedure:
         self._reporter.observe(
             warmup={"calls": warmed.calls, "seconds": warmed.seconds, "settled": warmed.settled and steady}
         )
-        if self._on_gpu:
-            self._time_on_device()
+        self._reporter.observe(recompiles=recompiles.stop())
+        timed = self._time_on_device() if self._on_gpu else None
+        if timed and self._request["diagnose"]:
+            self._reporter.observe(diagnosis=self._observe(*timed))
 
     def _wall_round(self) -> list[float]:
         return [wall for wall, _ in self._clocks.round()]
@@ -191,10 +203,13 @@ class _Procedure:
             )
             self._reporter.observe(loop={"samples": samples, "stop": stop})
 
-    def _time_on_device(self) -> None:
+    def _time_on_device(self) -> tuple[Rig, Known] | None:
+        """Returns what a diagnosis starts from, if there was a trace."""
         self._reporter.phase("rest")
         rig = Rig(
-            self._call, self._flush, min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS)
+            self._workload.call,
+            self._flush,
+            min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS),
         )
         if self._fits(_LONGEST_REST_SECONDS):
             rig.spin(_LONGEST_REST_SECONDS)
@@ -203,8 +218,27 @@ class _Procedure:
         # Twice the fewest samples, for the search for a hold and for a trace that must be taken again.
         calls, rested_call = 2 * sampling.FEWEST_SAMPLES, self._mean_seconds + rig.rest_seconds
         hold_seconds = min(4 * self._host_seconds, LONGEST_HOLD_SECONDS)
+        held = False
         if self._begin("gpu", calls * (rested_call + hold_seconds), ("gpu",)):
-            self._reporter.observe(events=HeldEvents(rig).measure(self._host_seconds, self._budget("gpu")))
-        # Last, because a process that has been traced stays slower.
-        if self._begin("trace", calls * rested_call, ("busy", "launches", "stalls")):
-            self._reporter.observe(trace=Tracer(rig).measure(self._wall_seconds, self._budget("trace")))
+            events = HeldEvents(rig).measure(self._host_seconds, self._budget("gpu"))
+            held = events["held"]
+            self._reporter.observe(events=events)
+        # The last timing, because a process that has been traced stays slower.
+        if not self._begin("trace", calls * rested_call, ("busy", "launches", "stalls")):
+            return None
+        trace = Tracer(rig).measure(self._wall_seconds, self._budget("trace"))
+        self._reporter.observe(trace=trace)
+        if "error" in trace:
+            return None
+        return rig, Known(self._wall_seconds, trace["calls"], held, trace["launches_block"])
+
+    def _observe(self, rig: Rig, known: Known) -> dict[str, Any]:
+        seconds = _DIAGNOSIS_CALLS * self._mean_seconds
+        self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 10 * seconds)
+        # The later combinations of a grid must not lose their timings to this one's diagnosis.
+        if not self._fits(seconds * self._request["combinations_left"]):
+            return {"error": "there was not enough time left before the job's timeout"}
+        try:
+            return Observer(self._workload, rig, known).observe()
+        except IncompleteTraceError as error:
+            return {"error": str(error)}

@@ -17,8 +17,8 @@ class Reporter:
         self._file.write(json.dumps({"type": kind, **content}) + "\n")
         self._file.flush()
 
-    def phase(self, name: str) -> None:
-        self.send("phase", name=name)
+    def phase(self, name: str, longest_seconds: float | None = None) -> None:
+        self.send("phase", name=name, longest_seconds=longest_seconds)
 
     def observe(self, **observations: Any) -> None:
         """Sent as they are made, so that a later crash does not take them along."""

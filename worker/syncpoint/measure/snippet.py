@@ -5,12 +5,12 @@ import dis
 import linecache
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from syncpoint.measure import pasted
+from syncpoint.measure import pasted, workload
 from syncpoint.measure.cpu_fallback import CudaToCpu
 from syncpoint.measure.failure import BenchmarkError
 from syncpoint.measure.reporter import Reporter
@@ -20,7 +20,7 @@ _SAVED_PREFIX = "__set_up_"
 
 def build(
     setup: str, stmt: str, params: Mapping[str, Any], device: torch.device, reporter: Reporter
-) -> Callable[[], object]:
+) -> workload.Workload:
     setup_tree, stmt_tree = _parse(setup, pasted.SETUP_NAME), _parse(stmt, pasted.STMT_NAME)
     _check_does_something(stmt_tree)
     # Code written for timeit declares its globals, which may not follow the assignments added below.
@@ -41,16 +41,21 @@ def build(
     restored = sorted(name for name in rebound if _holds_tensors(scope.get(name)))
     for name in restored:
         scope[_SAVED_PREFIX + name] = scope[name]
-        stmt_tree.body[:0] = ast.parse(f"{name} = {_SAVED_PREFIX}{name}").body
+        stmt_tree.body[:0] = _on_no_line(f"{name} = {_SAVED_PREFIX}{name}")
     if restored:
         reporter.note("restored", f"Each call starts with the set-up's value of {', '.join(restored)}.")
 
     # Or the last call's output, with its autograd graph, would count in this call's memory.
     for name in sorted(_outputs(stmt_tree.body) - _names(setup_tree) - scope.keys()):
-        stmt_tree.body[:0] = ast.parse(f"{name} = None").body
+        stmt_tree.body[:0] = _on_no_line(f"{name} = None")
 
     # Module-level code made into a function keeps its names global, and costs less than exec().
-    return types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope)
+    return workload.of_snippet(types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope), scope)
+
+
+def _on_no_line(code: str) -> list[ast.stmt]:
+    """Line 0, so that the user's first line is not charged for our statements."""
+    return ast.increment_lineno(ast.parse(code), -1).body
 
 
 def _parse(code: str, filename: str) -> ast.Module:

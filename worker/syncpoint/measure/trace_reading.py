@@ -17,12 +17,12 @@ from typing import NamedTuple, TypedDict
 REFERENCE_KERNELS = 20
 
 _NANOSECOND = 1e-9
-_MARKER_NAME = "spin_kernel"
-_KERNEL_LAUNCH = re.compile(r"cu(da)?Launch(Cooperative)?Kernel")
+MARKER_NAME = "spin_kernel"
+KERNEL_LAUNCH = re.compile(r"cu(da)?Launch(Cooperative)?Kernel")
 _SYNCHRONIZE = re.compile(r"cu(da)?(Device|Ctx|Stream|Event)Synchronize")
 _FREE = re.compile(r"cudaFree(Host)?($|_)|cuMemFree(Host)?($|_)")
 _COPY = re.compile(r"cu(da)?Memcpy")
-_QUEUE_FULL = "Command Buffer Full"
+QUEUE_FULL = "Command Buffer Full"
 # The driver stages a small pageable upload and returns; through a large one the host stays.
 _STAYED_NANOSECONDS = 50_000
 
@@ -55,7 +55,7 @@ def read_session(records: Sequence[Record], calls: int) -> tuple[list[TracedCall
     """What each call did, and the reference kernel's seconds."""
     records = sorted(records, key=lambda record: (record.correlation, record.start))
     work = [record for record in records if record.on_device]
-    markers = [op for op in work if _MARKER_NAME in op.name and op.stream == work[0].stream]
+    markers = [op for op in work if MARKER_NAME in op.name and op.stream == work[0].stream]
     if len(markers) != REFERENCE_KERNELS + 2 * calls + 1:
         raise IncompleteTraceError("the profiler lost kernels" if work else "the profiler saw no kernels")
 
@@ -78,7 +78,7 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
     work = [record for record in records if record.on_device]
     by_correlation = {op.correlation: op for op in work}
     host = [record for record in records if not record.on_device]
-    if any(_KERNEL_LAUNCH.match(call.name) and call.correlation not in by_correlation for call in host):
+    if any(KERNEL_LAUNCH.match(call.name) and call.correlation not in by_correlation for call in host):
         raise IncompleteTraceError("the profiler recorded a launch without its kernel")
     waits = [index for index, call in enumerate(host) if call.name.startswith("cudaDeviceSynchronize")]
     if len(waits) < 2:
@@ -124,7 +124,7 @@ def _count_waits(host: Sequence[Record], work: dict[int, Record]) -> tuple[int, 
             waits += [wait] if wait else []
             copy_just_waited = wait is not None
     # How often a full queue blocks is a matter of chance, so it counts once.
-    return waits.count("stall") + any(call.name == _QUEUE_FULL for call in host), waits.count("upload")
+    return waits.count("stall") + any(call.name == QUEUE_FULL for call in host), waits.count("upload")
 
 
 def _wait_of_copy(call: Record, copy: Record) -> str | None:

@@ -1,6 +1,8 @@
 """Records calls with CUPTI, through torch's profiler. `trace_reading` describes a session."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -22,10 +24,31 @@ from syncpoint.measure.trace_reading import (
 _PRECISION = 0.002
 _SESSION_SECONDS = 0.05
 _MOST_SESSION_CALLS = 100
-_SESSION_TRIES = 3
+SESSION_TRIES = 3
 # torch shares out a few streams per priority. Benchmarks rarely ask for the highest.
 _MARKER_PRIORITY = -100
 _BLOCKING_PROBE_SECONDS = 0.002
+
+
+@contextlib.contextmanager
+def profiled(with_operators: bool) -> Iterator[list[Any]]:
+    """The list is filled with the profiler's events on leaving."""
+    session, events = profile(use_device="cuda", use_cpu=with_operators, use_kineto=True), list[Any]()
+    try:
+        session.__enter__()
+    except (RuntimeError, AssertionError) as error:
+        raise IncompleteTraceError(f"the profiler did not start: {error}") from error
+    try:
+        yield events
+    finally:
+        session.__exit__(None, None, None)
+    assert session.kineto_results is not None
+    # A named range is copied onto the device's timeline, where it would count as a kernel.
+    events += [
+        event
+        for event in session.kineto_results.events()
+        if not (event.is_user_annotation() and event.device_type().name == "CUDA")
+    ]
 
 
 class Tracer:
@@ -50,16 +73,8 @@ class Tracer:
         }
 
     def record(self, calls: int) -> list[Record]:
-        session = profile(use_device="cuda", use_cpu=False, use_kineto=True)
-        try:
-            session.__enter__()
-        except (RuntimeError, AssertionError) as error:
-            raise IncompleteTraceError(f"the profiler did not start: {error}") from error
-        try:
+        with profiled(with_operators=False) as events:
             self._run(calls)
-        finally:
-            session.__exit__(None, None, None)
-        assert session.kineto_results is not None
         return [
             Record(
                 event.correlation_id(),
@@ -69,12 +84,11 @@ class Tracer:
                 event.start_ns() + event.duration_ns(),
                 event.device_resource_id(),
             )
-            for event in session.kineto_results.events()
-            if not event.is_user_annotation()
+            for event in events
         ]
 
     def _session(self, calls: int) -> list[float]:
-        tries_left = _SESSION_TRIES
+        tries_left = SESSION_TRIES
         while True:
             try:
                 traced, reference = read_session(self.record(calls), calls)
@@ -110,7 +124,7 @@ class Tracer:
 
     def _launches_block(self) -> bool:
         """As under CUDA_LAUNCH_BLOCKING, where every launch is a stall."""
-        for _ in range(_SESSION_TRIES):
+        for _ in range(SESSION_TRIES):
             started = time.perf_counter()
             self._rig.spin(_BLOCKING_PROBE_SECONDS)
             returned_early = time.perf_counter() - started < _BLOCKING_PROBE_SECONDS / 2

@@ -29,6 +29,7 @@ _PHASES = {
     "rest": "resting the GPU",
     "gpu": "timing with CUDA events",
     "trace": "tracing kernels",
+    "diagnose": "finding where the time goes",
 }
 
 

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import json
+import math
 import os
 import select
 import signal
@@ -47,9 +48,10 @@ class Supervision:
         self._launcher, self._on_phase, self._on_output, self._check = launcher, on_phase, on_output, check
         self._outcome = Outcome()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._partial_report = b""
+        self._partial_report = bytearray()
         self._output_bytes = 0
         self._code_started: float | None = None
+        self._phase_deadline = math.inf
         self._done = False
 
     def run(self, request: dict[str, Any], timeout_seconds: float) -> Outcome:
@@ -114,6 +116,8 @@ class Supervision:
             return "worker", f"The device did not start within {_START_SECONDS} s"
         if self._code_started is not None and now - self._code_started > seconds_left and not self._done:
             return "timeout", f"Timed out: the job's timeout of {timeout_seconds:g} s ran out"
+        if now > self._phase_deadline and not self._done:
+            return "timeout", "It took far longer than the calls' own time explains"
         return None
 
     def _drain(self, wait_seconds: float) -> bool:
@@ -130,12 +134,17 @@ class Supervision:
         self._on_output(self._decoder.decode(data))
 
     def _take_reports(self, data: bytes) -> None:
-        *lines, self._partial_report = (self._partial_report + data).split(b"\n")
+        self._partial_report += data
+        # A diagnosis is one line of many megabytes, which must not be searched anew for each piece.
+        if b"\n" not in data:
+            return
+        *lines, self._partial_report = self._partial_report.split(b"\n")
         for report in map(json.loads, lines):
             match report.pop("type"):
                 case "phase":
                     self._code_started = self._code_started or time.monotonic()
                     self._outcome.phase = report["name"]
+                    self._phase_deadline = time.monotonic() + (report["longest_seconds"] or math.inf)
                     self._on_phase(report["name"])
                 case "observed":
                     self._outcome.observations |= report["observations"]

@@ -1,11 +1,12 @@
 """Builds the timed call for a model that is named as `library:name`."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from syncpoint.measure import workload
 from syncpoint.measure.failure import BenchmarkError
 from syncpoint.measure.models import steps
 from syncpoint.measure.models.task import Choice, Task
@@ -13,7 +14,7 @@ from syncpoint.measure.models.task import Choice, Task
 
 def build(
     model: str, mode: str, pretrained: bool, params: Mapping[str, Any], device: torch.device
-) -> Callable[[], object]:
+) -> workload.Workload:
     library, _, name = model.partition(":")
     try:
         importlib.import_module(library)
@@ -33,7 +34,9 @@ def build(
             task.model.forward, mode=None if compile_mode is True else compile_mode
         )
     if mode == "train":
-        return steps.training(task, dtype, device)
-    if mode == "generate":
-        return steps.generation(task, dtype, new_tokens)
-    return steps.inference(task, dtype)
+        call = steps.training(task, dtype, device)
+    elif mode == "generate":
+        call = steps.generation(task, dtype, new_tokens)
+    else:
+        call = steps.inference(task, dtype)
+    return workload.of_function(call, {"model": task.model})

@@ -1,4 +1,4 @@
-"""What one call does in each mode."""
+"""What one call does in each mode. A diagnosis shows the inner functions' bodies as the timed code."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +15,9 @@ def inference(task: Task, dtype: torch.dtype) -> Callable[[], object]:
     model = task.model.eval().to(dtype)
     args, kwargs = _cast(task.args, dtype), _cast(task.kwargs, dtype)
 
-    def forward() -> object:
+    def forward() -> None:
         with torch.inference_mode():
-            return model(*args, **kwargs)
+            model(*args, **kwargs)
 
     return forward
 
@@ -25,10 +25,12 @@ def inference(task: Task, dtype: torch.dtype) -> Callable[[], object]:
 def generation(task: Task, dtype: torch.dtype, tokens: int) -> Callable[[], object]:
     model: Any = task.model.eval().to(dtype)
     inputs = _cast(task.kwargs, dtype)
+
     # Greedy and of fixed length, so that every call does the same work.
-    return lambda: model.generate(
-        **inputs, do_sample=False, num_beams=1, min_new_tokens=tokens, max_new_tokens=tokens
-    )
+    def generate() -> None:
+        model.generate(**inputs, do_sample=False, num_beams=1, min_new_tokens=tokens, max_new_tokens=tokens)
+
+    return generate
 
 
 def training(task: Task, dtype: torch.dtype, device: torch.device) -> Callable[[], object]:
@@ -36,11 +38,12 @@ def training(task: Task, dtype: torch.dtype, device: torch.device) -> Callable[[
     model = task.model.train().float()
     optimizer = torch.optim.AdamW(model.parameters(), lr=_LEARNING_RATE)
     scaler = torch.GradScaler(device.type, enabled=dtype == torch.float16)
+    args, kwargs, loss_of = task.args, task.kwargs, task.loss
 
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            loss = task.loss(model(*task.args, **task.kwargs))
+            loss = loss_of(model(*args, **kwargs))
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
