@@ -36,7 +36,7 @@ def test_waits_and_streams_are_counted(name, stalls, slow_uploads, streams):
 
 def test_busy_is_the_calls_own_work_and_none_of_ours():
     calls, reference = read_session(records("explicit_sync")[::-1], calls=2)
-    theirs = [op for op in records("explicit_sync") if op.on_device and op.stream == 7]
+    theirs = [op for op in records("explicit_sync") if op.on_device and op.lane == 7]
     assert [call["launches"] for call in calls] == [2, 2]
     assert sum(call["busy"] for call in calls) == pytest.approx(
         sum(op.end - op.start for op in theirs) * 1e-9

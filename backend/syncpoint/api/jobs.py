@@ -2,16 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.responses import JSONResponse
 
 from syncpoint.api.context import CurrentService
 from syncpoint.contract.job import Job, JobSummary, Page, Status
 from syncpoint.contract.parsing import parse_job
 from syncpoint.jobs import reading, submission
+from syncpoint.report import perfetto
 
 router = APIRouter(prefix="/api/v1/jobs", tags=["jobs"])
 
 JobCursor = Annotated[int | None, Query(ge=0, lt=2**31)]
+ResultPosition = Annotated[int, Path(ge=0, lt=2**31)]
 _JOB_BODY = {
     "required": True,
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/JobSpec"}}},
@@ -47,8 +50,16 @@ def list_jobs(
 
 
 @router.get("/{job_id}")
-def get_job(service: CurrentService, job_id: str, samples: bool = True) -> Job:
-    return reading.job(service.database, job_id, samples)
+def get_job(service: CurrentService, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
+    return reading.job(service.database, job_id, samples, diagnosis)
+
+
+@router.get("/{job_id}/results/{position}/trace")
+def get_trace(service: CurrentService, job_id: str, position: ResultPosition) -> Response:
+    trace = perfetto.trace(reading.timeline(service.database, job_id, position))
+    # The id is safe in a header, since a job was found by it.
+    attachment = f'attachment; filename="{perfetto.file_name(job_id, position)}"'
+    return JSONResponse(trace, headers={"Content-Disposition": attachment})
 
 
 @router.post("/{job_id}/cancel")

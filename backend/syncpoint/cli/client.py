@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
@@ -16,6 +16,8 @@ _TIMEOUT_SECONDS = 30
 _PATIENCE_SECONDS = 60
 _FIRST_CONTACT_SECONDS = 3
 _UNAVAILABLE = (502, 503, 504)
+
+Answer = TypeVar("Answer")
 
 
 class ClientError(Exception):
@@ -40,19 +42,27 @@ class Client:
         headers = {"Idempotency-Key": secrets.token_hex(16)}
         return self._job("POST", "", json=spec.document(), headers=headers)
 
-    def job(self, job_id: str, samples: bool = True) -> Job:
-        return self._job("GET", f"/{quote(job_id, safe='')}", params={"samples": samples})
+    def job(self, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
+        return self._job(
+            "GET", f"/{quote(job_id, safe='')}", params={"samples": samples, "diagnosis": diagnosis}
+        )
+
+    def trace(self, job_id: str, position: int) -> bytes:
+        return self._ask("GET", f"/{quote(job_id, safe='')}/results/{position}/trace", bytes)
 
     def cancel(self, job_id: str) -> Job:
         return self._job("POST", f"/{quote(job_id, safe='')}/cancel")
 
     def _job(self, method: str, path: str, **options: Any) -> Job:
+        return self._ask(method, path, Job.model_validate_json, **options)
+
+    def _ask(self, method: str, path: str, read: Callable[[bytes], Answer], **options: Any) -> Answer:
         response = self._send(method, f"{self.url}/api/v1/jobs{path}", **options)
         if response.status_code == 401:
             raise ClientError(f"{self.url} does not know the token in SYNCPOINT_TOKEN.")
         try:
             if response.is_success:
-                return Job.model_validate_json(response.content)
+                return read(response.content)
             raise ClientError(response.json()["message"])
         except (ValueError, KeyError, TypeError):
             raise ClientError(

@@ -1,11 +1,13 @@
 """Commands that run a job. Exit status: 0 succeeded, 1 failed or cancelled, 2 could not be run."""
 
+import json
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import click
@@ -15,6 +17,9 @@ from syncpoint.cli.terminal import print_job, progress_line
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidJobError, parse_job
 from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.timeline import Timeline
+from syncpoint.report import perfetto
+from syncpoint.report.units import plural
 from syncpoint.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,32 +31,45 @@ _job_file = click.argument("file", metavar="JOB.json", type=click.File("rb"))
 _as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the job document, with its raw samples."
 )
+_traces = click.option(
+    "--traces",
+    metavar="DIR",
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    help="Save each result's trace in this folder, for Perfetto.",
+)
 
 
 @click.command()
 @_job_file
 @_as_json
-def submit(file: IO[bytes], as_json: bool) -> None:
+@_traces
+def submit(file: IO[bytes], as_json: bool, traces: Path | None) -> None:
     """Send a job to a server and print its results. Ctrl-C cancels it."""
     spec = _read(file)
     with _client() as client:
         job = client.submit(spec)
         click.echo(f"{client.url}/jobs/{job.id}", err=True)
-        job = _follow(client, job)
-        _finish(client.job(job.id) if as_json else job, as_json)
+        _follow(client, job)
+        job = client.job(job.id, samples=as_json)
+        _save_traces(traces, job, lambda position: client.trace(job.id, position))
+        _finish(job, as_json)
 
 
 @click.command()
 @_job_file
 @_as_json
+@_traces
 @device_options
-def measure(file: IO[bytes], as_json: bool, gpu: int | None, cpu: bool) -> None:
+def measure(file: IO[bytes], as_json: bool, traces: Path | None, gpu: int | None, cpu: bool) -> None:
     """Measure a job on this machine, with no server."""
     spec = _read(file)
+    timelines: dict[int, Timeline] = {}
+    keep = timelines.__setitem__ if traces else lambda position, timeline: None
     with needs("worker"), progress_line() as show:
         from syncpoint.runner import devices, local
 
-        job = local.run(spec, devices.choose(gpu, cpu), show, _interruption())
+        job = local.run(spec, devices.choose(gpu, cpu), show, _interruption(), keep)
+    _save_traces(traces, job, lambda position: json.dumps(perfetto.trace(timelines[position])).encode())
     _finish(job, as_json)
 
 
@@ -64,7 +82,7 @@ def cancel(job_id: str) -> None:
     click.echo(f"Job {job.id}: {job.status if job.finished else 'cancelling'}")
 
 
-def _follow(client: "Client", job: Job) -> Job:
+def _follow(client: "Client", job: Job) -> None:
     interrupted, cancelling = _interruption(), False
 
     def on_silence() -> None:
@@ -80,8 +98,25 @@ def _follow(client: "Client", job: Job) -> Job:
             if interrupted.is_set() and not cancelling:
                 client.cancel(job.id)
                 cancelling = True
-            job = client.job(job.id, samples=False)
-    return job
+            job = client.job(job.id, samples=False, diagnosis=False)
+
+
+def _save_traces(folder: Path | None, job: Job, trace_of: Callable[[int], bytes]) -> None:
+    """A folder that cannot be written must not cost the user the results."""
+    if folder is None:
+        return
+    positions = [position for position, result in enumerate(job.results) if result.diagnosis]
+    try:
+        for position in positions:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / perfetto.file_name(job.id, position)).write_bytes(trace_of(position))
+    except OSError as error:
+        click.echo(f"The traces could not be saved: {error}", err=True)
+    else:
+        saved = f"Saved {plural(len(positions), 'trace')} in {folder}"
+        click.echo(
+            saved if positions else "No trace was saved: only a diagnosed GPU result has one.", err=True
+        )
 
 
 def _read(file: IO[bytes]) -> JobSpec:

@@ -1,14 +1,14 @@
 """A job's progress and results in a terminal."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
-from rich.text import Text
 
+from syncpoint.cli.diagnosis_view import print_breakdown, print_findings
+from syncpoint.cli.plain_text import plain
 from syncpoint.contract.job import Job, Progress
 from syncpoint.contract.result import UNITS, Result
 from syncpoint.report import sentences
@@ -28,9 +28,9 @@ def progress_line() -> Iterator[Callable[[Progress], None]]:
         if progress.message and line != shown:
             shown = line
             if console.is_terminal:
-                status.update(_text(line))
+                status.update(plain(line))
             else:
-                console.print(_text(line), soft_wrap=True)
+                console.print(plain(line), soft_wrap=True)
 
     with console.status("Starting") as status:
         yield show
@@ -40,23 +40,27 @@ def print_job(job: Job) -> None:
     console = Console()
     if lines := job.output.splitlines():
         console.print(
-            _text("Output" if len(lines) <= _OUTPUT_LINES else f"Output (last {_OUTPUT_LINES} lines)", "bold")
+            plain("Output" if len(lines) <= _OUTPUT_LINES else f"Output (last {_OUTPUT_LINES} lines)", "bold")
         )
-        console.print(Padding(_text("\n".join(lines[-_OUTPUT_LINES:]), "dim"), (0, 0, 1, 2), expand=False))
+        console.print(Padding(plain("\n".join(lines[-_OUTPUT_LINES:]), "dim"), (0, 0, 1, 2), expand=False))
     for previous, result in zip([None, *job.results], job.results, strict=False):
-        console.print(_text(case_label(result.benchmark, result.params), "bold"))
+        console.print(plain(case_label(result.benchmark, result.params), "bold"))
         if previous and result.error and result.error == previous.error:
-            console.print(_text("The same error.\n", "red"))
+            console.print(plain("The same error.\n", "red"))
             continue
-        console.print(_text(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
+        console.print(plain(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
+        if result.diagnosis:
+            console.print(plain(result.diagnosis.summary), soft_wrap=True)
         if result.traceback:
-            console.print(_text(result.traceback.rstrip(), "dim"), soft_wrap=True)
+            console.print(plain(result.traceback.rstrip(), "dim"), soft_wrap=True)
         if result.metrics:
             console.print(Padding(_table(result), (1, 0, 1, 1), expand=False))
+        print_findings(console, result.findings)
         _print_remarks(console, result)
+        print_breakdown(console, result)
         console.print()
     reason = f": {job.error}" if job.error and not any(result.error for result in job.results) else ""
-    console.print(_text(f"Job {job.status}{reason}", "green" if job.status == "succeeded" else "red"))
+    console.print(plain(f"Job {job.status}{reason}", "green" if job.status == "succeeded" else "red"))
 
 
 def _table(result: Result) -> Table:
@@ -77,14 +81,10 @@ def _table(result: Result) -> Table:
 
 
 def _print_remarks(console: Console, result: Result) -> None:
-    remarks = [("!", finding.message, "yellow") for finding in result.findings]
+    remarks = [("!", sentence, "yellow") for sentence in sentences.slow_calls(result)]
     remarks += [("!", note.message, "yellow") for note in result.notes]
     remarks += [("-", sentence, "") for sentence in sentences.readings(result)]
     remarks += [("-", sentence, "dim") for sentence in sentences.absences(result)]
+    remarks += [("-", result.undiagnosed, "dim")] if result.undiagnosed else []
     for mark, message, style in remarks:
-        console.print(_text(f"  {mark} {message}", style), soft_wrap=True)
-
-
-def _text(content: str, style: str = "") -> Text:
-    """Users' text is neither Rich's markup nor the terminal's escape codes."""
-    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", content), style)
+        console.print(plain(f"  {mark} {message}", style), soft_wrap=True)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
+from syncpoint.contract.diagnosis import Diagnosis, Finding
+
 Unit = Literal["seconds", "count", "bytes"]
 
 UNITS: dict[str, Unit] = {
@@ -19,6 +21,12 @@ UNITS: dict[str, Unit] = {
 CLOCKS = tuple(name for name, unit in UNITS.items() if unit == "seconds")
 
 
+class SlowSamples(BaseModel):
+    count: int
+    # Of the time that all the samples took.
+    share: float
+
+
 class Metric(BaseModel):
     """Per call. For a time, `low` and `high` bound the median at 95%; for a count, they are its range."""
 
@@ -28,14 +36,11 @@ class Metric(BaseModel):
     p90: int | float
     p99: int | float
     count: int
+    # Of a time: its longest sample, and those over three times the median, which a median hides.
+    slowest: float | None = None
+    slow: SlowSamples | None = None
     stop: Literal["tight", "budget", "limit"] | None = None
     samples: list[int | float] | None = None
-
-
-class Finding(BaseModel):
-    kind: str
-    message: str
-    line: int | None = None
 
 
 class Note(BaseModel):
@@ -67,5 +72,8 @@ class Result(BaseModel):
     warmup: WarmUp | None = None
     held: bool | None = None
     findings: list[Finding] = []
+    diagnosis: Diagnosis | None = None
+    # Why there is no diagnosis.
+    undiagnosed: str | None = None
     notes: list[Note] = []
     environment: dict[str, JsonValue] = {}

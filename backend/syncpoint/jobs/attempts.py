@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.job import Status
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.timeline import Timeline
 from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import JobRow, ResultRow, now
@@ -52,7 +53,14 @@ def report(database: Database, claim: Claim, activity: str, output: str | None) 
         return cancelled is False
 
 
-def add_result(database: Database, claim: Claim, position: int, case: Case, result: Result) -> bool:
+def add_result(
+    database: Database,
+    claim: Claim,
+    position: int,
+    case: Case,
+    result: Result,
+    timeline: Timeline | None = None,
+) -> bool:
     with database.transaction() as session:
         own = _own(claim.job_id, claim.attempt)
         if not changed_rows(session, own.values(done=position + 1, activity="", touched_at=now())):
@@ -62,7 +70,7 @@ def add_result(database: Database, claim: Claim, position: int, case: Case, resu
             delete(ResultRow).where(ResultRow.job_id == claim.job_id, ResultRow.position == position)
         )
         job = session.scalars(select(JobRow).where(JobRow.id == claim.job_id)).one()
-        results.add(session, job, position, case, result)
+        results.add(session, job, position, case, result, timeline)
         return True
 
 

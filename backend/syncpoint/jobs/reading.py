@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, undefer
 
 from syncpoint.contract.job import Job, JobSummary, Page, Progress, Status
 from syncpoint.contract.result import Result
+from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import workers
 from syncpoint.report.units import plural
 from syncpoint.store import projects, results
@@ -14,7 +15,7 @@ from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import JobRow
 
 
-def job(database: Database, job_id: str, with_samples: bool = True) -> Job:
+def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
     with database.transaction() as session:
         row = session.scalar(
             select(JobRow).where(JobRow.id == job_id).options(undefer(JobRow.spec), undefer(JobRow.output))
@@ -25,13 +26,25 @@ def job(database: Database, job_id: str, with_samples: bool = True) -> Job:
         if row.status == "queued":
             fields["progress"].message = _place_in_queue(session, row)
         # Read after the status, so that a finished job always has all of its results.
-        found = results.of_job(session, job_id, with_samples)
+        found = results.of_job(session, job_id, with_samples, with_diagnosis)
         return Job(**fields, spec=row.spec, output=row.output, results=found)
 
 
 def result(database: Database, job_id: str, position: int) -> Result | None:
     with database.transaction() as session:
-        return next(iter(results.of_job(session, job_id, with_samples=True, position=position)), None)
+        return next(
+            iter(results.of_job(session, job_id, with_samples=True, with_diagnosis=True, position=position)),
+            None,
+        )
+
+
+def timeline(database: Database, job_id: str, position: int) -> Timeline:
+    with database.transaction() as session:
+        if found := results.timeline(session, job_id, position):
+            return found
+    raise NotFoundError(
+        f"Job {job_id!r} has no trace for result {position}. Only a diagnosed result has one."
+    )
 
 
 def newest(

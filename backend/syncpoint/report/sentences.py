@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.result import Result
-from syncpoint.report.units import plural, quantity, seconds, uncertainty
+from syncpoint.report.units import plural, quantity, seconds, share, uncertainty
 
 MEANINGS = {
     "wall": "What a caller waits for one finished call",
@@ -19,8 +19,7 @@ MEANINGS = {
 
 # Two clocks are read at different moments, so a smaller difference may be the host's own wander.
 _CLEAR_RATIO = 1.3
-_LONG_TAIL_RATIO = 3
-_FEWEST_TAIL_SAMPLES = 20
+_NOTABLE_SLOW_SHARE = 0.1
 _SLOW_FIRST_CALL_RATIO = 10
 
 
@@ -54,9 +53,9 @@ def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
             f"A timer without a synchronize would show {seconds(host)} instead of {seconds(wall)}: "
             "the call returns while the GPU is still working."
         )
-    if stalls:
+    if stalls and not result.diagnosis:
         said.append(f"The host waits for the GPU {plural(stalls, 'time')} a call, so host includes GPU time.")
-    elif (sometimes := result.metrics.get("stalls")) and sometimes.high:
+    elif not result.diagnosis and (sometimes := result.metrics.get("stalls")) and sometimes.high:
         said.append("In some calls, though not the median one, the host waits for the GPU.")
     # Gaps between held operations are the GPU's own, so they are not laid at the host's door.
     on_gpu = max(gpu, busy) if result.held and gpu else busy
@@ -66,7 +65,7 @@ def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
         said.append("wall exceeds busy partly because the GPU slows down when calls follow without a rest.")
     else:
         said.append(
-            f"The GPU's work fills {_share(on_gpu / wall)} of wall. The other {seconds(wall - on_gpu)} "
+            f"The GPU's work fills {share(on_gpu / wall)} of wall. The other {seconds(wall - on_gpu)} "
             "goes to Python, launching and synchronizing, which faster kernels would not shorten."
         )
     if result.held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
@@ -76,8 +75,15 @@ def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
     return said
 
 
-def _share(fraction: float) -> str:
-    return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+def slow_calls(result: Result) -> list[str]:
+    """Every host has a hiccup now and then, so a few slow calls matter only by the time they take."""
+    wall = result.metrics.get("wall")
+    if not (wall and wall.slow and wall.slowest and wall.slow.share >= _NOTABLE_SLOW_SHARE):
+        return []
+    return [
+        f"The median hides slow calls: {wall.slow.count:,} of {wall.count:,} took over three times as long, "
+        f"up to {seconds(wall.slowest)}, and together {share(wall.slow.share)} of the time."
+    ]
 
 
 def _over_time(result: Result) -> list[str]:
@@ -88,10 +94,6 @@ def _over_time(result: Result) -> list[str]:
             f"In a long run a call costs more, {seconds(loop.median)}. A run includes what a median "
             "leaves out: rare slow calls, and a machine that slows down under load."
         )
-    if wall.count >= _FEWEST_TAIL_SAMPLES and wall.p99 > wall.median * _LONG_TAIL_RATIO:
-        share = "10" if wall.p90 > wall.median * _LONG_TAIL_RATIO else "100"
-        slow = wall.p90 if share == "10" else wall.p99
-        said.append(f"Some calls are much slower: one in {share} takes {seconds(slow)} or more.")
     if result.first_call and result.first_call > max(wall.median * _SLOW_FIRST_CALL_RATIO, 1e-3):
         said.append(f"The first call took {seconds(result.first_call)}, which none of the clocks includes.")
     return said

@@ -1,7 +1,7 @@
 """Numbers with their unit and three significant digits."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from syncpoint.contract.result import UNITS, Metric, Unit
@@ -13,6 +13,7 @@ _SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
 }
 # Beyond this an interval is too lopsided for a plus or minus.
 _WIDEST_PERCENT = 50
+_MOST_LISTED_LINES = 4
 
 
 def scale_for(value: float, unit: Unit) -> tuple[float, str]:
@@ -63,3 +64,24 @@ def job_title(benchmarks: Sequence[str]) -> str:
 
 def plural(count: float, noun: str, many: str | None = None) -> str:
     return f"{count:,.0f} {noun if count == 1 else many or noun + 's'}"
+
+
+def share(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+
+
+def how_often(per_call: float) -> str:
+    if per_call < 0.75:
+        return f"in about one call in {round(1 / per_call):,}" if per_call < 0.6 else "in most calls"
+    times = round(per_call)
+    about = "" if times == per_call else "about "
+    return about + {1: "once", 2: "twice"}.get(times, f"{times:,} times") + " a call"
+
+
+def lines_label(lines: Iterable[int | None]) -> str:
+    numbers = [str(line) for line in sorted({line for line in lines if line})]
+    if len(numbers) > _MOST_LISTED_LINES:
+        return f"lines {numbers[0]} to {numbers[-1]}"
+    if len(numbers) > 1:
+        return f"lines {', '.join(numbers[:-1])} and {numbers[-1]}"
+    return f"line {numbers[0]}" if numbers else "another thread"

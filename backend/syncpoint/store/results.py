@@ -1,25 +1,37 @@
 """Stores a result, with its points in its series' history."""
 
 import hashlib
+import zlib
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, canonical_json
+from syncpoint.contract.timeline import Timeline
 from syncpoint.store.database import insert_if_new
-from syncpoint.store.tables import JobRow, PointRow, ResultRow, SeriesRow
+from syncpoint.store.tables import JobRow, PointRow, ResultRow, SeriesRow, TimelineRow
+
+# Findings and notes that cast doubt on a point's figures.
+_FLAGS = ("throttled", "shared_gpu", "unsettled", "noisy")
 
 
-def add(session: Session, job: JobRow, position: int, case: Case, result: Result) -> None:
+def add(
+    session: Session, job: JobRow, position: int, case: Case, result: Result, timeline: Timeline | None
+) -> None:
     series_id = None if result.error else _series_id(session, job, case, result.device)
     document = result.model_copy(update={"series": series_id}).model_dump(mode="json")
     samples = {name: metric.pop("samples") for name, metric in document["metrics"].items()}
-    row = ResultRow(job_id=job.id, position=position, document=document, samples=samples)
+    diagnosis = document.pop("diagnosis")
+    row = ResultRow(job_id=job.id, position=position, document=document, samples=samples, diagnosis=diagnosis)
     session.add(row)
     session.flush()
-    flags = [finding.kind for finding in result.findings]
-    flags += [note.kind for note in result.notes if note.kind in ("unsettled", "noisy")]
+    if timeline:
+        session.add(
+            TimelineRow(result_id=row.id, compressed=zlib.compress(timeline.model_dump_json().encode()))
+        )
+    kinds = [finding.kind for finding in result.findings] + [note.kind for note in result.notes]
+    flags = [kind for kind in kinds if kind in _FLAGS]
     session.add_all(
         PointRow(
             series_id=series_id,
@@ -36,17 +48,34 @@ def add(session: Session, job: JobRow, position: int, case: Case, result: Result
     )
 
 
-def of_job(session: Session, job_id: str, with_samples: bool, position: int | None = None) -> list[Result]:
+def of_job(
+    session: Session, job_id: str, with_samples: bool, with_diagnosis: bool, position: int | None = None
+) -> list[Result]:
     query = select(ResultRow).where(ResultRow.job_id == job_id).order_by(ResultRow.position)
     if position is not None:
         query = query.where(ResultRow.position == position)
+    if with_samples:
+        query = query.options(undefer(ResultRow.samples))
+    if with_diagnosis:
+        query = query.options(undefer(ResultRow.diagnosis))
     results = []
-    for row in session.scalars(query.options(undefer(ResultRow.samples)) if with_samples else query):
-        results.append(Result.model_validate(row.document))
+    for row in session.scalars(query):
+        results.append(
+            Result.model_validate(row.document | {"diagnosis": row.diagnosis if with_diagnosis else None})
+        )
         if with_samples:
             for name, metric in results[-1].metrics.items():
                 metric.samples = row.samples[name]
     return results
+
+
+def timeline(session: Session, job_id: str, position: int) -> Timeline | None:
+    compressed = session.scalar(
+        select(TimelineRow.compressed)
+        .join(ResultRow)
+        .where(ResultRow.job_id == job_id, ResultRow.position == position)
+    )
+    return Timeline.model_validate_json(zlib.decompress(compressed)) if compressed else None
 
 
 def _series_id(session: Session, job: JobRow, case: Case, device: str) -> str:

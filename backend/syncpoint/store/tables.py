@@ -150,8 +150,17 @@ class ResultRow(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     position: Mapped[int]
     document: Mapped[dict[str, Any]]
-    # Apart from the document, since they are a hundred times its size and rarely needed.
+    # Apart from the document, since these are a hundred times its size and rarely needed.
     samples: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    diagnosis: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+
+
+class TimelineRow(Base):
+    __tablename__ = "timelines"
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), primary_key=True)
+    # JSON, through zlib.
+    compressed: Mapped[bytes]
 
 
 class PointRow(Base):

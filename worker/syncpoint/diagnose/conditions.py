@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from syncpoint.contract.result import Finding, Note
+from syncpoint.contract.diagnosis import Finding
+from syncpoint.contract.result import Note
 
 _METRICS_OF_PHASE = {"wall": "wall", "loop": "loop", "gpu": "gpu", "trace": "busy"}
 # NVML's other reasons, such as idleness or an operator's own clock setting, are not throttling.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from syncpoint.contract.result import Note
+from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH
 
 _TRACE_METRICS = ("busy", "launches", "stalls")
-_LAUNCH_QUEUE_DEPTH = 1_000
 _EVENT_TICK_SECONDS = 32e-9
 # A pair's cost has two levels this far apart, and the reference may be on the other one.
 _PAIR_COST_STEP_SECONDS = 0.2e-6
@@ -145,7 +145,7 @@ def _why_unheld(found: DeviceMetrics, events: dict[str, Any], trace: dict[str, A
         return ", because every launch blocks (CUDA_LAUNCH_BLOCKING)"
     if found.median("stalls"):
         return ", because the call waits for the GPU"
-    if (found.median("launches") or 0) >= _LAUNCH_QUEUE_DEPTH:
+    if (found.median("launches") or 0) >= LAUNCH_QUEUE_DEPTH:
         return ", because the call has more launches than the GPU's queue holds"
     if not events["hold_was_ample"]:
         return ", because the host takes too long over it"

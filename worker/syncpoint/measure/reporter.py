@@ -2,19 +2,24 @@
 
 import json
 import os
+import re
 from typing import Any
+
+# In a name that a benchmark chose, one of these could not be stored. It is spelt out instead.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Reporter:
     def __init__(self, descriptor: int) -> None:
-        self._file = os.fdopen(descriptor, "w")
+        self._file = os.fdopen(descriptor, "w", encoding="utf-8")
         self._pid = os.getpid()
 
     def send(self, kind: str, /, **content: Any) -> None:
         # A benchmark that forks must not report twice.
         if os.getpid() != self._pid:
             os._exit(0)
-        self._file.write(json.dumps({"type": kind, **content}) + "\n")
+        line = json.dumps({"type": kind, **content}, ensure_ascii=False, separators=(",", ":"))
+        self._file.write(_SURROGATE.sub(lambda found: rf"\\u{ord(found[0]):x}", line) + "\n")
         self._file.flush()
 
     def phase(self, name: str, longest_seconds: float | None = None) -> None:

@@ -12,19 +12,29 @@ import re
 import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 REFERENCE_KERNELS = 20
+LAUNCH_QUEUE_DEPTH = 1_000
 
 _NANOSECOND = 1e-9
 MARKER_NAME = "spin_kernel"
 KERNEL_LAUNCH = re.compile(r"cu(da)?Launch(Cooperative)?Kernel")
-_SYNCHRONIZE = re.compile(r"cu(da)?(Device|Ctx|Stream|Event)Synchronize")
-_FREE = re.compile(r"cudaFree(Host)?($|_)|cuMemFree(Host)?($|_)")
-_COPY = re.compile(r"cu(da)?Memcpy")
+SYNCHRONIZE = re.compile(r"cu(da)?(Device|Ctx|Stream|Event)Synchronize")
+FREE = re.compile(r"cudaFree(Host)?($|_)|cuMemFree(Host)?($|_)")
+COPY = re.compile(r"cu(da)?Memcpy")
 QUEUE_FULL = "Command Buffer Full"
 # The driver stages a small pageable upload and returns; through a large one the host stays.
 _STAYED_NANOSECONDS = 50_000
+
+
+class Span(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
 
 
 class Record(NamedTuple):
@@ -33,7 +43,12 @@ class Record(NamedTuple):
     on_device: bool
     start: int
     end: int
-    stream: int
+    # A device's stream, or a host's thread.
+    lane: int
+    # The correlation number of the operator that made a CUDA call, if operators were recorded.
+    operator: int = 0
+    # Shared by an operator and its node in the backward pass; negative if it has none.
+    sequence: int = -1
 
 
 class TracedCall(TypedDict):
@@ -55,7 +70,7 @@ def read_session(records: Sequence[Record], calls: int) -> tuple[list[TracedCall
     """What each call did, and the reference kernel's seconds."""
     records = sorted(records, key=lambda record: (record.correlation, record.start))
     work = [record for record in records if record.on_device]
-    markers = [op for op in work if MARKER_NAME in op.name and op.stream == work[0].stream]
+    markers = [op for op in work if MARKER_NAME in op.name and op.lane == work[0].lane]
     if len(markers) != REFERENCE_KERNELS + 2 * calls + 1:
         raise IncompleteTraceError("the profiler lost kernels" if work else "the profiler saw no kernels")
 
@@ -90,12 +105,12 @@ def _read_call(records: Sequence[Record]) -> TracedCall:
         "launches": len(work),
         "stalls": stalls,
         "slow_uploads": slow_uploads,
-        "streams": len({op.stream for op in work}),
+        "streams": len({op.lane for op in work}),
         "graphs": sum("GraphLaunch" in call.name for call in host),
     }
 
 
-def covered_nanoseconds(work: Sequence[Record]) -> int:
+def covered_nanoseconds(work: Sequence[Span]) -> int:
     """Overlapping work counts once."""
     covered, reached = 0, min((op.start for op in work), default=0)
     for op in sorted(work, key=lambda op: op.start):
@@ -110,24 +125,24 @@ def _count_waits(host: Sequence[Record], work: dict[int, Record]) -> tuple[int, 
     copy_just_waited = False
     for call in host:
         op = work.get(call.correlation)
-        if _SYNCHRONIZE.match(call.name):
+        if SYNCHRONIZE.match(call.name):
             # `.cpu()` is a copy that waits and then a synchronize: one stall.
             if copy_just_waited and "Stream" in call.name:
                 waits.pop()
             waits.append("stall")
             copy_just_waited = False
-        elif _FREE.match(call.name):
+        elif FREE.match(call.name):
             waits.append("stall")
             copy_just_waited = False
         elif op is not None and call.name.startswith("cu"):
-            wait = _wait_of_copy(call, op) if _COPY.match(call.name) else None
+            wait = wait_of_copy(call, op) if COPY.match(call.name) else None
             waits += [wait] if wait else []
             copy_just_waited = wait is not None
     # How often a full queue blocks is a matter of chance, so it counts once.
     return waits.count("stall") + any(call.name == QUEUE_FULL for call in host), waits.count("upload")
 
 
-def _wait_of_copy(call: Record, copy: Record) -> str | None:
+def wait_of_copy(call: Span, copy: Span) -> str | None:
     if "Device -> Device" in copy.name:
         return None
     if "Async" not in call.name or "-> Pageable" in copy.name:

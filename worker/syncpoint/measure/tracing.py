@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch._C._autograd import DeviceType
 
 # torch.profiler wraps this one, and imports the compiler on first use, which takes seconds.
 from torch.autograd.profiler import profile
@@ -31,24 +32,25 @@ _BLOCKING_PROBE_SECONDS = 0.002
 
 
 @contextlib.contextmanager
-def profiled(with_operators: bool) -> Iterator[list[Any]]:
-    """The list is filled with the profiler's events on leaving."""
-    session, events = profile(use_device="cuda", use_cpu=with_operators, use_kineto=True), list[Any]()
+def profiled(with_operators: bool) -> Iterator[list[Record]]:
+    """The list is filled on leaving."""
+    session, records = profile(use_device="cuda", use_cpu=with_operators, use_kineto=True), list[Record]()
     try:
         session.__enter__()
     except (RuntimeError, AssertionError) as error:
         raise IncompleteTraceError(f"the profiler did not start: {error}") from error
     try:
-        yield events
+        yield records
     finally:
         session.__exit__(None, None, None)
     assert session.kineto_results is not None
-    # A named range is copied onto the device's timeline, where it would count as a kernel.
-    events += [
-        event
-        for event in session.kineto_results.events()
-        if not (event.is_user_annotation() and event.device_type().name == "CUDA")
-    ]
+    for event in session.kineto_results.events():
+        on_device, start = event.device_type() == DeviceType.CUDA, event.start_ns()
+        # A named range is copied onto the device's timeline, where it would count as a kernel.
+        if not (on_device and event.is_user_annotation()):
+            links = (event.linked_correlation_id(), event.sequence_nr()) if with_operators else (0, -1)
+            end, lane = start + event.duration_ns(), event.device_resource_id()
+            records.append(Record(event.correlation_id(), event.name(), on_device, start, end, lane, *links))
 
 
 class Tracer:
@@ -73,19 +75,9 @@ class Tracer:
         }
 
     def record(self, calls: int) -> list[Record]:
-        with profiled(with_operators=False) as events:
+        with profiled(with_operators=False) as records:
             self._run(calls)
-        return [
-            Record(
-                event.correlation_id(),
-                event.name(),
-                event.device_type().name == "CUDA",
-                event.start_ns(),
-                event.start_ns() + event.duration_ns(),
-                event.device_resource_id(),
-            )
-            for event in events
-        ]
+        return records
 
     def _session(self, calls: int) -> list[float]:
         tries_left = SESSION_TRIES

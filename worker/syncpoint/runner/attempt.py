@@ -11,6 +11,7 @@ from sqlalchemy.exc import OperationalError
 from syncpoint.contract.job import Progress, Status
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
+from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import attempts
 from syncpoint.jobs.attempts import Claim
 from syncpoint.runner.executor import Executor, StoppedError
@@ -65,8 +66,10 @@ class Attempt:
         with self._printed_lock:
             self._printed.add(text)
 
-    def result(self, position: int, case: Case, result: Result) -> None:
-        if not self._write(lambda: attempts.add_result(self._database, self._claim, position, case, result)):
+    def result(self, position: int, case: Case, result: Result, timeline: Timeline | None) -> None:
+        if not self._write(
+            lambda: attempts.add_result(self._database, self._claim, position, case, result, timeline)
+        ):
             self._unwanted.set()
 
     def _output(self) -> str:

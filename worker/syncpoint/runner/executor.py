@@ -10,6 +10,7 @@ from typing import Protocol
 from syncpoint.contract.job import Progress, Status
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.timeline import Timeline
 from syncpoint.measure import descendants
 from syncpoint.report.units import case_label
 from syncpoint.runner import gpu_lock, results
@@ -41,7 +42,7 @@ class Observer(Protocol):
     def check(self) -> None: ...
     def progress(self, progress: Progress) -> None: ...
     def output(self, text: str) -> None: ...
-    def result(self, position: int, case: Case, result: Result) -> None: ...
+    def result(self, position: int, case: Case, result: Result, timeline: Timeline | None) -> None: ...
 
 
 class Executor:
@@ -74,11 +75,11 @@ class Executor:
         try:
             with gpu_lock.exclusive(self.device, wait_for_gpu):
                 for position, case in enumerate(cases):
-                    result, seconds_used = self._run_case(
+                    result, timeline, seconds_used = self._run_case(
                         spec, case, position, len(cases), seconds_left, observer
                     )
                     seconds_left -= seconds_used
-                    observer.result(position, case, result)
+                    observer.result(position, case, result, timeline)
                     if result.error:
                         errors.append(f"{case_label(result.benchmark, result.params)}: {result.error}")
         finally:
@@ -93,10 +94,10 @@ class Executor:
 
     def _run_case(
         self, spec: JobSpec, case: Case, position: int, total: int, seconds_left: float, observer: Observer
-    ) -> tuple[Result, float]:
+    ) -> tuple[Result, Timeline | None, float]:
         if seconds_left <= 0:
             failure = Failure("timeout", f"Not run: the job's timeout of {spec.timeout:g} s had run out.")
-            return results.build(case, self.device, Outcome(failure=failure)), 0.0
+            return *results.build(case, self.device, Outcome(failure=failure)), 0.0
         monitor: GpuMonitor | None = None
         label = case_label(case.benchmark.name, case.params)
         heading = f"--- {label}\n" if total > 1 else ""
@@ -135,7 +136,7 @@ class Executor:
                 self._close_launchers(keep=set())
                 outcome = Outcome(failure=Failure("worker", str(error)))
         watched = (monitor.readings, monitor.max_sm_mhz) if monitor else ((), None)
-        return results.build(case, self.device, outcome, *watched), outcome.seconds_used
+        return *results.build(case, self.device, outcome, *watched), outcome.seconds_used
 
     def _launcher(self, env: Mapping[str, str]) -> Launcher:
         """Many variables are read as torch is imported, so each `env` has a launcher of its own."""

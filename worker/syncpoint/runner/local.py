@@ -9,14 +9,20 @@ from pathlib import Path
 from syncpoint.contract.job import MAIN_BRANCH, Job, Progress, new_job_id
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.timeline import Timeline
 from syncpoint.runner.devices import Device
 from syncpoint.runner.executor import Executor, StoppedError
 from syncpoint.runner.output import OutputBuffer
 
 
 class _Collector:
-    def __init__(self, on_progress: Callable[[Progress], None], cancelled: threading.Event) -> None:
-        self._on_progress, self._cancelled = on_progress, cancelled
+    def __init__(
+        self,
+        on_progress: Callable[[Progress], None],
+        cancelled: threading.Event,
+        on_timeline: Callable[[int, Timeline], None],
+    ) -> None:
+        self._on_progress, self._cancelled, self._on_timeline = on_progress, cancelled, on_timeline
         self.results: list[Result] = []
         self.printed = OutputBuffer()
 
@@ -30,14 +36,20 @@ class _Collector:
     def output(self, text: str) -> None:
         self.printed.add(text)
 
-    def result(self, position: int, case: Case, result: Result) -> None:
+    def result(self, position: int, case: Case, result: Result, timeline: Timeline | None) -> None:
         self.results.append(result)
+        if timeline:
+            self._on_timeline(position, timeline)
 
 
 def run(
-    spec: JobSpec, device: Device, on_progress: Callable[[Progress], None], cancelled: threading.Event
+    spec: JobSpec,
+    device: Device,
+    on_progress: Callable[[Progress], None],
+    cancelled: threading.Event,
+    on_timeline: Callable[[int, Timeline], None],
 ) -> Job:
-    collector, started = _Collector(on_progress, cancelled), datetime.now(UTC)
+    collector, started = _Collector(on_progress, cancelled, on_timeline), datetime.now(UTC)
     with closing(Executor(device, Path.cwd())) as executor:
         try:
             status, error = executor.run(spec, collector)

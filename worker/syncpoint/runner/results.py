@@ -4,17 +4,20 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from syncpoint.contract.result import UNITS, Metric, Note, Result, WarmUp
+from syncpoint.contract.result import UNITS, Metric, Note, Result, SlowSamples, WarmUp
 from syncpoint.contract.spec import Case
+from syncpoint.contract.timeline import Timeline
 from syncpoint.diagnose import conditions
 from syncpoint.diagnose.conditions import GpuReading
 from syncpoint.diagnose.device_metrics import against_wall, device_metrics
 from syncpoint.measure.estimate import estimate, percentile
 from syncpoint.runner.devices import Device
+from syncpoint.runner.explanation import explain
 from syncpoint.runner.output import storable
 from syncpoint.runner.supervision import Outcome
 
 _NEEDS_GPU = "This needs a GPU, and the job ran on a CPU worker."
+_SLOW_RATIO = 3
 _NOISY_RATIO = 2
 _NOISY = "wall is known only roughly: its samples vary widely. A quieter host or a larger budget would help."
 _UNSETTLED = (
@@ -29,11 +32,14 @@ def build(
     outcome: Outcome,
     readings: Sequence[GpuReading] = (),
     max_sm_mhz: int | None = None,
-) -> Result:
+) -> tuple[Result, Timeline | None]:
     observed, failure = outcome.observations, outcome.failure
     if failure and failure.kind == "crash" and outcome.phase == "trace":
         # The same calls ran thousands of times untraced, so the timings stand.
         observed, failure = observed | {"trace": {"error": "the process crashed under the profiler"}}, None
+    if failure and outcome.phase == "diagnose":
+        stopped = {"error": f"the diagnosis was cut short. {storable(failure.message)}"}
+        observed, failure = {"diagnosis": stopped} | observed, None
 
     result = Result(
         benchmark=case.benchmark.name,
@@ -47,7 +53,7 @@ def build(
     if failure:
         result.error, result.error_kind = storable(failure.message), failure.kind
         result.traceback = failure.traceback and storable(failure.traceback)
-        return result
+        return result, None
 
     _add_host_metrics(result, outcome)
     if device.uuid:
@@ -61,7 +67,7 @@ def build(
             result.notes.append(
                 Note(kind="no_gpu", message="A cold L2 applies to GPUs. No cache was flushed.")
             )
-    return result
+    return result, explain(result, observed, case.benchmark.diagnose)
 
 
 def _add_host_metrics(result: Result, outcome: Outcome) -> None:
@@ -102,7 +108,10 @@ def _time(samples: Sequence[float], stop: Any, margin: float = 0.0) -> Metric:
     # No clock here resolves a tenth of a nanosecond, and further digits would double a job's size.
     samples = [round(seconds, 10) for seconds in samples]
     median, low, high = estimate(samples)
-    return _summary(samples, median, max(low - margin, low / 2), high + margin, stop)
+    metric = _summary(samples, median, max(low - margin, low / 2), high + margin, stop)
+    slow = [seconds for seconds in samples if seconds > median * _SLOW_RATIO]
+    metric.slowest, metric.slow = max(samples), SlowSamples(count=len(slow), share=sum(slow) / sum(samples))
+    return metric
 
 
 def _summary(samples: Sequence[float], median: float, low: float, high: float, stop: Any = None) -> Metric:

@@ -10,10 +10,16 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from syncpoint.measure.observing.lines import Mark, Place
-from syncpoint.measure.trace_reading import KERNEL_LAUNCH, MARKER_NAME, QUEUE_FULL, IncompleteTraceError
+from syncpoint.measure.trace_reading import (
+    KERNEL_LAUNCH,
+    MARKER_NAME,
+    QUEUE_FULL,
+    IncompleteTraceError,
+    Record,
+)
 
 ANCHORS = 8
 
@@ -22,20 +28,6 @@ _CUDA_CALL = re.compile(rf"(cu(da)?[A-Z]\w*|INVALID|{QUEUE_FULL})$")
 _BACKWARD_NODE = "autograd::engine::evaluate_function: "
 _LONGEST_NAME = 300
 _MOST_LINE_CHARACTERS = 200
-
-
-class Event(NamedTuple):
-    name: str
-    on_device: bool
-    start: int
-    end: int
-    correlation: int
-    # A device's stream, or a host's thread.
-    lane: int
-    # The correlation number of the operator that made a CUDA call.
-    operator: int
-    # Shared by an operator and its node in the backward pass; negative if it has none.
-    sequence: int
 
 
 @dataclass
@@ -85,16 +77,16 @@ class Tables:
 
 
 class Session:
-    def __init__(self, events: Sequence[Event], anchors: Sequence[tuple[int, int]], tables: Tables) -> None:
+    def __init__(self, records: Sequence[Record], anchors: Sequence[tuple[int, int]], tables: Tables) -> None:
         """`anchors` are the host's clock around the session's first and last launches."""
         self._tables = tables
-        self._work: dict[int, list[Event]] = defaultdict(list)
-        calls, operators = list[Event](), list[Event]()
-        for event in events:
-            if event.on_device:
-                self._work[event.correlation].append(event)
+        self._work: dict[int, list[Record]] = defaultdict(list)
+        calls, operators = list[Record](), list[Record]()
+        for record in records:
+            if record.on_device:
+                self._work[record.correlation].append(record)
             else:
-                (calls if _CUDA_CALL.match(event.name) else operators).append(event)
+                (calls if _CUDA_CALL.match(record.name) else operators).append(record)
         calls.sort(key=lambda call: call.start)
         self._to_host = self._calibrate(calls, anchors)
         self._calls = self._with_unrecorded_launches(calls)
@@ -109,8 +101,8 @@ class Session:
             index = bisect_right(times, moment)
             return tables.place(run.marks[index - 1][1]) if index else None
 
-        def span(event: Event) -> list[int]:
-            return [self._to_host(event.start) - origin, self._to_host(event.end) - origin]
+        def span(record: Record) -> list[int]:
+            return [self._to_host(record.start) - origin, self._to_host(record.end) - origin]
 
         def marks(given: Sequence[Mark]) -> list[list[int | None]]:
             return [[time - origin, tables.place(place)] for time, place in given]
@@ -158,14 +150,14 @@ class Session:
     def _between(self, start: int, end: int) -> range:
         return range(bisect_left(self._moments, start), bisect_right(self._moments, end))
 
-    def _launched_by(self, call: Event) -> list[Event]:
+    def _launched_by(self, call: Record) -> list[Record]:
         if call.name == QUEUE_FULL:
             return []
         if KERNEL_LAUNCH.match(call.name) and call.correlation not in self._work:
             raise IncompleteTraceError("the profiler recorded a launch without its kernel")
         return self._work.get(call.correlation, [])
 
-    def _calibrate(self, calls: Sequence[Event], anchors: Sequence[tuple[int, int]]) -> Callable[[int], int]:
+    def _calibrate(self, calls: Sequence[Record], anchors: Sequence[tuple[int, int]]) -> Callable[[int], int]:
         """The profiler has a clock of its own. Each anchor's launch lies within two readings of ours."""
         markers = [
             call
@@ -189,7 +181,7 @@ class Session:
         drift = (offsets[1] - offsets[0]) / (last - first)
         return lambda time: time - offsets[0] - round((time - first) * drift)
 
-    def _with_unrecorded_launches(self, calls: list[Event]) -> list[Event]:
+    def _with_unrecorded_launches(self, calls: list[Record]) -> list[Record]:
         """The profiler leaves out some of the driver's calls. Their work still has its place in the order."""
         known = sorted((call for call in calls if call.name != QUEUE_FULL), key=lambda call: call.correlation)
         numbers = [call.correlation for call in known]
@@ -200,10 +192,10 @@ class Session:
                 calls.append(op._replace(name="launch", start=moment, end=moment, lane=known[index].lane))
         return sorted(calls, key=lambda call: (call.start + call.end, call.correlation))
 
-    def _read_operators(self, operators: list[Event]) -> None:
-        self._operators: dict[int, tuple[Event, int]] = {}
+    def _read_operators(self, operators: list[Record]) -> None:
+        self._operators: dict[int, tuple[Record, int]] = {}
         self._forward_moments: dict[int, int] = {}
-        open_by_thread: dict[int, list[Event]] = defaultdict(list)
+        open_by_thread: dict[int, list[Record]] = defaultdict(list)
         for op in sorted(operators, key=lambda op: (op.start, -op.end)):
             # The profiler's notes on its own work are linked to an operator, as CUDA calls are.
             if op.operator or op.correlation <= 0:
@@ -217,9 +209,9 @@ class Session:
             if op.sequence >= 0 and not any(outer.name.startswith(_BACKWARD_NODE) for outer in enclosing):
                 self._forward_moments[op.sequence] = self._to_host((op.start + op.end) // 2)
 
-    def _chain(self, correlation: int) -> list[Event]:
+    def _chain(self, correlation: int) -> list[Record]:
         """An operator and those that it runs within, outermost first."""
-        chain: list[Event] = []
+        chain: list[Record] = []
         while correlation in self._operators and len(chain) < len(self._operators):
             op, correlation = self._operators[correlation]
             chain.append(op)

@@ -16,13 +16,13 @@ import torch
 
 from syncpoint.measure.observing.closely import CloseWatch
 from syncpoint.measure.observing.holder import Holder, SideStreamHolder
-from syncpoint.measure.observing.joining import ANCHORS, Event, Run, Session, Tables
+from syncpoint.measure.observing.joining import ANCHORS, Run, Session, Tables
 from syncpoint.measure.observing.lines import Lines
 from syncpoint.measure.observing.module_names import name_modules
 from syncpoint.measure.observing.uncompiled import hide_from_compiler
 from syncpoint.measure.rig import Rig
 from syncpoint.measure.spin import spin_cycles
-from syncpoint.measure.trace_reading import IncompleteTraceError, TracedCall
+from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH, IncompleteTraceError, TracedCall
 from syncpoint.measure.tracing import SESSION_TRIES, profiled
 from syncpoint.measure.workload import Workload
 
@@ -30,7 +30,8 @@ _PASS_SECONDS = 0.05
 _RARE_STALL_PASS_SECONDS = 1.0
 _MOST_CALLS = 20
 _MOST_RARE_STALL_CALLS = 200
-_MOST_PASS_LAUNCHES = 30_000
+# The profiler's records take about 50 µs each to read, and a launch has two.
+_MOST_PASS_LAUNCHES = 10_000
 _MOST_MARKS = 200_000
 _FEWEST_CALLS = 3
 _LONG_CALL_SECONDS = 0.5
@@ -64,6 +65,9 @@ class Observer:
         self._most_stalls, self._stalls_vary = max(stalls), min(stalls) < max(stalls)
         # A hold that lasted through the timed calls has proved that nothing waits.
         self._may_stall = self._most_stalls > 0 or not known.held
+        # Any hold fails if the call's launches overfill the queue, so then its failure is no sign of a stall.
+        overfills = max(call["launches"] for call in known.traced) >= LAUNCH_QUEUE_DEPTH
+        self._stalls_likely = self._most_stalls > 0 or not (known.held or overfills)
         self._calls = self._calls_per_pass()
 
     def observe(self) -> dict[str, Any]:
@@ -84,12 +88,12 @@ class Observer:
         }
 
     def _calls_per_pass(self) -> int:
-        if self._known.call_seconds > _LONG_CALL_SECONDS:
+        launches = max(1, *(call["launches"] for call in self._known.traced))
+        if self._known.call_seconds > _LONG_CALL_SECONDS or launches * _FEWEST_CALLS > _MOST_PASS_LAUNCHES:
             return 1
         seconds, most = _PASS_SECONDS, _MOST_CALLS
         if self._stalls_vary:
             seconds, most = _RARE_STALL_PASS_SECONDS, _MOST_RARE_STALL_CALLS
-        launches = max(1, *(call["launches"] for call in self._known.traced))
         affordable = seconds / (self._known.call_seconds + self._rig.rest_seconds)
         return max(_FEWEST_CALLS, min(most, int(affordable), _MOST_PASS_LAUNCHES // launches))
 
@@ -103,9 +107,12 @@ class Observer:
                 passes = make_calls()
                 anchors += _anchors()
             try:
-                session = Session([_event(record) for record in records], anchors, self._tables)
+                session = Session(records, anchors, self._tables)
                 return {
-                    name: [session.describe(run, runs[0].start, with_marks=name == "alone") for run in runs]
+                    name: [
+                        session.describe(run, runs[0].start, with_marks=name in ("alone", "looped"))
+                        for run in runs
+                    ]
                     for name, runs in passes.items()
                 }
             except IncompleteTraceError:
@@ -123,7 +130,7 @@ class Observer:
             ):
                 self._rest()
                 passes["alone"].append(self._run(lines, fenced=True))
-            if self._may_stall:
+            if self._stalls_likely:
                 self._rest()
                 passes["looped"] = [self._run(lines, fenced=False) for _ in range(len(passes["alone"]) + 1)]
         if lines.gave_up:
@@ -167,6 +174,9 @@ class Observer:
             self._rig.flush()
         self._rig.spin(self._rig.rest_seconds)
         torch.cuda.synchronize()
+        # After a long wait the host's first launch is slow, which is not the first line's fault.
+        self._rig.reference()
+        torch.cuda.synchronize()
 
     def _run(self, lines: Lines, fenced: bool) -> Run:
         call = self._workload.call
@@ -186,17 +196,3 @@ def _marker() -> tuple[int, int]:
 def _anchors() -> list[tuple[int, int]]:
     torch.cuda.synchronize()
     return [_marker() for _ in range(ANCHORS)]
-
-
-def _event(record: Any) -> Event:
-    start = record.start_ns()
-    return Event(
-        record.name(),
-        record.device_type().name == "CUDA",
-        start,
-        start + record.duration_ns(),
-        record.correlation_id(),
-        record.device_resource_id(),
-        record.linked_correlation_id(),
-        record.sequence_nr(),
-    )

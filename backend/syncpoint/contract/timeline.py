@@ -1,0 +1,76 @@
+"""Everything that happened in one call. Times are nanoseconds from its start.
+
+A call can have tens of thousands of these, so they are tuples, and a name is a number in `names`.
+"""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from syncpoint.contract.diagnosis import Cause
+
+
+class LineSpan(NamedTuple):
+    start: int
+    end: int
+    line: int
+
+
+class ModuleSpan(NamedTuple):
+    start: int
+    end: int
+    name: int
+    depth: int
+
+
+class CudaCall(NamedTuple):
+    start: int
+    end: int
+    name: int
+    line: int | None
+    operator: int | None
+    thread: int
+
+
+class DeviceWork(NamedTuple):
+    start: int
+    end: int
+    name: int
+    stream: int
+    # The position in `calls` of the one that launched it.
+    call: int
+
+
+class WaitSpan(NamedTuple):
+    start: int
+    end: int
+    cause: Cause
+    line: int | None
+
+
+class Timeline(BaseModel):
+    names: list[str]
+    # The statements, a line each.
+    code: list[str]
+    returned: int
+    current_stream: int
+    lines: list[LineSpan]
+    modules: list[ModuleSpan]
+    calls: list[CudaCall]
+    work: list[DeviceWork]
+    waits: list[WaitSpan]
+    # While the GPU had nothing to run.
+    idle: list[tuple[int, int]]
+
+    @property
+    def end(self) -> int:
+        return max([self.returned, *(work.end for work in self.work)])
+
+    def queued(self) -> list[tuple[int, int]]:
+        """The number of operations launched and not yet finished, from each moment at which it changes."""
+        changes = [(min(self.calls[work.call].end, work.start), 1) for work in self.work]
+        changes += [(work.end, -1) for work in self.work]
+        steps = [(0, 0)]
+        for moment, change in sorted(changes):
+            steps.append((moment, steps[-1][1] + change))
+        return steps

@@ -1,0 +1,37 @@
+"""What each cause of a stall, and each limit of a call, is called."""
+
+from syncpoint.contract.diagnosis import Cause, Limit
+
+NAMES: dict[Cause, str] = {
+    "read_back": "value read back",
+    "upload": "blocking upload",
+    "pageable_copy": "pageable copy",
+    "synchronize": "synchronize",
+    "allocator": "allocator",
+    "queue_full": "full launch queue",
+    "launch_blocking": "blocking launch",
+    "polling": "polling",
+    "driver": "wait in the driver",
+}
+
+# Each completes "Line 2 ...".
+DEEDS: dict[Cause, str] = {
+    "read_back": "reads a value back from the GPU",
+    "upload": "makes a blocking upload",
+    "pageable_copy": "copies pageable memory, which blocks even with non_blocking=True",
+    "synchronize": "synchronizes explicitly",
+    "allocator": "makes the allocator wait for the GPU",
+    "queue_full": "fills the GPU's launch queue, so further launches block",
+    "launch_blocking": "blocks at each launch, because CUDA_LAUNCH_BLOCKING is set",
+    "polling": "polls the GPU until it is done",
+    "driver": "waits for the GPU inside the driver",
+}
+
+# Each completes "Limited by ...".
+LIMITS: dict[Limit, str] = {
+    "gpu": "the GPU",
+    "launching": "launching",
+    "host": "the host's own work",
+    "stalls": "stalls",
+    "copies": "copies",
+}

@@ -1,0 +1,59 @@
+"""What a stall costs, against a made-up host and GPU whose true times are known."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from syncpoint.diagnose import idle
+from syncpoint.diagnose.observation import Call, Work
+from syncpoint.diagnose.waits import Wait
+
+MICROSECOND = 1000
+CALLS = 40
+
+# The host's own time, and then a kernel's; or a stall, for None.
+steps = st.lists(st.tuples(st.integers(1, 500), st.none() | st.integers(1, 500)), min_size=1, max_size=8)
+
+
+def play(program, with_stalls=True):
+    now = gpu_free = 0
+    work, waits = [], []
+    for host, kernel in program * CALLS:
+        now += host * MICROSECOND
+        if kernel:
+            call = Call("launch", now - 1, now, 0, None)
+            start = max(gpu_free, now)
+            gpu_free = start + kernel * MICROSECOND
+            call.work.append(Work("kernel", start, gpu_free, 0, call))
+            work += call.work
+        elif with_stalls:
+            waits.append(Wait("synchronize", now, max(now, gpu_free), None))
+            now = waits[-1].end
+    return work, waits, max(now, gpu_free)
+
+
+@given(steps)
+def test_the_idle_time_charged_is_what_removing_the_stalls_saves(program):
+    work, waits, end = play(program)
+    caused = idle.idle_caused(waits, idle.starved(work, 0))
+    assert all(time >= 0 for time in caused.values())
+    # The run's two ends are no part of a steady loop.
+    assert sum(caused.values()) == pytest.approx(
+        end - play(program, with_stalls=False)[2], abs=2 * end / CALLS
+    )
+
+
+@given(steps)
+def test_a_replay_without_stalls_takes_as_long_as_the_code_without_them(program):
+    work, waits, end = play(program)
+    host_end = sum(host for host, _ in program) * CALLS * MICROSECOND + sum(
+        wait.end - wait.start for wait in waits
+    )
+    replayed = idle.Replay(work, waits, host_end).nanoseconds(kept=set())
+    assert replayed == play(program, with_stalls=False)[2] <= end
+
+
+def test_gaps_between_queued_kernels_are_not_starvation():
+    call = Call("cudaGraphLaunch", 0, 100, 0, None)
+    call.work += [Work("kernel", start, start + 5, 0, call) for start in (20, 30, 200)]
+    assert idle.starved(call.work, 0) == [(0, 20)]

@@ -1,0 +1,49 @@
+"""Joining a profiler's records to lines, on made-up records whose clock is off by a known amount."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from syncpoint.measure.observing.joining import ANCHORS, Run, Session, Tables
+from syncpoint.measure.trace_reading import IncompleteTraceError, Record
+
+CODE = compile("", "<stmt>", "exec")
+STEP = 20_000
+
+
+def session(theirs=lambda time: time, lines=5, without=lambda record: False):
+    """A launch in every step: the anchors, one for each line, and the anchors again."""
+    records, anchors, marks = [], [], []
+    for step in range(2 * ANCHORS + lines):
+        now, line = step * STEP, step - ANCHORS + 1
+        name = f"kernel {line}" if 1 <= line <= lines else "spin_kernel"
+        records.append(Record(step + 1, "cudaLaunchKernel", False, theirs(now + 2000), theirs(now + 6000), 1))
+        records.append(Record(step + 1, name, True, theirs(now + 8000), theirs(now + 9000), 7))
+        if name == "spin_kernel":
+            anchors.append((now, now + 7000))
+        else:
+            marks.append((now, (None, CODE, line, None)))
+    tables = Tables(lambda place: ("<stmt>", place[2]))
+    joined = Session([record for record in records if not without(record)], anchors, tables)
+    run = joined.describe(Run(ANCHORS * STEP, (ANCHORS + lines) * STEP, marks), 0, with_marks=False)
+    names, places = list(tables.names), list(tables.places)
+    return {names[name]: places[run["calls"][call][4]][2] for name, *_, call in run["work"]}
+
+
+@given(st.integers(-(10**18), 10**18), st.floats(-1e-3, 1e-3), st.integers(1, 300))
+def test_each_kernel_finds_its_line_whatever_the_profilers_clock(offset, drift, lines):
+    found = session(lambda time: offset + time + round(time * drift), lines)
+    assert found == {f"kernel {line}": line for line in range(1, lines + 1)}
+
+
+def test_work_whose_launch_was_not_recorded_keeps_its_line():
+    assert (
+        session(without=lambda record: record.correlation == ANCHORS + 3 and not record.on_device)["kernel 3"]
+        == 3
+    )
+
+
+@pytest.mark.parametrize("lost", ["kernel 2", "spin_kernel"])
+def test_a_trace_that_lost_kernels_is_refused(lost):
+    with pytest.raises(IncompleteTraceError):
+        session(without=lambda record: record.name == lost)

@@ -1,0 +1,165 @@
+"""One call's time by line, by module and by kernel."""
+
+import itertools
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from syncpoint.contract.diagnosis import Cost, KernelCost, LineCost, ModuleCost
+from syncpoint.diagnose.observation import NANOSECOND, STATEMENTS, Call, Module, Place, Run, Work
+from syncpoint.diagnose.stalls import longest_waited
+from syncpoint.diagnose.waits import Wait, waited_for
+
+_MOST_MODULES = 1_000
+_MOST_KERNELS = 200
+# Entering a function takes a moment, which is not worth a row.
+_HEADING = re.compile(r"\s*(@|def .*[:(]\s*$)")
+
+
+@dataclass
+class _Tally:
+    host: int = 0
+    wait: int = 0
+    gpu: int = 0
+    launches: int = 0
+    blames: list[dict[int, int]] = field(default_factory=list)
+
+    def add_work(self, call: Call) -> None:
+        self.gpu += sum(work.end - work.start for work in call.work)
+        self.launches += len(call.work)
+
+    def cost(self) -> Cost:
+        host, wait, gpu = (
+            round(time * NANOSECOND, 9) for time in (self.host, min(self.wait, self.host), self.gpu)
+        )
+        return Cost(host=host, wait=wait, gpu=gpu, launches=self.launches)
+
+
+def total(run: Run, waits: Sequence[Wait]) -> Cost:
+    return _Tally(
+        run.end - run.start, sum(wait.end - wait.start for wait in waits), run.gpu, len(run.work)
+    ).cost()
+
+
+def by_line(
+    run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]
+) -> tuple[list[LineCost], list[LineCost]]:
+    """Every line of the statements, and the lines of the user's functions that ran."""
+    tallies: dict[tuple[str, int], _Tally] = defaultdict(_Tally)
+
+    def of(place: Place | None) -> list[_Tally]:
+        keys = [place.statement and (STATEMENTS, place.statement), place.helper] if place else []
+        return [tallies[key] for key in keys if key]
+
+    for start, end, place in run.stretches:
+        for tally in of(place):
+            tally.host += end - start
+    for call in run.calls:
+        for tally in of(call.place):
+            tally.add_work(call)
+    for wait, blame in waited_for(run, waits).items():
+        for tally in of(wait.place):
+            tally.wait += wait.end - wait.start
+            tally.blames.append(blame)
+
+    def row(file: str, line: int) -> LineCost:
+        tally = tallies[file, line]
+        waited = longest_waited(tally.blames, NANOSECOND)
+        return LineCost(
+            file=file, line=line, code=sources[file][line - 1], waited_for=waited, **dict(tally.cost())
+        )
+
+    helpers = [
+        (file, line)
+        for file, line in sorted(tallies)
+        if file != STATEMENTS
+        and 0 < line <= len(sources[file])
+        and not _HEADING.match(sources[file][line - 1])
+    ]
+    return [row(STATEMENTS, index + 1) for index in range(len(sources[STATEMENTS]))], [
+        row(*key) for key in helpers
+    ]
+
+
+class Share(NamedTuple):
+    """The host's time that leads up to the end of one CUDA call, and whose it is."""
+
+    start: int
+    call: Call
+    modules: tuple[Module, ...]
+    in_backward: bool
+
+
+def shares(run: Run, twins: Mapping[Call, Call]) -> Iterator[Share]:
+    """Hooks in the modules would slow the host. So a module's time is that which leads up to its launches."""
+    changes = [
+        next(marks).time
+        for _, marks in itertools.groupby(
+            run.marks, key=lambda mark: mark.place and mark.place.outer_statement
+        )
+    ]
+    reached = run.start
+    for call in run.calls:
+        index = bisect_right(changes, (call.start + call.end) // 2)
+        start, reached = max(reached, changes[index - 1] if index else 0), max(reached, call.end)
+        if call in twins:
+            twin = twins[call]
+            # Under checkpointing, modules also run within the backward pass.
+            places = (twin.forward, twin.place) if twin.in_backward else (twin.place,)
+            modules = next((place.modules for place in places if place and place.modules), ())
+            yield Share(min(start, call.end), call, modules, twin.in_backward)
+
+
+def by_module(found: Sequence[Share], waits: Sequence[Wait]) -> list[ModuleCost]:
+    tallies: dict[tuple[Module, ...], tuple[_Tally, _Tally]] = defaultdict(lambda: (_Tally(), _Tally()))
+    waited = {wait.call: wait.end - wait.start for wait in waits}
+    for start, call, modules, in_backward in found:
+        for depth in range(len(modules)):
+            tally = tallies[modules[: depth + 1]][in_backward]
+            tally.host += call.end - start
+            tally.wait += waited.get(call, 0)
+            tally.add_work(call)
+    # Each module comes before those that it calls, and they in the order in which they first ran.
+    order = {path: index for index, path in enumerate(tallies)}
+    kept = sorted(tallies, key=len)[:_MOST_MODULES]
+    kept.sort(key=lambda path: [order[path[: depth + 1]] for depth in range(len(path))])
+    return [
+        ModuleCost(
+            name=path[-1].name,
+            type=path[-1].type,
+            depth=len(path) - 1,
+            forward=tallies[path][0].cost(),
+            backward=tallies[path][1].cost(),
+        )
+        for path in kept
+    ]
+
+
+def by_kernel(run: Run, twins: Mapping[Call, Call]) -> list[KernelCost]:
+    """The longest first. The last row may stand for all the rest, so that the rows still add up."""
+    groups: dict[tuple[str, str | None], list[Work]] = defaultdict(list)
+    for work in run.work:
+        groups[work.name, launching_operator(twins[work.call]) if work.call in twins else None].append(work)
+    ranked = sorted(groups.items(), key=lambda item: -sum(work.end - work.start for work in item[1]))
+    if rest := [work for _, group in ranked[_MOST_KERNELS:] for work in group]:
+        ranked[_MOST_KERNELS:] = [((f"{len(ranked) - _MOST_KERNELS:,} other kernels", None), rest)]
+    return [
+        KernelCost(
+            name=name,
+            operator=operator,
+            count=len(group),
+            gpu=round(sum(work.end - work.start for work in group) * NANOSECOND, 9),
+            lines=sorted({line for work in group if (line := work.call.statement)}),
+        )
+        for (name, operator), group in ranked
+    ]
+
+
+def launching_operator(twin: Call) -> str | None:
+    """The outermost, which is the one that the code names."""
+    return next((name for name in twin.operators if "::" in name and "autograd" not in name), None) or next(
+        reversed(twin.operators), None
+    )

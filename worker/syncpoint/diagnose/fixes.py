@@ -1,0 +1,210 @@
+"""The known cure for a stall. These rules only choose advice: stalls are found without them."""
+
+import re
+from typing import NamedTuple
+
+from syncpoint.contract.diagnosis import Cause
+from syncpoint.diagnose.waits import Wait
+
+
+class Fix(NamedTuple):
+    advice: str
+    risk: str
+
+
+class _Rule(NamedTuple):
+    cause: Cause
+    # Searched for in the library's files and functions, and in the operators, outermost first.
+    sign: str
+    fix: Fix | None
+
+
+def _rule(cause: Cause, sign: str, advice: str, risk: str) -> _Rule:
+    return _Rule(cause, sign, Fix(advice, risk))
+
+
+_PINNED_RISK = (
+    "Pinned memory is scarce and slow to allocate, and the source must not change until the copy has run."
+)
+_LIBRARY = r"^(?!torch/)[^ ]+\.py:"
+
+# The first that fits is taken.
+_RULES = (
+    _rule(
+        "read_back",
+        r"torch/distributions/distribution\.py",
+        "Pass validate_args=False, or call Distribution.set_default_validate_args(False) once.",
+        "A bad parameter or sample then gives NaN instead of an error.",
+    ),
+    _rule(
+        "upload",
+        r"torch/distributions/utils\.py",
+        "Give the distribution tensors that are on the GPU already, such as torch.ones_like(mu), not "
+        "numbers.",
+        "None: the values are the same.",
+    ),
+    _rule(
+        "read_back",
+        r"torch/_tensor_str\.py|__format__",
+        "Keep the tensor, and print it outside the loop or only every so many steps.",
+        "The output comes later.",
+    ),
+    _rule(
+        "read_back",
+        r"torch/amp/grad_scaler\.py",
+        "Give the optimizer fused=True, so that it skips a bad step on the GPU. Or use bfloat16, with "
+        "no scaler.",
+        "A fused optimizer rounds differently, and not every optimizer has one.",
+    ),
+    # generate() makes a mask of its own if it is given none.
+    _Rule("read_back", r"transformers/generation/", None),
+    _rule(
+        "read_back",
+        r"transformers/masking_utils\.py:_ignore_\w+_mask",
+        "Pass no attention_mask when nothing is padded: the library reads the mask back to see whether "
+        "it is all ones.",
+        "With padding, the results would be wrong.",
+    ),
+    _rule(
+        "upload",
+        r"torchvision/transforms/.*normalize",
+        "Keep mean and std as tensors on the GPU, and compute (images - mean) / std.",
+        "You lose the check that no std is zero.",
+    ),
+    _rule(
+        "read_back",
+        r"ProdBackward",
+        "prod's gradient checks for zeros. For positive values, use x.log().sum(dim).exp().",
+        "It is wrong for zeros and negative values, and rounds differently.",
+    ),
+    _rule(
+        "read_back",
+        r"ToCopyBackward",
+        "A tensor that requires grad was made on the CPU and then moved, so its gradient goes back there. "
+        "Make it on the GPU: torch.randn(n, device=device, requires_grad=True).",
+        "An optimizer must be given the new tensor.",
+    ),
+    # Advice to rewrite a line is of no use for a line that is someone else's.
+    _Rule("read_back", rf"{_LIBRARY}|Backward\d", None),
+    _Rule("upload", _LIBRARY, None),
+    _Rule("synchronize", rf"{_LIBRARY}|aten::", None),
+    _rule(
+        "read_back",
+        r"aten::normal\b",
+        "torch.normal checks that std is not negative. Use mean + std * torch.randn_like(mean), or "
+        "rsample().",
+        "A negative std passes unnoticed, and gradients flow through the sample.",
+    ),
+    _rule(
+        "read_back",
+        r"aten::repeat_interleave",
+        "Pass output_size, the sum of the repeats, if you know it on the host.",
+        "A wrong size is an error on the GPU, which ends the process.",
+    ),
+    _rule(
+        "read_back",
+        r"aten::linalg_(inv|cholesky|solve|lu_factor) .*check_errors",
+        "Use the _ex variant, such as torch.linalg.inv_ex, which returns its error code as a tensor.",
+        "A singular matrix raises no error unless you check that code.",
+    ),
+    _rule(
+        "read_back",
+        r"aten::bincount",
+        "If you know the number of bins, use zeros(bins).index_add_(0, ids, ones_like(ids)).",
+        "An id beyond the last bin is an error on the GPU, which ends the process.",
+    ),
+    _rule(
+        "read_back",
+        r"aten::(index|index_put_?|masked_select) .*aten::nonzero",
+        "A boolean mask gives a result whose size the host must learn. Keep the shape, with "
+        "torch.where or masked_fill.",
+        "The masked elements are still computed, and a mean must be divided by the mask's sum.",
+    ),
+    _rule(
+        "read_back",
+        r"aten::nonzero",
+        "The host must learn the result's size. Use torch.nonzero_static(x, size=n), or keep the index "
+        "on the host.",
+        "The result is padded with -1, or cut off, to that size.",
+    ),
+    _rule(
+        "read_back",
+        r"^aten::is_nonzero",
+        "A tensor in an if or an assert is read back. Compute both sides and choose with torch.where, "
+        "or check with torch._assert_async.",
+        "Both sides then run, and a failed check ends the process.",
+    ),
+    _rule(
+        "read_back",
+        r"^aten::item",
+        "Keep the value as a tensor (loss.detach()), and read it once after the loop or every so many steps.",
+        "Python sees the value later, so it cannot steer this step.",
+    ),
+    _rule(
+        "read_back",
+        r"^aten::(to|copy_) ",
+        'Keep it on the GPU, or copy with .to("cpu", non_blocking=True) and synchronize just before it '
+        "is used.",
+        "Read before that synchronize, the copy holds garbage.",
+    ),
+    _rule(
+        "upload",
+        r"aten::(index|index_put_?) ",
+        "The index is a list or a CPU tensor, and is uploaded in each call. Make it a tensor on the "
+        "GPU, once.",
+        "It must be made again if the index changes.",
+    ),
+    _rule(
+        "upload",
+        "",
+        "For a constant or a list of indices, make the tensor on the GPU once, or use torch.full. For data, "
+        "upload from pinned memory with non_blocking=True: pinning alone does not help.",
+        _PINNED_RISK,
+    ),
+    _rule(
+        "pageable_copy",
+        "",
+        "Pin the host's tensor once, with pin_memory() or DataLoader(pin_memory=True), and keep "
+        "non_blocking=True.",
+        _PINNED_RISK,
+    ),
+    *(
+        _rule(
+            cause,
+            "",
+            "Remove it: work on one stream runs in order anyway. To time, record CUDA events and read them "
+            "later. Between streams, use wait_stream.",
+            "A host timer, or the host's use of a non_blocking copy, does need it.",
+        )
+        for cause in ("synchronize", "polling")
+    ),
+    _rule(
+        "allocator",
+        "empty_cache",
+        "Remove empty_cache(). torch reuses its cached memory, and frees it by itself before running out.",
+        "Other processes cannot use the memory that torch keeps.",
+    ),
+    _rule(
+        "queue_full",
+        "",
+        "Launch fewer operations: batch the loop's steps into one, or use a torch._foreach_ function.",
+        "It frees the host, but the GPU's work takes as long as before.",
+    ),
+    _rule(
+        "launch_blocking",
+        "",
+        "Remove CUDA_LAUNCH_BLOCKING from the environment.",
+        "An error on the GPU is then reported at a later line.",
+    ),
+)
+
+
+def for_stall(wait: Wait, library: list[str]) -> Fix | None:
+    """`library` has a `file:function` for each frame beneath the user's."""
+    called = [name for name in wait.operators if "::" in name]
+    others = [name for name in wait.operators if "::" not in name]
+    text = "\n".join([*library, *others, " > ".join(called) + " "])
+    fitting = (
+        rule for rule in _RULES if rule.cause == wait.cause and re.search(rule.sign, text, re.MULTILINE)
+    )
+    return next((rule.fix for rule in fitting), None)

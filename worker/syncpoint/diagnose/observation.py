@@ -1,0 +1,205 @@
+"""What `syncpoint.measure.observing` recorded, as objects. Times are nanoseconds on the host's clock."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from syncpoint.contract.diagnosis import Frame
+
+STATEMENTS = "<stmt>"
+NANOSECOND = 1e-9
+
+
+class Module(NamedTuple):
+    name: str
+    type: str
+
+
+@dataclass(eq=False)
+class Place:
+    """A line of Python, and the stack that led to it."""
+
+    caller: "Place | None"
+    file: str
+    line: int
+    function: str
+    code: str
+    module: Module | None
+    is_users: bool
+
+    @cached_property
+    def stack(self) -> "list[Place]":
+        """Outermost first."""
+        stack, place = [self], self.caller
+        while place:
+            stack.append(place)
+            place = place.caller
+        return stack[::-1]
+
+    @cached_property
+    def statement(self) -> int | None:
+        """The innermost line of the statements. Line 0 holds our own preparations."""
+        return next((place.line or None for place in self.stack[::-1] if place.file == STATEMENTS), None)
+
+    @cached_property
+    def outer_statement(self) -> int:
+        return self.stack[0].line
+
+    @cached_property
+    def helper(self) -> tuple[str, int] | None:
+        """The innermost of the user's lines, if that is not one of the statements."""
+        place = next(place for place in self.stack[::-1] if place.is_users)
+        return None if place.file == STATEMENTS else (place.file, place.line)
+
+    @cached_property
+    def modules(self) -> tuple[Module, ...]:
+        """A wrapper, such as torch.compile's, has the name of the module in it and gives way to that."""
+        return tuple({place.module.name: place.module for place in self.stack if place.module}.values())
+
+    def frame(self) -> Frame:
+        return Frame(file=self.file, line=self.line, function=self.function, code=self.code)
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """Of the CUDA runtime or driver."""
+
+    name: str
+    start: int
+    end: int
+    thread: int
+    place: Place | None
+    # These three are known only in a run that was followed closely.
+    operators: tuple[str, ...] = ()
+    in_backward: bool = False
+    forward: Place | None = None
+    work: "list[Work]" = field(default_factory=list)
+
+    @property
+    def statement(self) -> int | None:
+        return self.place.statement if self.place else None
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    """A kernel, a copy or a fill."""
+
+    name: str
+    start: int
+    end: int
+    stream: int
+    call: Call
+
+
+class Hold(NamedTuple):
+    launched: int
+    start: int
+    end: int
+    stream: int
+
+
+class Mark(NamedTuple):
+    time: int
+    place: Place | None
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+    place: Place | None
+
+
+class Fence(NamedTuple):
+    """A kernel launched after the call on its stream. It starts when an event there would fire."""
+
+    start: int
+    stream: int
+
+
+@dataclass(eq=False)
+class Run:
+    """One call of the benchmark."""
+
+    start: int
+    end: int
+    calls: list[Call]
+    work: list[Work]
+    marks: list[Mark]
+    fence: Fence | None
+    # The least work that was kept queued at every line, and the spin kernels that did it.
+    hold: int
+    holds: list[Hold]
+    # Lines that took more than half of `hold`.
+    pauses: list[Stretch]
+    clock_readings: list[Mark]
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        pairs = zip(self.marks, self.marks[1:], strict=False)
+        return [Stretch(mark.time, following.time, mark.place) for mark, following in pairs]
+
+    @cached_property
+    def gpu(self) -> int:
+        return sum(work.end - work.start for work in self.work)
+
+
+@dataclass
+class Observation:
+    """`syncpoint.measure.observing.plan` says how each kind of run is made."""
+
+    alone: list[Run]
+    looped: list[Run]
+    closely: list[Run]
+    delayed: list[Run]
+    sources: dict[str, list[str]]
+    launches_block: bool
+    limits: list[str]
+
+
+def read(recorded: dict[str, Any]) -> Observation:
+    names, sources = recorded["names"], recorded["sources"]
+    modules = [Module(*module) for module in recorded["modules"]]
+    places: dict[int | None, Place | None] = {None: None}
+    for number, (caller, file, line, function, code, module) in enumerate(recorded["places"]):
+        places[number] = Place(
+            places[caller],
+            names[file],
+            line,
+            names[function],
+            names[code],
+            None if module is None else modules[module],
+            names[file] in sources,
+        )
+    passes = [
+        [_read_run(run, names, places) for run in recorded.get(name, [])]
+        for name in ("alone", "looped", "closely", "delayed")
+    ]
+    alone, looped, closely, delayed = passes
+    lines = {file: text.rstrip().split("\n") for file, text in sources.items()}
+    return Observation(alone, looped, closely, delayed, lines, recorded["launches_block"], recorded["limits"])
+
+
+def _read_run(run: dict[str, Any], names: list[str], places: dict[int | None, Place | None]) -> Run:
+    calls = []
+    for name, start, end, thread, place, *context in run["calls"]:
+        calls.append(call := Call(names[name], start, end, thread, places[place]))
+        if context:
+            operators, call.in_backward, forward = context
+            call.operators, call.forward = tuple(names[number] for number in operators), places[forward]
+    work = [
+        Work(names[name], start, end, stream, calls[call]) for name, start, end, stream, call in run["work"]
+    ]
+    for launched in work:
+        launched.call.work.append(launched)
+    return Run(
+        run["start"],
+        run["end"],
+        calls,
+        work,
+        [Mark(time, places[place]) for time, place in run["marks"]],
+        run["fence"] and Fence(*run["fence"]),
+        run["hold"],
+        [Hold(*hold) for hold in run["holds"]],
+        [Stretch(start, end, places[place]) for start, end, place in run["pauses"]],
+        [Mark(time, places[place]) for time, place in run["clock_readings"]],
+    )

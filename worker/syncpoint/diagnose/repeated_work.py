@@ -1,0 +1,92 @@
+"""Compiling and tuning, which should happen once and happen again."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from syncpoint.contract.diagnosis import Finding, LineCost
+from syncpoint.diagnose import frames
+from syncpoint.diagnose.observation import STATEMENTS, Run
+from syncpoint.report.units import plural, seconds
+
+_RECOMPILE_FIX = (
+    "Pass a number that changes as a tensor. For a size that changes, use dynamic=True, or pad to a few "
+    "sizes. TORCH_LOGS=recompiles in env prints every reason."
+)
+_RECOMPILE_RISK = "Code for dynamic shapes can be slower than code for one shape."
+
+
+def recompiles(observed: dict[str, Any]) -> list[Finding]:
+    groups = defaultdict(list)
+    for one in observed["compiles"]:
+        line = next((line for file, line in reversed(one["lines"]) if file == STATEMENTS), None)
+        groups[line, one["function"]].append(one)
+    gave_up = observed["gave_up"]
+    if gave_up and not any(function == gave_up["function"] for _, function in groups):
+        groups[None, gave_up["function"]] = []
+    return [
+        Finding(
+            kind="recompile",
+            message=_recompile_in_words(line, function, compiles, gave_up),
+            line=line,
+            count=len(compiles) or None,
+            fix=_RECOMPILE_FIX,
+            risk=_RECOMPILE_RISK,
+        )
+        for (line, function), compiles in groups.items()
+    ]
+
+
+def _recompile_in_words(
+    line: int | None, function: str | None, compiles: list[dict[str, Any]], gave_up: dict[str, str] | None
+) -> str:
+    name = f"{function}()" if function else "a function"
+    stopped = gave_up if gave_up and gave_up["function"] == function else None
+    reason = (compiles[0] if compiles else stopped or {}).get("reason")
+    because = f", because this no longer held: {reason}" if reason else ""
+    if not compiles:
+        return f"torch.compile reached its limit of versions of {name}{because}. New inputs run uncompiled."
+    timed = sum(one["phase"] == "timing" for one in compiles)
+    when = f"{timed:,} of them among the timed calls" if timed else "during the warm-up"
+    said = (
+        f"{f'Line {line}' if line else 'The call'} made torch.compile compile {name} "
+        f"{plural(len(compiles), 'more time')} after the first call, {when}{because}. "
+        f"That took {seconds(sum(one['seconds'] for one in compiles))}, which a median does not show."
+    )
+    if stopped:
+        return f"{said} It then reached its limit and gave up, so these figures are of uncompiled code."
+    return said
+
+
+def autotuning(runs: Sequence[Run], lines: Sequence[LineCost]) -> list[Finding]:
+    """Takes closely followed runs. A convolution waits for its own kernels only to compare algorithms."""
+    trials = defaultdict(list)
+    for run in runs:
+        for call in run.calls:
+            if "Synchronize" in call.name and is_convolution(call.operators):
+                trials[call.statement].append((run, call))
+    found = []
+    for line, timed in trials.items():
+        _, example = timed[0]
+        cost = f" The line takes the host {seconds(lines[line - 1].host)}, and stalls it." if line else ""
+        in_some = len({run for run, _ in timed}) < len(runs)
+        frame = frames.library_frame(example.place)
+        found.append(
+            Finding(
+                kind="autotune",
+                message=f"{f'Line {line}' if line else 'The call'} makes cuDNN search for the fastest "
+                f"convolution in {'some calls' if in_some else 'every call'}, as it does for each new shape "
+                f"when cudnn.benchmark is on.{cost}",
+                line=line,
+                stack=[place.frame() for place in frames.telling_stack(example.place)],
+                frame=frame.frame() if frame else None,
+                operator=frames.operator_label(example.operators, example.in_backward),
+                fix="Set torch.backends.cudnn.benchmark = False, or pad the inputs to a few fixed shapes.",
+                risk="The algorithm that cuDNN guesses can be slower than the one it would have found.",
+            )
+        )
+    return found
+
+
+def is_convolution(operators: Sequence[str]) -> bool:
+    return any("convolution" in operator for operator in operators)
