@@ -17,19 +17,20 @@ def browser():
 
 
 @pytest.fixture
-def open_page(browser, embedded):
+def open_page(browser, request):
     """Logged in. A script error, a breach of the content policy or an outside request fails the test."""
     contexts, problems = [], []
 
-    def open_(path, logged_in=True, **options):
-        contexts.append(browser.new_context(base_url=embedded.url, **options))
+    def open_(path, logged_in=True, service=None, **options):
+        service = service or request.getfixturevalue("embedded")
+        contexts.append(browser.new_context(base_url=service.url, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda said: "Content Security Policy" in said.text and problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(embedded.url) or problems.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(service.url) or problems.append(sent.url))
         if logged_in:
-            page.request.get(embedded.login_url)
+            page.request.get(service.login_url)
         page.goto(path)
         return page
 

@@ -147,7 +147,7 @@ def test_a_result_recorded_on_a_gpu_shows_all_of_its_clocks(browser, tmp_path):
         expect(page.locator(".headline")).to_contain_text("keeps the GPU busy for 1.38 ms")
         expect(page.locator(".clocks tbody tr")).to_have_count(5)
         expect(page.locator(".readings")).to_contain_text("A timer without a synchronize")
-        expect(page.locator(".verdict")).to_contain_text("power cap")
+        expect(page.locator("#findings")).to_contain_text("power cap")
         page.get_by_role("link", name="History").click()
         expect(page.locator("#history")).to_contain_text("busy (ms)")
         expect(page.get_by_role("group", name="Runs")).to_contain_text("torch before → after")

@@ -16,6 +16,8 @@ class Example:
         return JobSpec(project="examples", benchmarks=[self.benchmark])
 
 
+_MATRIX = 'n = {} if device.type == "cuda" else 64\na = torch.randn(n, n, device=device)'
+
 EXAMPLES = {
     example.benchmark.name: example
     for example in (
@@ -35,13 +37,46 @@ EXAMPLES = {
             ),
         ),
         Example(
-            "Reading a value back",
-            "What does .item() do to the host's clock?",
+            "Is it asynchronous at all?",
+            "It takes the same time with and without synchronize. Is backward() or the GRU syncing?",
             BenchmarkSpec(
-                name="item",
-                setup="x = torch.randn(1024, 1024, device=device)",
-                stmt="total = (x @ x).sum()\nif read_back:\n    total.item()",
-                params={"read_back": [False, True]},
+                name="gru-step",
+                setup="gru = torch.nn.GRU(32, 32, batch_first=True).to(device)\n"
+                "norm = torch.nn.LayerNorm(32).to(device)\n"
+                "x = torch.randn(16, 8, 32, device=device)",
+                stmt="states, _ = gru(x)\nloss = norm(states).square().mean()\nloss.backward()",
+            ),
+        ),
+        Example(
+            "Ghost time",
+            "Why does this indexing line take so long?",
+            BenchmarkSpec(
+                name="ghost-time",
+                setup=f"{_MATRIX.format(8192)}\norder = torch.randperm(64)",
+                stmt="h = a @ a\nh = h.relu() @ a\nrows = h[order]\ntotal = rows.sum()",
+            ),
+        ),
+        Example(
+            "What blocks, and why?",
+            "Why does log_prob block, and why do 512 iterations block when 32 do not?",
+            BenchmarkSpec(
+                name="what-blocks",
+                setup=f"from torch.distributions import Normal\n{_MATRIX.format(2048)}\n"
+                "mu, x = torch.randn(2, 512, device=device)",
+                stmt="score = Normal(mu, 1).log_prob(x)\nfor _ in range(iterations):\n    h = (a @ "
+                "a).relu().sqrt()",
+                params={"iterations": [32, 512]},
+            ),
+        ),
+        Example(
+            "Does torch.tensor block?",
+            "Is torch.tensor(x, device='cuda') blocking? It depends on x.",
+            BenchmarkSpec(
+                name="torch-tensor",
+                setup=f"{_MATRIX.format(4096)}\nx = [1.0, 2.0] if source == 'list' else torch.ones(2, "
+                "device=device)",
+                stmt="h = a @ a\ny = torch.tensor(x, device=device)",
+                params={"source": ["list", "gpu_tensor"]},
             ),
         ),
         Example(

@@ -37,6 +37,7 @@ class JobForm(BaseModel):
     compile: list[str] = []
     env: str = ""
     l2: str = "warm"
+    diagnose: str = "True"
     budget: str = ""
     timeout: str = ""
     seed: str = ""
@@ -68,7 +69,7 @@ class JobForm(BaseModel):
                 errors[field] = _sentence(str(error))
                 return None
 
-        benchmark = self._filled("l2", "budget", "seed") | {
+        benchmark = self._filled("l2", "diagnose", "budget", "seed") | {
             "name": self.name,
             "env": read("env", grid_text.read_env),
         }

@@ -6,18 +6,20 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from syncpoint.api.context import CurrentService, Service
-from syncpoint.api.jobs import JobCursor
+from syncpoint.api.jobs import JobCursor, ResultPosition
 from syncpoint.contract.job import Job, Status
 from syncpoint.contract.result import CLOCKS
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.jobs import reading, submission
 from syncpoint.report.environment import environment_rows
-from syncpoint.web.figures import distribution, grid
+from syncpoint.web.figures import Figure, distribution, grid, timeline
 from syncpoint.web.rendering import link, render
 
 router = APIRouter()
 
 _JOBS_PER_PAGE = 50
+
+Whole = Annotated[int | None, Query(ge=0)]
 
 
 @router.get("/jobs")
@@ -37,11 +39,14 @@ def job_page(
     request: Request,
     service: CurrentService,
     job_id: str,
-    result: Annotated[int | None, Query(ge=0)] = None,
+    result: Whole = None,
     series: str | None = None,
     clock: str = "wall",
+    depth: Whole = None,
+    start: Whole = None,
+    end: Whole = None,
 ) -> Response:
-    job = reading.job(service.database, job_id, with_samples=False)
+    job = reading.job(service.database, job_id, with_samples=False, with_diagnosis=False)
     spec = JobSpec.model_validate(job.spec)
     cases = spec.cases()
     if result is None:
@@ -50,7 +55,11 @@ def job_page(
         )
     if result >= len(cases):
         raise HTTPException(404)
-    has_details = job.finished and result < len(job.results)
+    details: dict[str, Any] | None = None
+    if job.finished and result < len(job.results):
+        details = _details(service, job, cases, result, clock) | {"depth": depth, "timeline": None}
+        if details["result"].diagnosis:
+            details["timeline"] = timeline_window(service, job.id, result, start, end)
     return render(
         request,
         "job.html",
@@ -58,8 +67,15 @@ def job_page(
         cases=cases,
         position=result,
         benchmark_index=spec.benchmarks.index(cases[result].benchmark),
-        details=_details(service, job, cases, result, clock) if has_details else None,
+        details=details,
     )
+
+
+@router.get("/jobs/{job_id}/results/{position}/timeline")
+def timeline_window(
+    service: CurrentService, job_id: str, position: ResultPosition, start: Whole = None, end: Whole = None
+) -> Figure:
+    return timeline.figure(reading.timeline(service.database, job_id, position), start, end)
 
 
 @router.post("/jobs/{job_id}/cancel")

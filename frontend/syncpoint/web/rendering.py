@@ -13,8 +13,10 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from syncpoint.contract.result import CLOCKS, UNITS
-from syncpoint.report import sentences, units
+from syncpoint.report import findings, sentences, units
+from syncpoint.report.kernels import short_name
 from syncpoint.web import assets
+from syncpoint.web.figures.timeline import line_colour
 
 
 def link(*segments: object, **query: object) -> str:
@@ -45,10 +47,20 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(
-    asset=assets.url, link=link, sentences=sentences, units=units, UNITS=UNITS, CLOCKS=CLOCKS
+    asset=assets.url,
+    link=link,
+    line_colour=line_colour,
+    findings=findings,
+    sentences=sentences,
+    units=units,
+    UNITS=UNITS,
+    CLOCKS=CLOCKS,
 )
 _templates.filters.update(
-    flag_label=_flag_label, highlighted_lines=_highlighted_lines, short_commit=short_commit
+    flag_label=_flag_label,
+    highlighted_lines=_highlighted_lines,
+    short_commit=short_commit,
+    short_name=short_name,
 )
 
 

@@ -52,7 +52,9 @@
       chart.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
       chart.on("plotly_hover", ({ points: [point] }) => cursor(point.customdata ? "pointer" : ""));
       chart.on("plotly_unhover", () => cursor(""));
+      chart.dispatchEvent(new Event("drawn"));
     });
+    chart.addEventListener("figurechange", () => draw(chart));
     document.addEventListener("themechange", () => draw(chart));
   }
 })();
