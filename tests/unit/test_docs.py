@@ -2,9 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 from syncpoint.api import history, jobs
 from syncpoint.cli.main import main
+from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
@@ -31,7 +33,9 @@ def test_every_field_of_a_job_file_is_documented():
 
 def test_every_route_and_field_of_the_api_is_documented():
     routes = [f"{route.path}`" for route in (*jobs.router.routes, *history.router.routes)]
-    assert (
-        missing_from("api.md", [*routes, *(f"`{name}`" for name in Job.model_fields | Result.model_fields)])
-        == []
-    )
+    fields = [f"`{name}`" for model in (Job, Result, Finding, Diagnosis) for name in model.model_fields]
+    assert missing_from("api.md", routes + fields) == []
+
+
+def test_every_cause_of_a_stall_is_documented():
+    assert missing_from("diagnosis.md", [f"`{cause}`" for cause in get_args(Cause)]) == []
