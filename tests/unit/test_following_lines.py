@@ -1,7 +1,6 @@
 """Following the user's code needs no GPU. On Python 3.12 and later this tests sys.monitoring."""
 
 import itertools
-import math
 import sys
 import types
 
@@ -14,7 +13,7 @@ from syncpoint.measure.observing.lines import Lines
 from syncpoint.measure.observing.module_names import name_modules
 from syncpoint.measure.observing.uncompiled import hide_from_compiler
 
-NO_HOLD = types.SimpleNamespace(due=math.inf)
+NO_HOLD = types.SimpleNamespace(on_line=lambda: None)
 
 
 @pytest.fixture
@@ -76,6 +75,6 @@ def test_torch_compile_does_not_compile_our_hooks(build):
     workload.call()
     before = dict(torch._dynamo.utils.counters["frames"])
     hide_from_compiler(Lines, CloseWatch)
-    holder = types.SimpleNamespace(due=0, top_up=lambda: torch.ones(1) + 1)
+    holder = types.SimpleNamespace(on_line=lambda: torch.ones(1) + 1)
     followed(workload, CloseWatch(workload.is_users, holder, {}))
     assert dict(torch._dynamo.utils.counters["frames"]) == before

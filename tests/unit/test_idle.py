@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from syncpoint.diagnose import idle
 from syncpoint.diagnose.observation import Call, Work
+from syncpoint.diagnose.replay import Replay
 from syncpoint.diagnose.waits import Wait
 
 MICROSECOND = 1000
@@ -21,7 +22,7 @@ def play(program, with_stalls=True):
     for host, kernel in program * CALLS:
         now += host * MICROSECOND
         if kernel:
-            call = Call("launch", now - 1, now, 0, None)
+            call = Call("launch", now, now + 1, 0, None)
             start = max(gpu_free, now)
             gpu_free = start + kernel * MICROSECOND
             call.work.append(Work("kernel", start, gpu_free, 0, call))
@@ -35,7 +36,7 @@ def play(program, with_stalls=True):
 @given(steps)
 def test_the_idle_time_charged_is_what_removing_the_stalls_saves(program):
     work, waits, end = play(program)
-    caused = idle.idle_caused(waits, idle.starved(work, 0))
+    caused = idle.idle_caused({wait: (wait.start, wait.end) for wait in waits}, idle.starved(work, 0))
     assert all(time >= 0 for time in caused.values())
     # The run's two ends are no part of a steady loop.
     assert sum(caused.values()) == pytest.approx(
@@ -43,14 +44,25 @@ def test_the_idle_time_charged_is_what_removing_the_stalls_saves(program):
     )
 
 
+def replay(program):
+    work, waits, _ = play(program)
+    waited = sum(wait.end - wait.start for wait in waits)
+    return Replay(work, waits, 0, sum(host for host, _ in program) * CALLS * MICROSECOND + waited)
+
+
 @given(steps)
-def test_a_replay_without_stalls_takes_as_long_as_the_code_without_them(program):
-    work, waits, end = play(program)
-    host_end = sum(host for host, _ in program) * CALLS * MICROSECOND + sum(
-        wait.end - wait.start for wait in waits
+def test_a_replay_takes_as_long_as_the_code_with_its_stalls_and_without(program):
+    assert replay(program).play().nanoseconds == play(program)[2]
+    assert replay(program).play(kept=()).nanoseconds == play(program, with_stalls=False)[2]
+
+
+@given(steps)
+def test_a_replay_undoes_a_host_that_observation_slowed(program):
+    slowed = replay([(2 * host, kernel) for host, kernel in program])
+    assert slowed.play(0.5).nanoseconds == play(program)[2]
+    assert slowed.play(slowed.host_scale_for(play(program)[2])).nanoseconds == pytest.approx(
+        play(program)[2], rel=0.01
     )
-    replayed = idle.Replay(work, waits, host_end).nanoseconds(kept=set())
-    assert replayed == play(program, with_stalls=False)[2] <= end
 
 
 def test_gaps_between_queued_kernels_are_not_starvation():

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from syncpoint.cli.plain_text import plain
+from syncpoint.cli.plain_text import plain, say
 from syncpoint.contract.diagnosis import Cost, Diagnosis, Finding
 from syncpoint.contract.result import Result
 from syncpoint.report import findings
@@ -21,16 +21,17 @@ _MOST_HELPER_LINES = 10
 def print_findings(console: Console, found: Sequence[Finding]) -> None:
     leading, minor = findings.leading_and_minor(found)
     for finding in leading:
-        console.print(plain(f"  ! {findings.title(finding)}", "" if finding.harmless else "bold yellow"))
+        mark, style = ("-", "bold") if finding.harmless else ("!", "bold yellow")
+        say(console, f"{mark} {findings.title(finding)}", style, 2)
         said = [(finding.message, "")]
         if finding.frame:
             said.append((f"{findings.place(finding.frame)}: {finding.frame.code}", "dim"))
         if finding.fix:
             said += [(f"Fix: {finding.fix}", ""), (f"Risk: {finding.risk}", "dim")]
         for text, style in said:
-            console.print(plain(f"    {text}", style), soft_wrap=True)
+            say(console, text, style, 4)
     if minor:
-        console.print(plain(f"  - {findings.minor_label(minor)}. --json lists them."), soft_wrap=True)
+        say(console, f"- {findings.minor_label(minor)}. --json lists them.", indent=2)
 
 
 def print_breakdown(console: Console, result: Result) -> None:
@@ -38,12 +39,14 @@ def print_breakdown(console: Console, result: Result) -> None:
         for table in (_lines(diagnosis), _modules(diagnosis), _kernels(diagnosis)):
             if table.row_count:
                 console.print(Padding(table, (1, 0, 0, 1), expand=False))
-        console.print(plain(f"\n  {findings.observer_effect(result)}", "dim"), soft_wrap=True)
+        console.print()
+        say(console, findings.observer_effect(result), "dim", 2)
 
 
-def _table(first: str, *numbers: str) -> Table:
+def _table(texts: Sequence[str], *numbers: str) -> Table:
     table = Table(box=None, header_style="dim")
-    table.add_column(first, overflow="fold")
+    for heading in texts:
+        table.add_column(heading, overflow="fold")
     for heading in numbers:
         table.add_column(heading, justify="right", no_wrap=True)
     return table
@@ -54,26 +57,24 @@ def _times(cost: Cost) -> list[str]:
 
 
 def _lines(diagnosis: Diagnosis) -> Table:
-    table = _table("line", "host", "waiting", "GPU")
+    table = _table(["line", ""], "host", "waiting", "GPU")
     longest = sorted(diagnosis.helpers, key=lambda line: -line.host - line.gpu)[:_MOST_HELPER_LINES]
     for prefix, lines in (
         ("", diagnosis.lines),
         ("set-up ", [line for line in diagnosis.helpers if line in longest]),
     ):
         for line in lines:
-            text = plain(
-                f"{prefix}{line.line}  {line.code.strip() if prefix else line.code}", "dim" if prefix else ""
-            )
+            text = plain(line.code.strip(), "dim") if prefix else plain(line.code)
             if line.wait:
-                text += plain(f"\n   {findings.waiting(line)}", "red")
-            table.add_row(text, *_times(line))
+                text += plain(f"\n{findings.waiting(line)}", "red")
+            table.add_row(f"{prefix}{line.line}", text, *_times(line))
     return table
 
 
 def _modules(diagnosis: Diagnosis) -> Table:
     has_backward = any(module.backward.launches for module in diagnosis.modules)
     backward = ("backward\nhost", "\nwaiting", "\nGPU") if has_backward else ()
-    table = _table("module", "forward\nhost" if has_backward else "host", "waiting", "GPU", *backward)
+    table = _table(["module"], "forward\nhost" if has_backward else "host", "waiting", "GPU", *backward)
     depth = findings.module_depth(diagnosis.modules) if diagnosis.modules else 0
     for module in [module for module in diagnosis.modules if module.depth <= depth][:_MOST_MODULES]:
         times = _times(module.forward) + (_times(module.backward) if has_backward else [])
@@ -83,8 +84,10 @@ def _modules(diagnosis: Diagnosis) -> Table:
 
 def _kernels(diagnosis: Diagnosis) -> Table:
     rest = len(diagnosis.kernels) - _MOST_KERNELS
-    table = _table(f"kernel (the longest {_MOST_KERNELS})" if rest > 0 else "kernel", "count", "GPU")
+    table = _table(
+        [f"kernel (the longest {_MOST_KERNELS})" if rest > 0 else "kernel", "operator"], "count", "GPU"
+    )
     for kernel in diagnosis.kernels[:_MOST_KERNELS]:
-        name = plain(short_name(kernel.name)) + plain(f" {kernel.operator or ''}", "dim")
-        table.add_row(name, f"{kernel.count:,}", seconds(kernel.gpu))
+        names = plain(short_name(kernel.name)), plain(kernel.operator or "", "dim")
+        table.add_row(*names, f"{kernel.count:,}", seconds(kernel.gpu))
     return table

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from syncpoint.cli.diagnosis_view import print_breakdown, print_findings
-from syncpoint.cli.plain_text import plain
+from syncpoint.cli.plain_text import plain, say
 from syncpoint.contract.job import Job, Progress
 from syncpoint.contract.result import UNITS, Result
 from syncpoint.report import sentences
@@ -50,7 +50,7 @@ def print_job(job: Job) -> None:
             continue
         console.print(plain(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
         if result.diagnosis:
-            console.print(plain(result.diagnosis.summary), soft_wrap=True)
+            say(console, result.diagnosis.summary)
         if result.traceback:
             console.print(plain(result.traceback.rstrip(), "dim"), soft_wrap=True)
         if result.metrics:
@@ -82,9 +82,12 @@ def _table(result: Result) -> Table:
 
 def _print_remarks(console: Console, result: Result) -> None:
     remarks = [("!", sentence, "yellow") for sentence in sentences.slow_calls(result)]
-    remarks += [("!", note.message, "yellow") for note in result.notes]
+    remarks += [
+        ("-", note.message, "dim") if note.kind in sentences.ROUTINE_NOTES else ("!", note.message, "yellow")
+        for note in result.notes
+    ]
     remarks += [("-", sentence, "") for sentence in sentences.readings(result)]
     remarks += [("-", sentence, "dim") for sentence in sentences.absences(result)]
     remarks += [("-", result.undiagnosed, "dim")] if result.undiagnosed else []
     for mark, message, style in remarks:
-        console.print(plain(f"  {mark} {message}", style), soft_wrap=True)
+        say(console, f"{mark} {message}", style, 2)

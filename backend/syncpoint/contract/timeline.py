@@ -46,6 +46,8 @@ class WaitSpan(NamedTuple):
     end: int
     cause: Cause
     line: int | None
+    # The operator and the library's line, as far as they are known.
+    where: str
 
 
 class Timeline(BaseModel):

@@ -18,11 +18,11 @@ NAMES: dict[Cause, str] = {
 DEEDS: dict[Cause, str] = {
     "read_back": "reads a value back from the GPU",
     "upload": "makes a blocking upload",
-    "pageable_copy": "copies pageable memory, which blocks even with non_blocking=True",
-    "synchronize": "synchronizes explicitly",
+    "pageable_copy": "blocks on a copy of pageable memory, despite non_blocking=True,",
+    "synchronize": "synchronizes",
     "allocator": "makes the allocator wait for the GPU",
-    "queue_full": "fills the GPU's launch queue, so further launches block",
-    "launch_blocking": "blocks at each launch, because CUDA_LAUNCH_BLOCKING is set",
+    "queue_full": "fills the GPU's launch queue",
+    "launch_blocking": "blocks on a launch, because CUDA_LAUNCH_BLOCKING is set,",
     "polling": "polls the GPU until it is done",
     "driver": "waits for the GPU inside the driver",
 }

@@ -25,13 +25,22 @@ _MOST_NAMED_LINES = 3
 # Of a wait.
 _NAMED_SHARE = 0.02
 _MOST_MODULE_ROWS = 20
-_NOTABLE_SLOWDOWN = 1.1
+_NOTABLE_RATIO = 1.1
+_NOTABLE_GPU_RATIO = 1.05
 
 
 def title(finding: Finding) -> str:
     return (
         f"Stall: {causes.NAMES[finding.cause]}" if finding.cause else _TITLES.get(finding.kind, finding.kind)
     )
+
+
+def tags(findings: Sequence[Finding]) -> dict[str, bool]:
+    """Each title once, and whether all that have it are harmless."""
+    found: dict[str, bool] = {}
+    for finding in findings:
+        found[title(finding)] = found.get(title(finding), True) and bool(finding.harmless)
+    return found
 
 
 def place(frame: Frame) -> str:
@@ -66,6 +75,8 @@ def minor_label(minor: Sequence[Finding]) -> str:
 
 
 def waiting(line: LineCost) -> str:
+    if sum(one.seconds for one in line.waited_for) < line.wait / 2:
+        return "stalls, with little or no work queued"
     notable = [one for one in line.waited_for if one.seconds > line.wait * _NAMED_SHARE]
     parts = [
         f"{'its own work' if line.file == '<stmt>' and one.line == line.line else f'line {one.line}'} "
@@ -73,19 +84,26 @@ def waiting(line: LineCost) -> str:
         for one in notable[:_MOST_NAMED_LINES]
     ]
     others = f" and {plural(len(notable) - len(parts), 'more line')}" if len(notable) > len(parts) else ""
-    return f"waits for {', '.join(parts)}{others}" if parts else "stalls, but found the GPU idle"
+    return f"waits for {', '.join(parts)}{others}" if parts else "waits for many lines"
 
 
 def observer_effect(result: Result) -> str:
     if not result.diagnosis:
         return ""
-    observed, timed = result.diagnosis.total.host, result.metrics["host"].median
-    if observed < timed * _NOTABLE_SLOWDOWN:
-        return "The figures are of one typical call."
-    return (
-        f"The figures are of one typical call under observation, which slows the host: it took "
-        f"{seconds(observed)}, against {seconds(timed)} when timed."
+    total, host, busy = result.diagnosis.total, result.metrics["host"].median, result.metrics.get("busy")
+    said = "The figures are of one typical call, and observing it slows the host"
+    is_notable = total.host > host * _NOTABLE_RATIO
+    said += (
+        f": it spent {seconds(total.host)} on this call, and {seconds(host)} on a timed one."
+        if is_notable
+        else "."
     )
+    if busy and max(total.gpu / busy.median, busy.median / (total.gpu or busy.median)) > _NOTABLE_GPU_RATIO:
+        said += (
+            f" Its GPU work adds up to {seconds(total.gpu)}, and busy is {seconds(busy.median)}: "
+            "streams overlap, or calls vary."
+        )
+    return said
 
 
 def module_depth(modules: Sequence[ModuleCost]) -> int:

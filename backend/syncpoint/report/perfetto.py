@@ -42,7 +42,9 @@ def _events(timeline: Timeline) -> Iterator[Event]:
     for start, end, name_number, _ in timeline.modules:
         yield _slice(_HOST, _MODULES, start, end, names[name_number])
     for wait in timeline.waits:
-        yield _slice(_HOST, _WAITS, wait.start, wait.end, causes.NAMES[wait.cause], line=wait.line)
+        yield _slice(
+            _HOST, _WAITS, wait.start, wait.end, causes.NAMES[wait.cause], line=wait.line, where=wait.where
+        )
     for start, end in timeline.idle:
         yield _slice(_GPU, _IDLE, start, end, "idle")
     for call in timeline.calls:

@@ -17,6 +17,9 @@ MEANINGS = {
     "memory": "Peak allocated on the GPU, set-up included",
 }
 
+# Kinds of note that are no cause for worry.
+ROUTINE_NOTES = ("restored", "unheld", "unobserved", "graph_memory")
+
 # Two clocks are read at different moments, so a smaller difference may be the host's own wander.
 _CLEAR_RATIO = 1.3
 _NOTABLE_SLOW_SHARE = 0.1
@@ -59,20 +62,26 @@ def _on_device(result: Result, medians: dict[str, float]) -> list[str]:
         said.append("In some calls, though not the median one, the host waits for the GPU.")
     # Gaps between held operations are the GPU's own, so they are not laid at the host's door.
     on_gpu = max(gpu, busy) if result.held and gpu else busy
-    if wall <= on_gpu * _CLEAR_RATIO:
-        said.append("The GPU's work fills most of wall, so it sets the pace.")
-    elif host < busy and any(finding.kind == "throttled" for finding in result.findings):
+    is_throttled = any(finding.kind == "throttled" for finding in result.findings)
+    if wall > on_gpu * _CLEAR_RATIO and host < busy and is_throttled:
         said.append("wall exceeds busy partly because the GPU slows down when calls follow without a rest.")
-    else:
-        said.append(
-            f"The GPU's work fills {share(on_gpu / wall)} of wall. The other {seconds(wall - on_gpu)} "
-            "goes to Python, launching and synchronizing, which faster kernels would not shorten."
-        )
+    elif not result.diagnosis:
+        said.append(_pace(wall, on_gpu))
     if result.held and gpu and medians["launches"] > 1 and gpu > busy * 1.1:
         said.append(f"gpu exceeds busy by the {seconds(gpu - busy)} of gaps between operations.")
     if loop and wall > loop * _CLEAR_RATIO:
         said.append(f"In a loop a call costs {seconds(loop)}: launching overlaps the previous call's work.")
     return said
+
+
+def _pace(wall: float, on_gpu: float) -> str:
+    """From the clocks alone, where no diagnosis says it better."""
+    if wall <= on_gpu * _CLEAR_RATIO:
+        return "The GPU's work fills most of wall, so it sets the pace."
+    return (
+        f"The GPU's work fills {share(on_gpu / wall)} of wall. The other {seconds(wall - on_gpu)} "
+        "goes to Python, launching and synchronizing, which faster kernels would not shorten."
+    )
 
 
 def slow_calls(result: Result) -> list[str]:

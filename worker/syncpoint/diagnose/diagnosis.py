@@ -34,7 +34,7 @@ _LIMITS = {
     "holding": "A call has too many stalls to keep the GPU busy through them all. In its later part, a wait "
     "inside the driver would be missed.",
 }
-_RARE_STALL = "Some timed calls stalled, but none of the observed ones did, so the line is not known."
+_RARE_STALL = "Some timed calls had a stall that none of the observed ones had, so the line is not known."
 _UNMATCHED = (
     "Calls differ from one to the next, so part of the GPU's work could not be traced to an operator or a "
     "module. The figures by line are whole."
@@ -61,11 +61,11 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
     shown = _most_typical(seen.alone, timed.metrics.get("busy"))
     twins = waits.twins(shown)
     sites = stalls.sites(alone, shown, {run: waits.of(run) for run in seen.looped}, pace)
-    verdict = Verdict(shown, sites, pace)
     lines, helpers = breakdown.by_line(shown, alone[shown], seen.sources)
+    verdict = Verdict(shown, sites, pace, lines)
     shares = list(breakdown.shares(shown, twins))
 
-    tuning = repeated_work.autotuning(seen.closely, lines)
+    tuning = repeated_work.autotuning(seen.closely, {site.example.statement for site in sites}, lines)
     # A search differs from call to call, so its stalls cannot always be matched with their operator.
     tuned = {found.line for found in tuning}
     reported = [
@@ -76,20 +76,21 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
             and (not site.example.twin or repeated_work.is_convolution(site.example.operators))
         )
     ]
+    setting = stall_findings.Setting(pace, lines, verdict.host_bound, len(sites))
     findings = [
         *tuning,
         *side_streams.findings([*seen.alone, *seen.delayed]),
-        *timers.findings(seen.closely[0], waits.of(seen.closely[0])),
-        *verdict.launch_bound(lines),
-        *(stall_findings.finding(site, pace, verdict.host_bound, len(sites) > 1) for site in reported),
+        *timers.findings(seen.closely[0], waits.of(seen.closely[0]), seen.sources),
+        *verdict.launch_bound(),
+        *(stall_findings.finding(site, setting) for site in reported),
     ]
     counts = {count(found) for found in alone.values()}
-    missed_stall = (
-        not sites and "stalls" in timed.metrics and timed.metrics["stalls"].low < timed.metrics["stalls"].high
-    )
+    traced = timed.metrics.get("stalls")
+    missed_stall = bool(traced and traced.low < traced.high > max(counts) and not tuning)
+    watched = len(seen.alone) + len(seen.looped) + (traced.count if traced else 0)
     return Diagnosed(
         Diagnosis(
-            summary=verdict.summary(timed.metrics["wall"].median, missed_stall),
+            summary=verdict.summary(timed.metrics["wall"].median, missed_stall, watched),
             limited_by=verdict.limit,
             host_waits=bool(sites) or missed_stall,
             total=breakdown.total(shown, alone[shown]),
@@ -110,7 +111,8 @@ def _pace(timed: Result) -> stalls.Pace:
     # Under a hold, `gpu` also has the gaps between operations, which no host could close.
     on_gpu = max(medians.get("busy", 0), medians.get("gpu", 0) if timed.held else 0)
     # A loop is slower than single calls only through throttling or chance, which no finding explains.
-    return stalls.Pace(min(medians.get("loop", math.inf), medians["wall"]), on_gpu, medians["host"])
+    period = min(medians.get("loop", math.inf), medians["wall"])
+    return stalls.Pace(period, period != medians["wall"], on_gpu, medians["host"])
 
 
 def _most_typical(runs: Sequence[Run], busy: Metric | None) -> Run:

@@ -26,7 +26,9 @@ def _rule(cause: Cause, sign: str, advice: str, risk: str) -> _Rule:
 _PINNED_RISK = (
     "Pinned memory is scarce and slow to allocate, and the source must not change until the copy has run."
 )
-_LIBRARY = r"^(?!torch/)[^ ]+\.py:"
+# Any frame but those that only hand the user's own call on.
+_LIBRARY = r"^(?!torch/(functional|nn/functional|cuda/|accelerator/))[^ ]+\.py:"
+_OWN_COPY = r"^aten::(to|copy_) "
 
 # The first that fits is taken.
 _RULES = (
@@ -55,6 +57,19 @@ _RULES = (
         "Give the optimizer fused=True, so that it skips a bad step on the GPU. Or use bfloat16, with "
         "no scaler.",
         "A fused optimizer rounds differently, and not every optimizer has one.",
+    ),
+    _rule(
+        "read_back",
+        r"torch/distributions/normal\.py:Normal\.sample",
+        "sample() checks that the scale is not negative. Use rsample(), under torch.no_grad() if need be.",
+        "A negative scale passes unnoticed.",
+    ),
+    _rule(
+        "read_back",
+        r"transformer\.py:_detect_is_causal_mask",
+        "Pass is_causal (tgt_is_causal for a decoder), so that torch need not read the mask back to "
+        "find out.",
+        "True with a mask that is not causal gives wrong results.",
     ),
     # generate() makes a mask of its own if it is given none.
     _Rule("read_back", r"transformers/generation/", None),
@@ -87,12 +102,12 @@ _RULES = (
     # Advice to rewrite a line is of no use for a line that is someone else's.
     _Rule("read_back", rf"{_LIBRARY}|Backward\d", None),
     _Rule("upload", _LIBRARY, None),
+    _Rule("pageable_copy", _LIBRARY, None),
     _Rule("synchronize", rf"{_LIBRARY}|aten::", None),
     _rule(
         "read_back",
         r"aten::normal\b",
-        "torch.normal checks that std is not negative. Use mean + std * torch.randn_like(mean), or "
-        "rsample().",
+        "torch.normal checks that std is not negative. Use mean + std * torch.randn_like(mean).",
         "A negative std passes unnoticed, and gradients flow through the sample.",
     ),
     _rule(
@@ -104,8 +119,9 @@ _RULES = (
     _rule(
         "read_back",
         r"aten::linalg_(inv|cholesky|solve|lu_factor) .*check_errors",
-        "Use the _ex variant, such as torch.linalg.inv_ex, which returns its error code as a tensor.",
-        "A singular matrix raises no error unless you check that code.",
+        "Use the function's _ex variant (inv_ex, cholesky_ex, solve_ex), which returns its error code "
+        "as a tensor.",
+        "A matrix that it fails on raises no error unless you check that code.",
     ),
     _rule(
         "read_back",
@@ -142,9 +158,9 @@ _RULES = (
     ),
     _rule(
         "read_back",
-        r"^aten::(to|copy_) ",
-        'Keep it on the GPU, or copy with .to("cpu", non_blocking=True) and synchronize just before it '
-        "is used.",
+        _OWN_COPY,
+        'If the host made the values, keep its own copy. Or copy with .to("cpu", non_blocking=True), '
+        "and synchronize just before use.",
         "Read before that synchronize, the copy holds garbage.",
     ),
     _rule(
@@ -156,27 +172,37 @@ _RULES = (
     ),
     _rule(
         "upload",
-        "",
+        _OWN_COPY,
         "For a constant or a list of indices, make the tensor on the GPU once, or use torch.full. For data, "
         "upload from pinned memory with non_blocking=True: pinning alone does not help.",
         _PINNED_RISK,
     ),
     _rule(
         "pageable_copy",
-        "",
+        rf"{_OWN_COPY}.*DtoH",
+        "Copy into a tensor that was pinned once, with pin_memory(), and synchronize just before it is read.",
+        "Read before that synchronize, it holds garbage. Pinned memory is scarce.",
+    ),
+    _rule(
+        "pageable_copy",
+        _OWN_COPY,
         "Pin the host's tensor once, with pin_memory() or DataLoader(pin_memory=True), and keep "
         "non_blocking=True.",
         _PINNED_RISK,
     ),
-    *(
-        _rule(
-            cause,
-            "",
-            "Remove it: work on one stream runs in order anyway. To time, record CUDA events and read them "
-            "later. Between streams, use wait_stream.",
-            "A host timer, or the host's use of a non_blocking copy, does need it.",
-        )
-        for cause in ("synchronize", "polling")
+    _rule(
+        "synchronize",
+        "",
+        "Remove it: work on one stream runs in order anyway. To time, record CUDA events and read them "
+        "later. Between streams, use wait_stream.",
+        "A host timer, or the host's use of a non_blocking copy, does need it.",
+    ),
+    _rule(
+        "polling",
+        "",
+        "Ask once and go on with other work. To order work between streams, use wait_event, which the "
+        "GPU does by itself.",
+        "The host must not read the result until the query has said that it is there.",
     ),
     _rule(
         "allocator",
@@ -188,7 +214,7 @@ _RULES = (
         "queue_full",
         "",
         "Launch fewer operations: batch the loop's steps into one, or use a torch._foreach_ function.",
-        "It frees the host, but the GPU's work takes as long as before.",
+        "A batch needs more memory, and steps that depend on each other cannot be batched.",
     ),
     _rule(
         "launch_blocking",
@@ -203,7 +229,7 @@ def for_stall(wait: Wait, library: list[str]) -> Fix | None:
     """`library` has a `file:function` for each frame beneath the user's."""
     called = [name for name in wait.operators if "::" in name]
     others = [name for name in wait.operators if "::" not in name]
-    text = "\n".join([*library, *others, " > ".join(called) + " "])
+    text = "\n".join([*library, *others, f"{' > '.join(called)} {wait.copy.name if wait.copy else ''}"])
     fitting = (
         rule for rule in _RULES if rule.cause == wait.cause and re.search(rule.sign, text, re.MULTILINE)
     )

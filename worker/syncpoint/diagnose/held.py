@@ -10,9 +10,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from syncpoint.diagnose.observation import Call, Place, Run
+from syncpoint.diagnose.observation import CLOCK_TOLERANCE, Call, Place, Run
 
-_CLOCK_TOLERANCE = 5_000
 # What has waited may then need a little time of its own: this share of the wait, or this long.
 _PROMPT_SHARE = 0.25
 _PROMPT_NANOSECONDS = 500_000
@@ -77,11 +76,11 @@ class Held:
             return [hold.end for hold in latest if hold.end > moment + run.hold / 2]
 
         def outlasted(start: int, end: int) -> _Outlasted | None:
-            ended = [until for until in held_until(start) if until <= end + _CLOCK_TOLERANCE]
+            ended = [until for until in held_until(start) if until <= end + CLOCK_TOLERANCE]
             if not ended:
                 return None
             finished = drained[bisect_left(queued, (start,)) - 1]
-            finished = finished if finished <= end + _CLOCK_TOLERANCE else max(ended)
+            finished = finished if finished <= end + CLOCK_TOLERANCE else max(ended)
             return _Outlasted(finished - start, end - finished)
 
         explained = []

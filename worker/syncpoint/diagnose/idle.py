@@ -2,16 +2,15 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from syncpoint.diagnose.observation import Work
 from syncpoint.diagnose.waits import Wait
 
-# From the GPU's last work to the host's going on.
-_WAKING_NANOSECONDS = 5_000
+Span = tuple[int, int]
 
 
-def starved(work: Sequence[Work], since: int) -> list[tuple[int, int]]:
+def starved(work: Sequence[Work], since: int) -> list[Span]:
     """When the GPU had nothing to run. The short gaps between queued operations are its own."""
     gaps, reached = [], since
     for op in sorted(work, key=lambda op: op.start):
@@ -25,7 +24,7 @@ def starved(work: Sequence[Work], since: int) -> list[tuple[int, int]]:
     return gaps
 
 
-def idle_caused(waits: Sequence[Wait], gaps: Sequence[tuple[int, int]]) -> dict[Wait, int]:
+def idle_caused(waits: Mapping[Wait, Span], gaps: Sequence[Span]) -> dict[Wait, int]:
     """Each stall is charged the idle time until the next, as far as the host could have prevented it.
 
     Without the stalls the host would be ahead by the sum of their waits, and no further. So a stall
@@ -39,31 +38,9 @@ def idle_caused(waits: Sequence[Wait], gaps: Sequence[tuple[int, int]]) -> dict[
         return totals[index] - (max(0, gaps[index - 1][1] - moment) if index else 0)
 
     caused, lead = {}, 0
-    for wait, following in itertools.zip_longest(waits, waits[1:]):
-        lead += wait.end - wait.start
-        idle = (idle_before(following.start) if following else totals[-1]) - idle_before(wait.start)
+    for (wait, (start, end)), following in itertools.zip_longest(waits.items(), list(waits.values())[1:]):
+        lead += end - start
+        idle = (idle_before(following[0]) if following else totals[-1]) - idle_before(start)
         caused[wait] = min(lead, idle)
         lead -= caused[wait]
     return caused
-
-
-class Replay:
-    """Plays runs again with some of their stalls left out, on a GPU with one queue."""
-
-    def __init__(self, work: Sequence[Work], waits: Sequence[Wait], end: int) -> None:
-        steps: list[tuple[int, int, Wait | None]] = [(wait.start, wait.end, wait) for wait in waits]
-        reached = 0
-        for op in sorted(work, key=lambda op: op.start):
-            steps.append((op.call.start, max(0, op.end - max(op.start, reached)), None))
-            reached = max(reached, op.end)
-        self._steps, self._end = sorted(steps, key=lambda step: (step[0], step[2] is not None)), end
-
-    def nanoseconds(self, kept: Collection[Wait]) -> int:
-        shift = gpu_free = 0
-        for moment, amount, wait in self._steps:
-            now = moment + shift
-            if wait is None:
-                gpu_free = max(gpu_free, now) + amount
-            else:
-                shift = (max(now, gpu_free) + _WAKING_NANOSECONDS if wait in kept else now) - wait.end
-        return max(gpu_free, self._end + shift)

@@ -20,8 +20,8 @@ _SAME_RATIO = 1.15
 
 
 class Verdict:
-    def __init__(self, run: Run, sites: Sequence[Site], pace: Pace) -> None:
-        self._pace, self._sites = pace, sites
+    def __init__(self, run: Run, sites: Sequence[Site], pace: Pace, lines: Sequence[LineCost]) -> None:
+        self._pace, self._sites, self._lines = pace, sites, lines
         self._launches = sum(bool(call.work) for call in run.calls)
         self._stalled = sum(site.idle for site in sites)
         self._unfed = max(0.0, pace.period - pace.on_gpu - self._stalled)
@@ -44,11 +44,10 @@ class Verdict:
     def host_bound(self) -> bool:
         return self.limit in ("launching", "host")
 
-    def summary(self, wall: float, missed_stall: bool) -> str:
-        waiting = (
-            "The host waits for the GPU in a few calls." if missed_stall else self._waiting_in_words(wall)
-        )
-        return f"{self._limit_in_words()} {waiting}"
+    def summary(self, wall: float, missed_stall: bool, calls_watched: int) -> str:
+        if missed_stall and not self._sites:
+            return f"{self._limit_in_words()} The host waits for the GPU in a few calls."
+        return f"{self._limit_in_words()} {self._waiting_in_words(wall, calls_watched)}"
 
     def _limit_in_words(self) -> str:
         pace = self._pace
@@ -56,48 +55,51 @@ class Verdict:
             return "The call is all the host's own work: it launches nothing on the GPU."
         used = f"the GPU works for {share(min(1.0, pace.on_gpu / pace.period))} of that"
         launches = plural(self._launches, "launch", "launches")
+        busiest = max(self._lines, key=lambda line: line.host - line.wait)
         evidence = {
             "gpu": f", and {used}",
             "copies": f", of which {seconds(min(self._copying, pace.period))} is copying between host "
             "and GPU",
             "stalls": f", of which stalls leave the GPU idle for {seconds(self._stalled)}",
             "launching": f" for {launches}, and {used}",
-            "host": f" for only {launches}, and {used}",
+            "host": f", and {used}. The host works longest on line {busiest.line}",
         }
-        takes = f"a call takes {seconds(pace.period)}{evidence[self.limit]}"
-        return f"It is limited by {LIMITS[self.limit]}: run back to back, {takes}."
+        how = "run back to back, " if pace.is_of_loop else ""
+        takes = f"{how}a call takes {seconds(pace.period)}{evidence[self.limit]}"
+        return f"It is limited by {LIMITS[self.limit]}: {takes}."
 
-    def _waiting_in_words(self, wall: float) -> str:
+    def _waiting_in_words(self, wall: float, calls_watched: int) -> str:
         is_same = wall < self._pace.host * _SAME_RATIO
         if self._sites:
             waited = sum(site.wait for site in self._sites)
             times = sum(site.count for site in self._sites)
             said = f"The host waits for the GPU {how_often(times)}"
-            said += f", {seconds(waited)} in all" if times >= 1 else ""
+            said += f", {seconds(waited)} in all" if times >= 1 and waited < self._pace.host else ""
             if is_same and waited > self._pace.host / 2:
                 return f"{said}, which is why a synchronize after the call changes little."
             return f"{said}."
+        said = f"In the {calls_watched:,} calls watched, the host never waits for the GPU"
         if is_same and self._launches:
             return (
-                "The host never waits for the GPU. A synchronize after the call changes little only because "
-                "the GPU keeps up with the launches."
+                f"{said}. A synchronize after the call changes little only because the GPU keeps up "
+                "with the launches."
             )
-        return "The host never waits for the GPU" + (": the call is asynchronous." if self._launches else ".")
+        return f"{said}: the call is asynchronous." if self._launches else f"{said}."
 
-    def launch_bound(self, lines: Sequence[LineCost]) -> list[Finding]:
+    def launch_bound(self) -> list[Finding]:
         if self.limit != "launching" or self._launches < _FEWEST_BOUND_LAUNCHES:
             return []
-        worst, pace = max(lines, key=lambda line: (line.launches, line.host)), self._pace
+        worst, pace = max(self._lines, key=lambda line: (line.launches, line.host)), self._pace
         saving = pace.period - pace.on_gpu
         where = "all" if worst.launches >= self._launches else f"{worst.launches:,} of them"
-        blocked = " A graph cannot hold a stall, so those must go first." if self._sites else ""
+        blocked = " Any stall, even a harmless one, prevents a graph across it." if self._sites else ""
         return [
             Finding(
                 kind="launch_bound",
                 message=f"The GPU waits for the host, which makes {self._launches:,} launches a call, "
                 f"{where} on "
                 f"line {worst.line}. A CUDA graph or fusion could save at most {seconds(saving)} a call "
-                f"({share(saving / pace.period)}) of the host's time. Faster kernels would save nothing.",
+                f"({share(saving / pace.period)}), and faster kernels little.",
                 line=worst.line,
                 count=self._launches,
                 saving=saving,

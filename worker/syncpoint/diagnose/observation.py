@@ -8,6 +8,8 @@ from syncpoint.contract.diagnosis import Frame
 
 STATEMENTS = "<stmt>"
 NANOSECOND = 1e-9
+# The host's clock and the device's agree this closely.
+CLOCK_TOLERANCE = 5_000
 
 
 class Module(NamedTuple):
@@ -122,6 +124,7 @@ class Run:
 
     start: int
     end: int
+    thread: int | None
     calls: list[Call]
     work: list[Work]
     marks: list[Mark]
@@ -137,6 +140,14 @@ class Run:
     def stretches(self) -> list[Stretch]:
         pairs = zip(self.marks, self.marks[1:], strict=False)
         return [Stretch(mark.time, following.time, mark.place) for mark, following in pairs]
+
+    @cached_property
+    def activity(self) -> list[int]:
+        """The moments at which the calling thread was seen to be running."""
+        return sorted(
+            [mark.time for mark in self.marks]
+            + [call.start for call in self.calls if call.thread == self.thread]
+        )
 
     @cached_property
     def gpu(self) -> int:
@@ -194,6 +205,7 @@ def _read_run(run: dict[str, Any], names: list[str], places: dict[int | None, Pl
     return Run(
         run["start"],
         run["end"],
+        run.get("thread"),
         calls,
         work,
         [Mark(time, places[place]) for time, place in run["marks"]],

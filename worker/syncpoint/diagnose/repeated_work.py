@@ -1,7 +1,7 @@
 """Compiling and tuning, which should happen once and happen again."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from syncpoint.contract.diagnosis import Finding, LineCost
@@ -16,12 +16,22 @@ _RECOMPILE_FIX = (
 _RECOMPILE_RISK = "Code for dynamic shapes can be slower than code for one shape."
 
 
-def recompiles(observed: dict[str, Any]) -> list[Finding]:
+def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list[Finding]:
+    """`functions_run` has the qualified names of those that a call was seen in."""
     groups = defaultdict(list)
+    times = Counter(one.get("defined") for one in observed["compiles"])
     for one in observed["compiles"]:
-        line = next((line for file, line in reversed(one["lines"]) if file == STATEMENTS), None)
-        groups[line, one["function"]].append(one)
+        # A function or a branch that only a later call reaches is compiled once, with no guard failing.
+        if one["reason"] or times[one.get("defined")] > 1:
+            line = next((line for file, line in reversed(one["lines"]) if file == STATEMENTS), None)
+            groups[line, one["function"]].append(one)
     gave_up = observed["gave_up"]
+    if (
+        gave_up
+        and gave_up.get("in_setup")
+        and not any(name.rpartition(".")[2] == gave_up["function"] for name in functions_run)
+    ):
+        gave_up = None
     if gave_up and not any(function == gave_up["function"] for _, function in groups):
         groups[None, gave_up["function"]] = []
     return [
@@ -58,12 +68,17 @@ def _recompile_in_words(
     return said
 
 
-def autotuning(runs: Sequence[Run], lines: Sequence[LineCost]) -> list[Finding]:
-    """Takes closely followed runs. A convolution waits for its own kernels only to compare algorithms."""
+def autotuning(
+    runs: Sequence[Run], stalled: Collection[int | None], lines: Sequence[LineCost]
+) -> list[Finding]:
+    """A convolution waits for its own kernels only to compare algorithms.
+
+    Takes closely followed runs, and the lines that stalled in the others.
+    """
     trials = defaultdict(list)
     for run in runs:
         for call in run.calls:
-            if "Synchronize" in call.name and is_convolution(call.operators):
+            if "Synchronize" in call.name and call.statement in stalled and is_convolution(call.operators):
                 trials[call.statement].append((run, call))
     found = []
     for line, timed in trials.items():

@@ -8,11 +8,13 @@ from functools import cache
 from syncpoint.contract.diagnosis import WaitedFor
 from syncpoint.diagnose import fixes, frames, idle
 from syncpoint.diagnose.observation import NANOSECOND, Run
+from syncpoint.diagnose.replay import Replay
 from syncpoint.diagnose.waits import Wait, count, waited_for
 
 # Of a call in a loop: for one stall, and for all the harmless ones together.
 HARMLESS_SHARE = 0.03
 _HARMLESS_TOTAL_SHARE = 0.06
+_NOTABLY_SLOWER = 1.1
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Pace:
     """From the timing, which no observation slowed. Seconds a call."""
 
     period: float
+    is_of_loop: bool
     on_gpu: float
     host: float
 
@@ -113,14 +116,22 @@ def _price(
     ordered = list(runs)
     work = [op for run in ordered for op in run.work]
     waits = [wait for run in ordered for wait in runs[run] if site_of[wait]]
-    caused = idle.idle_caused(waits, idle.starved(work, ordered[0].start))
+    start, end = ordered[0].start, ordered[-1].end
+    replay, host_scale = Replay(work, waits, start, end), 1.0
+    spans, gaps = {wait: (wait.start, wait.end) for wait in waits}, idle.starved(work, start)
+    # Observing slows the host, and a slower host waits less, so its stalls would seem too cheap.
+    timed = pace.period / NANOSECOND * len(ordered)
+    if end - start > timed * _NOTABLY_SLOWER:
+        host_scale = replay.host_scale_for(timed)
+        _, spans, gaps = replay.play(host_scale)
+    caused = idle.idle_caused(spans, gaps)
     # The last call of a loop is there only to follow the one before.
     priced = ordered[:-1] or ordered
     for run in priced:
         for wait in runs[run]:
             if site := site_of[wait]:
                 site.idle += caused[wait] * NANOSECOND / len(priced)
-    # Observing slows the host, which lengthens the gaps. The timing knows how long they are without it.
+    # No stalls can cost more than the GPU was idle when it was timed.
     spare, observed = max(0.0, pace.period - pace.on_gpu), sum(site.idle for site in all_sites)
     scale = min(1.0, spare / observed) if observed else 1.0
     for site in all_sites:
@@ -128,10 +139,9 @@ def _price(
 
     small = [site for site in all_sites if site.saving < HARMLESS_SHARE * pace.period]
     if small and len(small) < len(all_sites):
-        replay = idle.Replay(work, waits, ordered[-1].end)
-        without_any = replay.nanoseconds(kept=set())
+        without_any = replay.play(host_scale, kept=()).nanoseconds
         for site in small:
-            with_it = replay.nanoseconds(kept={wait for wait in waits if site_of[wait] is site})
+            with_it = replay.play(host_scale, {wait for wait in waits if site_of[wait] is site}).nanoseconds
             site.idle_if_alone = min(observed, (with_it - without_any) * NANOSECOND / len(ordered)) * scale
     total = 0.0
     for site in sorted(small, key=lambda site: site.saving):

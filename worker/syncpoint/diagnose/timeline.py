@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from syncpoint.contract.timeline import CudaCall, DeviceWork, LineSpan, ModuleSpan, Timeline, WaitSpan
-from syncpoint.diagnose import idle
+from syncpoint.diagnose import frames, idle
 from syncpoint.diagnose.breakdown import Share, launching_operator
 from syncpoint.diagnose.observation import Call, Run
 from syncpoint.diagnose.waits import Wait
@@ -59,9 +59,18 @@ def build(
         modules=modules,
         calls=calls,
         work=work,
-        waits=[WaitSpan(wait.start - zero, wait.end - zero, wait.cause, wait.statement) for wait in waits],
+        waits=[
+            WaitSpan(wait.start - zero, wait.end - zero, wait.cause, wait.statement, _where(wait))
+            for wait in waits
+        ],
         idle=[(start - zero, end - zero) for start, end in gaps],
     )
+
+
+def _where(wait: Wait) -> str:
+    frame = frames.library_frame(wait.full_place)
+    parts = [frames.operator_label(wait.operators), f"{frame.file}:{frame.line}" if frame else None]
+    return "" if wait.is_of_any_launch else ", ".join(filter(None, parts))
 
 
 def _module_spans(shares: Sequence[Share], depth: int) -> Iterator[tuple[int, int, str]]:

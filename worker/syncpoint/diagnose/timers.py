@@ -1,11 +1,10 @@
 """The user's own timers, where they time something other than the work between their readings."""
 
-import itertools
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from syncpoint.contract.diagnosis import Finding
-from syncpoint.diagnose import frames
+from syncpoint.diagnose import frames, timer_pairs
 from syncpoint.diagnose.observation import NANOSECOND, Run, Work
 from syncpoint.diagnose.waits import Wait
 from syncpoint.report.units import lines_label, seconds
@@ -14,7 +13,7 @@ _FIX = "Call torch.cuda.synchronize() before both readings, or record CUDA event
 _RISK = "A synchronize is itself a stall, so keep it out of code that runs in production."
 
 
-def findings(run: Run, waits: Sequence[Wait]) -> list[Finding]:
+def findings(run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]) -> list[Finding]:
     """Goes by order and not by luck: work is pending from its launch until the next stall."""
     work = sorted(run.work, key=lambda op: op.call.start)
     launched = [op.call.start for op in work]
@@ -26,7 +25,7 @@ def findings(run: Run, waits: Sequence[Wait]) -> list[Finding]:
         return work[bisect_left(launched, max(drained, since)) : bisect_left(launched, moment)]
 
     found: dict[int | None, Finding] = {}
-    for start, stop in itertools.pairwise(run.clock_readings):
+    for start, stop in timer_pairs.pairs(run.clock_readings, sources):
         if not (start.place and stop.place) or stop.place.statement in found:
             continue
         has_waited = bisect_left(drains, start.time) < bisect_left(drains, stop.time)

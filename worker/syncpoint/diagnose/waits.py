@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from syncpoint.contract.diagnosis import Cause
 from syncpoint.diagnose.held import Held, Unseen, is_query
-from syncpoint.diagnose.observation import Call, Observation, Place, Run, Work
+from syncpoint.diagnose.observation import CLOCK_TOLERANCE, Call, Observation, Place, Run, Work
 from syncpoint.diagnose.twins import Twins, fullest
 from syncpoint.measure.trace_reading import COPY, FREE, QUEUE_FULL, SYNCHRONIZE, wait_of_copy
 
 _ALLOCATING = ("Alloc", "alloc", "Free", "HostRegister", "HostUnregister", "cuMem")
-# The two clocks agree to a few microseconds.
-_LATE_END = 5_000
+# In a shorter wait of another thread's, the caller may have stood still by chance.
+_SHORTEST_JOINED_WAIT = 100_000
 
 
 @dataclass(eq=False)
@@ -57,7 +57,8 @@ class Waits:
 
     def of(self, run: Run) -> list[Wait]:
         """In order, and never overlapping, though several threads may have waited at once."""
-        waits = [*self._in_calls(run), *self._polling(run), *self._in_driver(run)]
+        waits = [*self._in_calls(run), *self._polling(run)]
+        waits = [*(wait for wait in waits if _holds_up_caller(run, wait)), *self._in_driver(run)]
         waits.sort(key=lambda wait: wait.start)
         reached = run.start
         for wait in waits:
@@ -67,13 +68,14 @@ class Waits:
 
     def _in_calls(self, run: Run) -> Iterator[Wait]:
         twins, merged = self._twins.of(run), None
+        records_events = any("EventRecord" in call.name for call in run.calls)
         for call, following in itertools.zip_longest(run.calls, run.calls[1:]):
             if call is merged:
                 continue
             own = twins.get(call, [])
             cause = _cause_with_synchronize(call, following, twins.get(following, []))
             merged, start = (following if cause else None), call.start
-            cause = cause or self._cause(call, own)
+            cause = cause or self._cause(call, own, records_events)
             if cause == "launch_blocking":
                 start = call.work[0].start
             if cause:
@@ -82,12 +84,13 @@ class Waits:
                     cause, start, (merged or call).end, call.place, call, twin, twin.place if twin else None
                 )
 
-    def _cause(self, call: Call, twins: Sequence[Call]) -> Cause | None:
+    def _cause(self, call: Call, twins: Sequence[Call], records_events: bool) -> Cause | None:
         if call.name == QUEUE_FULL:
             return "queue_full"
         if SYNCHRONIZE.match(call.name):
-            # An event that fired long ago lets the host pass however busy the GPU is.
-            return None if "Event" in call.name and self._held.waited(twins) is False else "synchronize"
+            # An event from the set-up lets the host pass however busy the GPU is.
+            is_stale = "Event" in call.name and not records_events and self._held.waited(twins) is False
+            return None if is_stale else "synchronize"
         if FREE.match(call.name):
             # Libraries free a null pointer to start CUDA.
             return None if self._held.waited(twins) is False else "allocator"
@@ -112,12 +115,23 @@ class Waits:
             if line and line in known:
                 queries = list(calls)
                 first = queries[0]
-                yield Wait("polling", first.start, queries[-1].end, first.place, full_place=known[line])
+                yield Wait(
+                    "polling", first.start, queries[-1].end, first.place, first, full_place=known[line]
+                )
 
     def _in_driver(self, run: Run) -> Iterator[Wait]:
         for unseen in self._held.in_driver:
             candidates = sorted(_silences(run, unseen), key=lambda wait: wait.start - wait.end)
             yield from candidates[: unseen.times]
+
+
+def _holds_up_caller(run: Run, wait: Wait) -> bool:
+    """Another thread's wait matters if the caller waits for that thread, as it does for backward()."""
+    if not wait.call or run.thread in (None, wait.call.thread) or (wait.twin and wait.twin.operators):
+        return True
+    start, end = wait.start + CLOCK_TOLERANCE, wait.end - CLOCK_TOLERANCE
+    stood_still = bisect_left(run.activity, start) == bisect_left(run.activity, end)
+    return end - start > _SHORTEST_JOINED_WAIT and stood_still
 
 
 def _direction(copy: Work) -> Cause:
@@ -167,7 +181,7 @@ def waited_for(run: Run, waits: Sequence[Wait]) -> dict[Wait, dict[int, int]]:
         while line and index < len(waits) and (wait := waits[index]).start < work.end:
             index += 1
             # Work on another stream that outlasts the wait was not what it waited for.
-            if work.end <= wait.end + _LATE_END or wait.cause == "queue_full" or work is wait.copy:
+            if work.end <= wait.end + CLOCK_TOLERANCE or wait.cause == "queue_full" or work is wait.copy:
                 overlap = min(work.end, wait.end) - max(work.start, wait.start)
                 found[wait][line] = found[wait].get(line, 0) + overlap
     return found

@@ -55,6 +55,10 @@ _SPARE_SECONDS = 0.3
 _DIAGNOSIS_CALLS = 15
 _SHORTEST_DIAGNOSIS_LIMIT_SECONDS = 60
 
+# A call that usually returns long before its work is done, and once about when it is, may have stalled.
+_EARLY_RATIO = 2
+_LATE_SHARE = 0.8
+
 _NO_TIME = "There was not enough time left before the job's timeout."
 
 
@@ -100,15 +104,17 @@ class _Procedure:
         self._clocks = HostClocks(workload.call, synchronize, self._flush)
         # The median call, the mean call with its rare slow ones, and a slowish return to the host.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
+        self._sometimes_late = False
         self._unmeasured: dict[str, str] = {}
 
     def run(self) -> None:
         self._reporter.phase("warmup")
+        recompiles = Recompiles(self._workload)
         first_call, _ = self._clocks.once()
         self._reporter.observe(
             first_call=first_call, environment=environment.describe(self._device, self._request["seed"])
         )
-        recompiles = Recompiles(self._workload)
+        recompiles.start()
         warmed = warmup.warm_up(self._wall_round, time.perf_counter)
         recompiles.phase = "timing"
         self._wall_seconds = warmed.call_seconds
@@ -187,6 +193,9 @@ class _Procedure:
         )
         self._mean_seconds = (time.perf_counter() - started) / (self._clocks.calls - calls_before)
         self._wall_seconds, self._host_seconds = statistics.median(wall), percentile(host, 90)
+        self._sometimes_late = (
+            statistics.median(host) * _EARLY_RATIO < self._wall_seconds < max(host) / _LATE_SHARE
+        )
         self._reporter.observe(wall={"samples": wall, "stop": stop}, host={"samples": host, "stop": None})
         if self._on_gpu:
             ours = self._flush.allocated_bytes if self._flush else 0
@@ -230,13 +239,14 @@ class _Procedure:
         self._reporter.observe(trace=trace)
         if "error" in trace:
             return None
-        return rig, Known(self._wall_seconds, trace["calls"], held, trace["launches_block"])
+        return rig, Known(
+            self._wall_seconds, trace["calls"], held, trace["launches_block"], self._sometimes_late
+        )
 
     def _observe(self, rig: Rig, known: Known) -> dict[str, Any]:
         seconds = _DIAGNOSIS_CALLS * self._mean_seconds
         self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 10 * seconds)
-        # The later combinations of a grid must not lose their timings to this one's diagnosis.
-        if not self._fits(seconds * self._request["combinations_left"]):
+        if not self._fits(seconds):
             return {"error": "there was not enough time left before the job's timeout"}
         try:
             return Observer(self._workload, rig, known).observe()

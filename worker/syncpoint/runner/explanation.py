@@ -26,11 +26,11 @@ _KIND_ORDER = {
 
 def explain(result: Result, observed: dict[str, Any], wanted: bool) -> Timeline | None:
     recompiles, timeline = observed["recompiles"], None
-    result.findings += repeated_work.recompiles(recompiles)
+    recorded = observed.get("diagnosis", {"error": "there was no kernel trace"})
+    result.findings += repeated_work.recompiles(recompiles, recorded.get("names", ()))
     if recompiles["error"]:
         message = f"Recompilation could not be watched in this version of torch ({recompiles['error']})."
         result.notes.append(Note(kind="unobserved", message=message))
-    recorded = observed.get("diagnosis", {"error": "there was no kernel trace"})
     if result.device_type == "cpu":
         result.undiagnosed = _NEEDS_GPU
     elif not wanted:

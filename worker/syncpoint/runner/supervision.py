@@ -33,7 +33,8 @@ class Outcome:
     notes: list[dict[str, str]] = field(default_factory=list)
     failure: Failure | None = None
     phase: str = "start"
-    # Of the job's timeout, which runs only while the benchmark's code does.
+    # Of the job's timeout, which runs only while the benchmark's code does. A diagnosis is left out, so
+    # that it cannot cost a later combination its timings.
     seconds_used: float = 0.0
 
 
@@ -51,6 +52,7 @@ class Supervision:
         self._partial_report = bytearray()
         self._output_bytes = 0
         self._code_started: float | None = None
+        self._diagnosis_started: float | None = None
         self._phase_deadline = math.inf
         self._done = False
 
@@ -72,7 +74,7 @@ class Supervision:
             self._pipes = {reports: self._take_reports, output: self._take_output}
             self._watch(pid, request["seconds_left"], timeout_seconds, stack_file)
         if self._code_started is not None:
-            self._outcome.seconds_used = time.monotonic() - self._code_started
+            self._outcome.seconds_used = (self._diagnosis_started or time.monotonic()) - self._code_started
         return self._outcome
 
     def _watch(self, pid: int, seconds_left: float, timeout_seconds: float, stack_file: IO[str]) -> None:
@@ -144,6 +146,8 @@ class Supervision:
                 case "phase":
                     self._code_started = self._code_started or time.monotonic()
                     self._outcome.phase = report["name"]
+                    if report["name"] == "diagnose":
+                        self._diagnosis_started = time.monotonic()
                     self._phase_deadline = time.monotonic() + (report["longest_seconds"] or math.inf)
                     self._on_phase(report["name"])
                 case "observed":

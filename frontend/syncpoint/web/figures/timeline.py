@@ -3,6 +3,7 @@
 A figure holds only what its window can show, so its size does not grow with the call's.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -72,6 +73,8 @@ def figure(timeline: Timeline, start: int | None = None, end: int | None = None)
         ],
         "layout": {
             "height": height + _MARGIN_PIXELS,
+            # Room for the toolbar.
+            "margin": {"t": 32},
             "barmode": "overlay",
             "bargap": 0.2,
             "uniformtext": {"minsize": 10, "mode": "hide"},
@@ -105,11 +108,13 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
         label = f"{span.line}: {timeline.code[span.line - 1].strip()[:_LONGEST_CODE]}"
         return label, f"Line {label}"
 
-    def of_named(span: Any) -> tuple[str, str]:
-        return names[span.name], names[span.name]
+    def of_module(span: Any) -> tuple[str, str]:
+        return re.sub(r"^.*\.(?=[^\d.])", "", names[span.name]), names[span.name]
 
     def of_wait(span: Any) -> tuple[str, str]:
-        return causes.NAMES[span.cause], f"Stall on line {span.line}: {causes.NAMES[span.cause]}"
+        return causes.NAMES[
+            span.cause
+        ], f"Stall on line {span.line}: {causes.NAMES[span.cause]}\n{span.where}".strip()
 
     def of_work(span: Any) -> tuple[str, str]:
         call, name = timeline.calls[span.call], short_name(names[span.name])
@@ -136,7 +141,7 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
     yield _Row("Host", "lines", [_Span(one.start, one.end, one.line, of_line, one) for one in timeline.lines])
     depth = min(1, max((one.depth for one in timeline.modules), default=0))
     modules = [
-        _Span(one.start, one.end, None, of_named, one) for one in timeline.modules if one.depth == depth
+        _Span(one.start, one.end, None, of_module, one) for one in timeline.modules if one.depth == depth
     ]
     yield _Row("Modules", "modules", modules)
     waits = [_Span(one.start, one.end, one.line, of_wait, one) for one in timeline.waits]
@@ -146,14 +151,9 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
         span = _Span(work.start, work.end, timeline.calls[work.call].line, of_work, work)
         has_row = work.stream in streams or len(streams) < _MOST_STREAMS
         streams.setdefault(work.stream if has_row else -1, []).append(span)
+    titles = {timeline.current_stream: "Own stream", -1: "Other streams"}
     for stream, spans in streams.items():
-        title = (
-            "GPU"
-            if stream == timeline.current_stream
-            else f"Stream {stream}"
-            if stream >= 0
-            else "Other streams"
-        )
+        title = "GPU" if len(streams) == 1 else titles.get(stream, f"Stream {stream}")
         yield _Row(title, "operations", spans)
     idle = [
         _Span(start, end, None, lambda _: ("idle", "The GPU has nothing to run"), None)

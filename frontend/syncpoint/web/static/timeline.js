@@ -4,6 +4,8 @@
   const controls = document.getElementById("timeline-controls");
   const narrowest = 1000;
   let latest = 0;
+  // The window asked for and not yet drawn, from which a further click goes on.
+  let pending = null;
 
   const shown = () => {
     const { nanoseconds, whole } = chart.layout.meta;
@@ -15,9 +17,9 @@
     const { whole } = shown();
     const width = Math.min(Math.max(end - start, narrowest), whole);
     start = Math.round(Math.min(Math.max(start, 0), whole - width));
-    const window = { start, end: Math.round(start + width) };
+    const wanted = (pending = { start, end: Math.round(start + width) });
     const [page, source] = [new URL(location), new URL(controls.dataset.source, location)];
-    for (const [name, value] of Object.entries(window)) {
+    for (const [name, value] of Object.entries(wanted)) {
       source.searchParams.set(name, value);
       if (width < whole) page.searchParams.set(name, value);
       else page.searchParams.delete(name);
@@ -25,6 +27,7 @@
     const mine = ++latest;
     const figure = await fetch(source).then((response) => response.ok && !response.redirected && response.text()).catch(() => null);
     if (mine !== latest) return;
+    pending = null;
     document.getElementById("timeline-offline").hidden = Boolean(figure);
     if (!figure) return;
     history.replaceState(null, "", page);
@@ -42,7 +45,7 @@
 
   controls.addEventListener("click", ({ target }) => {
     if (!target.dataset.scale) return;
-    const { start, end } = shown();
+    const { start, end } = pending ?? shown();
     const middle = (start + end) / 2 + Number(target.dataset.move ?? 0) * (end - start);
     const half = ((end - start) / 2) * Number(target.dataset.scale);
     show(middle - half, middle + half);

@@ -37,8 +37,10 @@ class CloseWatch(Lines):
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         earlier = sys.getprofile()
-        # backward() then runs on this thread, where its hooks and custom functions can be followed.
-        with torch.autograd.set_multithreading_enabled(False):
+        # On this thread, backward()'s hooks and custom functions can be followed. But cuDNN keeps the
+        # algorithms that it has found by thread, and would search for them all again.
+        elsewhere = torch.backends.cudnn.benchmark and torch.autograd.is_multithreading_enabled()
+        with torch.autograd.set_multithreading_enabled(elsewhere):
             sys.setprofile(self._on_builtin)
             try:
                 with self._traced():
@@ -47,8 +49,7 @@ class CloseWatch(Lines):
                 sys.setprofile(earlier)
 
     def _move(self, place: Place | None) -> None:
-        if perf_counter_ns() > self._holder.due:
-            self._holder.top_up()
+        self._holder.on_line()
         super()._move(place)
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
@@ -72,5 +73,3 @@ class CloseWatch(Lines):
                 self.clock_readings.append((perf_counter_ns(), self._place))
         elif name == "query":
             self._holder.on_query()
-        elif name.endswith("_setStream"):
-            self._holder.on_stream_change()

@@ -1,6 +1,8 @@
 """Keeps the GPU busy throughout a call, so that whatever can wait for it does."""
 
 import math
+import os
+from functools import partial
 from time import perf_counter_ns
 
 import torch
@@ -15,13 +17,16 @@ _LINES_LEFT_ALONE_AFTER_QUERY = 30
 class Holder:
     """Goes by the clock alone, since asking the GPU would disturb the capture of a CUDA graph."""
 
-    def __init__(self, spin: Spin, hold_seconds: float, longest_seconds: float) -> None:
-        self._spin, self._hold = spin, round(hold_seconds * 1e9)
+    # A fork, such as a DataLoader's worker, inherits our hooks and must not touch CUDA.
+    in_fork = False
+
+    def __init__(self, spin: Spin, hold_seconds: float = 0, longest_seconds: float = 0) -> None:
+        self._spin, self.hold = spin, round(hold_seconds * 1e9)
         self._deadline = perf_counter_ns() + round(longest_seconds * 1e9)
-        self._stream = self._first_stream = torch.cuda.current_stream()
+        self._stream = _current_stream()
         self._busy_until = {self._stream: 0}
+        self._due = 0 if self.hold else math.inf
         self._lines_to_leave = 0
-        self.due = 0 if hold_seconds else math.inf
         # When our own launches were made.
         self.launches: list[tuple[int, int]] = []
         self.gave_up = False
@@ -30,26 +35,33 @@ class Holder:
     def saw_other_streams(self) -> bool:
         return len(self._busy_until) > 1
 
-    def top_up(self) -> None:
-        """Call this at each line, once `due` has passed."""
-        now = perf_counter_ns()
-        if self._lines_to_leave:
-            self._lines_to_leave -= 1
-        elif now > self._deadline:
-            self.due, self.gave_up = math.inf, True
-        else:
-            until = now + round(self._hold * (1 + _TOP_UP_SHARE))
-            self._launch(until - max(now, self._busy_until[self._stream]))
-            self._busy_until[self._stream], self.due = until, until - self._hold
+    def on_line(self) -> None:
+        if Holder.in_fork:
+            return
+        if (stream := _current_stream()) != self._stream:
+            self._change_stream(stream)
+        if perf_counter_ns() > self._due:
+            self._top_up()
 
     def on_query(self) -> None:
         self._lines_to_leave = _LINES_LEFT_ALONE_AFTER_QUERY
 
-    def on_stream_change(self) -> None:
-        self._stream = torch.cuda.current_stream()
-        until = self._busy_until.setdefault(self._stream, 0)
-        if self._hold and not self.gave_up:
-            self.due = until - self._hold
+    def _change_stream(self, stream: int) -> None:
+        self._stream = stream
+        until = self._busy_until.setdefault(stream, 0)
+        if self.hold and not self.gave_up:
+            self._due = until - self.hold
+
+    def _top_up(self) -> None:
+        now = perf_counter_ns()
+        if self._lines_to_leave:
+            self._lines_to_leave -= 1
+        elif now > self._deadline:
+            self._due, self.gave_up = math.inf, True
+        else:
+            until = now + round(self.hold * (1 + _TOP_UP_SHARE))
+            self._launch(until - max(now, self._busy_until[self._stream]))
+            self._busy_until[self._stream], self._due = until, until - self.hold
 
     def _launch(self, nanoseconds: int) -> None:
         started = perf_counter_ns()
@@ -62,11 +74,21 @@ class SideStreamHolder(Holder):
     """Delays each other stream once, so that work which nothing waits for outlasts the call."""
 
     def __init__(self, spin: Spin, delay_seconds: float) -> None:
-        super().__init__(spin, 0, 0)
+        super().__init__(spin)
         self._delay = round(delay_seconds * 1e9)
 
-    def on_stream_change(self) -> None:
-        known = len(self._busy_until)
-        super().on_stream_change()
-        if len(self._busy_until) > known:
+    def _change_stream(self, stream: int) -> None:
+        if stream not in self._busy_until:
             self._launch(self._delay)
+        super()._change_stream(stream)
+
+
+def _current_stream() -> int:
+    """torch.cuda.current_stream takes microseconds, and this runs at every line."""
+    return torch._C._cuda_getCurrentRawStream(0)
+
+
+os.register_at_fork(
+    before=partial(setattr, Holder, "in_fork", True),
+    after_in_parent=partial(setattr, Holder, "in_fork", False),
+)

@@ -133,6 +133,7 @@ class Session:
         return {
             "start": run.start - origin,
             "end": run.end - origin,
+            "thread": self._thread,
             "calls": calls,
             "work": work,
             "marks": marks(run.marks) if with_marks else [],
@@ -169,7 +170,7 @@ class Session:
             raise IncompleteTraceError(
                 "the profiler lost kernels" if self._work else "the profiler saw no kernels"
             )
-        offsets = []
+        self._thread, offsets = markers[0].lane, []
         for ends in (slice(ANCHORS), slice(-ANCHORS, None)):
             pairs = list(zip(markers[ends], anchors[ends], strict=True))
             earliest = max(call.end - after for call, (_, after) in pairs)

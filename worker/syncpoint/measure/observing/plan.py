@@ -22,12 +22,12 @@ from syncpoint.measure.observing.module_names import name_modules
 from syncpoint.measure.observing.uncompiled import hide_from_compiler
 from syncpoint.measure.rig import Rig
 from syncpoint.measure.spin import spin_cycles
-from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH, IncompleteTraceError, TracedCall
+from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH, SYNCHRONIZE, IncompleteTraceError, TracedCall
 from syncpoint.measure.tracing import SESSION_TRIES, profiled
 from syncpoint.measure.workload import Workload
 
 _PASS_SECONDS = 0.05
-_RARE_STALL_PASS_SECONDS = 1.0
+_RARE_STALL_PASS_SECONDS = 0.7
 _MOST_CALLS = 20
 _MOST_RARE_STALL_CALLS = 200
 # The profiler's records take about 50 µs each to read, and a launch has two.
@@ -52,6 +52,8 @@ class Known:
     traced: list[TracedCall]
     held: bool
     launches_block: bool
+    # Whether a few of the many timed calls returned only when their work was done, as after a stall.
+    sometimes_late: bool
 
 
 class Observer:
@@ -62,17 +64,19 @@ class Observer:
         self._limits: set[str] = set()
         self._saw_other_streams = False
         stalls = [call["stalls"] + call["slow_uploads"] for call in known.traced]
-        self._most_stalls, self._stalls_vary = max(stalls), min(stalls) < max(stalls)
+        self._most_stalls = max(stalls)
+        self._stalls_vary = min(stalls) < max(stalls) or known.sometimes_late
         # A hold that lasted through the timed calls has proved that nothing waits.
         self._may_stall = self._most_stalls > 0 or not known.held
         # Any hold fails if the call's launches overfill the queue, so then its failure is no sign of a stall.
         overfills = max(call["launches"] for call in known.traced) >= LAUNCH_QUEUE_DEPTH
-        self._stalls_likely = self._most_stalls > 0 or not (known.held or overfills)
+        self._stalls_likely = self._most_stalls > 0 or self._stalls_vary or not (known.held or overfills)
         self._calls = self._calls_per_pass()
 
     def observe(self) -> dict[str, Any]:
         hide_from_compiler(Lines, CloseWatch)
         passes = self._session(self._follow_users_lines, with_operators=False)
+        self._stalls_vary = len(set(map(self._count_synchronizes, passes["alone"]))) > 1
         passes |= self._session(self._follow_closely, with_operators=True)
         if self._saw_other_streams:
             passes |= self._session(self._delay_other_streams, with_operators=False)
@@ -86,6 +90,10 @@ class Observer:
             "launches_block": self._known.launches_block,
             "limits": sorted(self._limits),
         }
+
+    def _count_synchronizes(self, run: dict[str, Any]) -> int:
+        numbers = {number for name, number in self._tables.names.items() if SYNCHRONIZE.match(name)}
+        return sum(call[0] in numbers for call in run["calls"])
 
     def _calls_per_pass(self) -> int:
         launches = max(1, *(call["launches"] for call in self._known.traced))
@@ -143,22 +151,22 @@ class Observer:
             share = max(_SHORTEST_HOLD_SHARE, min(1, _STALLS_AT_FULL_HOLD / max(self._most_stalls, 1)))
             holds = [seconds * share for seconds in _HOLD_SECONDS]
         longest = _HOLDING_SECONDS + _CLOSE_SLOWDOWN * self._known.call_seconds
-        runs = [self._run_closely(Holder(self._rig.spin, hold, longest), hold) for hold in holds]
+        runs = [self._run_closely(Holder(self._rig.spin, hold, longest)) for hold in holds]
         until = time.perf_counter() + _RARE_STALL_PASS_SECONDS
         while self._stalls_vary and len(runs) < self._calls and time.perf_counter() < until:
-            runs.append(self._run_closely(Holder(self._rig.spin, 0, 0), 0))
+            runs.append(self._run_closely(Holder(self._rig.spin)))
         return {"closely": runs}
 
     def _delay_other_streams(self) -> dict[str, list[Run]]:
         delay = _HOLD_SECONDS[-1] + _CLOSE_SLOWDOWN * min(self._known.call_seconds, _LONG_CALL_SECONDS)
-        return {"delayed": [self._run_closely(SideStreamHolder(self._rig.spin, delay), 0)]}
+        return {"delayed": [self._run_closely(SideStreamHolder(self._rig.spin, delay))]}
 
-    def _run_closely(self, holder: Holder, hold_seconds: float) -> Run:
+    def _run_closely(self, holder: Holder) -> Run:
         watch = CloseWatch(self._workload.is_users, holder, self._modules)
         self._rest()
         with watch.installed():
             run = self._run(watch, fenced=True)
-        run.hold, run.hold_launches = round(hold_seconds * 1e9), holder.launches
+        run.hold, run.hold_launches = holder.hold, holder.launches
         run.clock_readings = watch.clock_readings
         self._saw_other_streams |= holder.saw_other_streams
         if watch.gave_up:

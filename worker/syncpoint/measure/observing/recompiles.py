@@ -16,29 +16,41 @@ _AROUND_GUARD = re.compile(r"^[\d/]+: |(\s+# |\n).*", re.DOTALL)
 
 
 class Recompiles:
-    """Make one after the first call: what that compiles is no recompilation."""
+    """Make one after the set-up, and start it after the first call, whose compiling is no recompiling."""
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._compiles: list[dict[str, Any]] = []
         self._started: float | None = None
         self._error: str | None = None
-        self.phase: str | None = "warmup"
-        # Importing it takes seconds, and code that has not done so compiles nothing.
-        self._dynamo: Any = sys.modules.get("torch._dynamo")
+        self.phase: str | None = None
+        self._gave_up_in_setup = self._gave_up()
+
+    @property
+    def _dynamo(self) -> Any:
+        """Importing it takes seconds, and code that has not done so compiles nothing."""
+        return sys.modules.get("torch._dynamo")
+
+    def start(self) -> None:
+        self.phase = "warmup"
         if self._dynamo:
             with self._noting_errors():
                 self._dynamo.callback_handler.register_start_callback(self._on_start)
                 self._dynamo.callback_handler.register_end_callback(self._on_end)
 
     def stop(self) -> dict[str, Any]:
-        self.phase, gave_up = None, None
+        self.phase, gave_up = None, self._gave_up()
+        if gave_up:
+            gave_up["in_setup"] = gave_up == self._gave_up_in_setup
+        return {"compiles": self._compiles, "gave_up": gave_up, "error": self._error}
+
+    def _gave_up(self) -> dict[str, Any] | None:
         with self._noting_errors():
             records = self._dynamo.utils.get_compilation_metrics() if self._dynamo else []
             if any(_GAVE_UP.search(f"{record.fail_type} {record.fail_reason}") for record in records):
                 failures = self._dynamo.utils.guard_failures
-                gave_up = self._describe(max(failures, key=lambda code: len(failures[code])))
-        return {"compiles": self._compiles, "gave_up": gave_up, "error": self._error}
+                return self._describe(max(reversed(failures), key=lambda code: len(failures[code])))
+        return None
 
     @contextlib.contextmanager
     def _noting_errors(self) -> Iterator[None]:
@@ -76,4 +88,5 @@ class Recompiles:
         reason = (
             _AROUND_GUARD.sub("", str(reasons[-1]).strip())[:_MOST_REASON_CHARACTERS] if reasons else None
         )
-        return {"function": code.co_name if code else None, "reason": reason}
+        defined = f"{code.co_filename}:{code.co_firstlineno}" if code else None
+        return {"function": code.co_name if code else None, "defined": defined, "reason": reason}

@@ -1,0 +1,65 @@
+"""Which readings of a clock start and stop one timer: those that the code subtracts from each other."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from syncpoint.diagnose.observation import Mark
+
+# A file and a line in it.
+_Line = tuple[str, int]
+
+
+def pairs(readings: Sequence[Mark], sources: Mapping[str, list[str]]) -> Iterator[tuple[Mark, Mark]]:
+    """One timer's stop and the next one's start are no pair, and nor are two timestamps."""
+    if len(readings) < 2:
+        return
+    code = _Code(sources)
+    latest: dict[str, Mark] = {}
+    for reading in readings:
+        lines = (
+            [(place.file, place.line) for place in reading.place.stack if place.is_users]
+            if reading.place
+            else []
+        )
+        kept_as = {name for line in lines for name in code.assigned[line]}
+        minuends: list[_Line | str] = [*lines, *kept_as]
+        subtracted = {name for key in minuends for name in code.subtracted_from[key]}
+        yield from ((latest[name], reading) for name in sorted(subtracted) if name in latest)
+        latest |= dict.fromkeys(kept_as, reading)
+
+
+class _Code:
+    def __init__(self, sources: Mapping[str, list[str]]) -> None:
+        self.assigned: dict[_Line, set[str]] = defaultdict(set)
+        # From a name, or from what a call on a line returns.
+        self.subtracted_from: dict[_Line | str, set[str]] = defaultdict(set)
+        for file, lines in sources.items():
+            for node in ast.walk(ast.parse("\n".join(lines))):
+                self._read(file, node)
+
+    def _read(self, file: str, node: ast.AST) -> None:
+        match node:
+            case ast.Assign(targets=targets, value=value):
+                self._assign(file, targets, value)
+            case (
+                ast.AnnAssign(target=target, value=ast.expr() as value)
+                | ast.NamedExpr(target=target, value=value)
+            ):
+                self._assign(file, [target], value)
+            case ast.Call(func=ast.Attribute(value=laps, attr="append"), args=[ast.Call() as value]):
+                self._assign(file, [laps], value)
+            case ast.BinOp(op=ast.Sub(), left=left, right=right):
+                key = (file, left.lineno) if isinstance(left, ast.Call) else _name(left)
+                self.subtracted_from[key].add(_name(right))
+
+    def _assign(self, file: str, targets: Sequence[ast.expr], value: ast.expr) -> None:
+        names = {_name(part) for target in targets for part in getattr(target, "elts", [target])}
+        self.assigned[file, value.lineno] |= names
+
+
+def _name(node: ast.expr) -> str:
+    """All the items of a list of laps go by its name."""
+    if isinstance(node, ast.Subscript) and not isinstance(getattr(node.slice, "value", None), str):
+        return _name(node.value)
+    return ast.unparse(node)
