@@ -7,23 +7,14 @@ import statistics
 import sys
 
 from benchmarks.common import idle_service, print_hardware, print_table, succeeded
-from benchmarks.workloads import MLP
+from benchmarks.workloads import GPT2, MLP
 from tests.support.service import medians
 
 BUDGET_SECONDS = 1
 BENCHMARKS = {
     "MLP, 10 × (Linear 256, GELU)": {"setup": MLP[0], "stmt": MLP[1]},
     "ResNet-18, batch 1": {"model": "torchvision:resnet18"},
-    "GPT-2 training step, 8 × 512": {
-        "model": "transformers:gpt2",
-        "mode": "train",
-        "params": {"batch": 8, "size": 512},
-    },
-    "GPT-2 generate, 8 tokens": {
-        "model": "transformers:gpt2",
-        "mode": "generate",
-        "params": {"size": 32, "tokens": 8},
-    },
+    **GPT2,
 }
 
 

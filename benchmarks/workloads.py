@@ -58,3 +58,16 @@ MODELS = {
 }
 
 WORKLOADS = KERNELS | MODELS
+
+GPT2 = {
+    "GPT-2 training step, 8 × 512": {
+        "model": "transformers:gpt2",
+        "mode": "train",
+        "params": {"batch": 8, "size": 512},
+    },
+    "GPT-2 generate, 8 tokens": {
+        "model": "transformers:gpt2",
+        "mode": "generate",
+        "params": {"size": 32, "tokens": 8},
+    },
+}

@@ -61,8 +61,10 @@ def test_a_pageable_upload_is_a_stall_only_when_it_waits(gpu):
 
 
 def test_a_wait_that_no_trace_shows_is_not_passed_as_clean(gpu):
-    result = gpu.result(**SMALL | {"stmt": "x + x\nwhile not torch.cuda.current_stream().query(): pass"})
-    assert "polling" in result["unmeasured"]["stalls"]
+    polling = SMALL | {"stmt": "x + x\nwhile not torch.cuda.current_stream().query(): pass"}
+    diagnosed, only_timed = gpu.run(polling, polling | {"diagnose": False})["results"]
+    assert medians(diagnosed)["stalls"] == 1
+    assert "polling" in only_timed["unmeasured"]["stalls"]
 
 
 def test_launch_blocking_makes_every_launch_a_stall(gpu):
@@ -102,7 +104,7 @@ def test_a_replayed_graph_is_traced(gpu):
     )
     result = gpu.result(**SMALL | {"setup": setup, "stmt": "g.replay()"})
     assert (medians(result)["launches"], medians(result)["stalls"]) == (3, 0)
-    assert kinds(result["notes"]) == ["graph_memory"]
+    assert kinds(result["notes"]) == ["graph_memory", "unobserved"]
 
 
 def test_a_slow_call_reads_the_same_on_every_clock(gpu):

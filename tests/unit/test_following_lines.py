@@ -13,7 +13,7 @@ from syncpoint.measure.observing.lines import Lines
 from syncpoint.measure.observing.module_names import name_modules
 from syncpoint.measure.observing.uncompiled import hide_from_compiler
 
-NO_HOLD = types.SimpleNamespace(on_line=lambda: None)
+NO_HOLD = types.SimpleNamespace(on_line=lambda: None, needs_instructions=False)
 
 
 @pytest.fixture
@@ -62,6 +62,15 @@ def test_only_the_users_own_readings_of_a_clock_count(build):
     assert [stack(place) for _, place in watch.clock_readings] == [[1], [3]]
 
 
+def test_a_state_that_lasts_for_part_of_a_line_is_seen(build):
+    workload, seen = build("import threading\nlock = threading.Lock()", "with lock: y = 1"), set()
+    holder = types.SimpleNamespace(
+        on_line=lambda: seen.add(workload.variables["lock"].locked()), needs_instructions=True
+    )
+    followed(workload, CloseWatch(workload.is_users, holder, {}))
+    assert seen == {False, True}
+
+
 def test_modules_are_named_after_the_largest_variable_that_holds_them(build):
     setup = "first = torch.nn.ReLU()\nnet = torch.nn.Sequential(first)"
     workload, modules = build(setup, "torch.nn.Tanh()(net(torch.ones(1)))"), {}
@@ -75,6 +84,6 @@ def test_torch_compile_does_not_compile_our_hooks(build):
     workload.call()
     before = dict(torch._dynamo.utils.counters["frames"])
     hide_from_compiler(Lines, CloseWatch)
-    holder = types.SimpleNamespace(on_line=lambda: torch.ones(1) + 1)
+    holder = types.SimpleNamespace(on_line=lambda: torch.ones(1) + 1, needs_instructions=True)
     followed(workload, CloseWatch(workload.is_users, holder, {}))
     assert dict(torch._dynamo.utils.counters["frames"]) == before

@@ -31,8 +31,9 @@ _NOTABLE_UNMATCHED_SHARE = 0.02
 _LIMITS = {
     "lines": "A call runs too many lines of Python to follow them all. Its later part has no library frames "
     "or modules, and a wait inside the driver would be missed there.",
-    "holding": "A call has too many stalls to keep the GPU busy through them all. In its later part, a wait "
-    "inside the driver would be missed.",
+    "holding": "The GPU could not be kept busy through the whole call, as when it has thousands of "
+    "stalls. A wait "
+    "inside the driver could be missed.",
 }
 _RARE_STALL = "Some timed calls had a stall that none of the observed ones had, so the line is not known."
 _UNMATCHED = (

@@ -106,39 +106,39 @@ _RULES = (
     _Rule("synchronize", rf"{_LIBRARY}|aten::", None),
     _rule(
         "read_back",
-        r"aten::normal\b",
+        r"^aten::normal\b",
         "torch.normal checks that std is not negative. Use mean + std * torch.randn_like(mean).",
         "A negative std passes unnoticed, and gradients flow through the sample.",
     ),
     _rule(
         "read_back",
-        r"aten::repeat_interleave",
+        r"^aten::repeat_interleave",
         "Pass output_size, the sum of the repeats, if you know it on the host.",
         "A wrong size is an error on the GPU, which ends the process.",
     ),
     _rule(
         "read_back",
-        r"aten::linalg_(inv|cholesky|solve|lu_factor) .*check_errors",
+        r"^aten::linalg_(inv|cholesky|solve|lu_factor) .*check_errors",
         "Use the function's _ex variant (inv_ex, cholesky_ex, solve_ex), which returns its error code "
         "as a tensor.",
         "A matrix that it fails on raises no error unless you check that code.",
     ),
     _rule(
         "read_back",
-        r"aten::bincount",
+        r"^aten::bincount",
         "If you know the number of bins, use zeros(bins).index_add_(0, ids, ones_like(ids)).",
         "An id beyond the last bin is an error on the GPU, which ends the process.",
     ),
     _rule(
         "read_back",
-        r"aten::(index|index_put_?|masked_select) .*aten::nonzero",
+        r"^aten::(index|index_put_?|masked_select) .*aten::nonzero",
         "A boolean mask gives a result whose size the host must learn. Keep the shape, with "
         "torch.where or masked_fill.",
         "The masked elements are still computed, and a mean must be divided by the mask's sum.",
     ),
     _rule(
         "read_back",
-        r"aten::nonzero",
+        r"^aten::(nonzero|where|argwhere)",
         "The host must learn the result's size. Use torch.nonzero_static(x, size=n), or keep the index "
         "on the host.",
         "The result is padded with -1, or cut off, to that size.",
@@ -165,7 +165,7 @@ _RULES = (
     ),
     _rule(
         "upload",
-        r"aten::(index|index_put_?) ",
+        r"^aten::(index|index_put_?) ",
         "The index is a list or a CPU tensor, and is uploaded in each call. Make it a tensor on the "
         "GPU, once.",
         "It must be made again if the index changes.",

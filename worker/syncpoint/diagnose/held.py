@@ -36,6 +36,8 @@ class Held:
         self._runs = [run for run in closely if run.hold]
         # None for a call that returned while the GPU was still held. Absent if it met no hold.
         self._calls: dict[Call, _Outlasted | None] = {}
+        # It is not, if a hold lasted through the timed calls.
+        self.was_needed = bool(self._runs)
         pauses = [self._judge(run) for run in self._runs]
         self.in_driver = self._waits_in_driver(*pauses) if pauses else []
         self.polling = self._polling() if pauses else []

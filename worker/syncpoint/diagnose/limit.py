@@ -34,9 +34,10 @@ class Verdict:
         period = self._pace.period
         if not self._launches:
             return "host"
-        if self._stalled >= max(_STALL_SHARE * period, self._unfed):
+        host_is_busy = self._working >= _HOST_SHARE * period
+        if self._stalled >= _STALL_SHARE * period and (self._stalled >= self._unfed or not host_is_busy):
             return "stalls"
-        if self._unfed >= _IDLE_SHARE * period and self._working >= _HOST_SHARE * period:
+        if self._unfed >= (_IDLE_SHARE if host_is_busy else _HOST_SHARE) * period:
             return "host" if period > self._launches * _LONGEST_LAUNCH_SECONDS else "launching"
         return "copies" if self._copying > gpu_seconds / 2 else "gpu"
 

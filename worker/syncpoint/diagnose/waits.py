@@ -90,7 +90,9 @@ class Waits:
         if SYNCHRONIZE.match(call.name):
             # An event from the set-up lets the host pass however busy the GPU is.
             is_stale = "Event" in call.name and not records_events and self._held.waited(twins) is False
-            return None if is_stale else "synchronize"
+            # With expandable segments, the allocator synchronizes before it unmaps memory.
+            frees = any(twin.place and twin.place.function == "empty_cache" for twin in twins)
+            return None if is_stale else "allocator" if frees else "synchronize"
         if FREE.match(call.name):
             # Libraries free a null pointer to start CUDA.
             return None if self._held.waited(twins) is False else "allocator"
@@ -105,7 +107,10 @@ class Waits:
     def _cause_of_copy(self, call: Call, twins: Sequence[Call]) -> Cause | None:
         copy, waited = call.work[0], self._held.waited(twins)
         seen = wait_of_copy(call, copy)
-        if seen == "stall" or ("Pageable" in copy.name and (waited or (waited is None and seen))):
+        # Behind another stall on its line, a copy meets no hold. Then only its length can tell.
+        if waited is None and self._held.was_needed:
+            waited = bool(seen)
+        if seen == "stall" or ("Pageable" in copy.name and waited):
             return "pageable_copy" if "Async" in call.name else _direction(copy)
         return "launch_blocking" if self._launches_block else None
 

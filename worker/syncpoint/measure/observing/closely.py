@@ -37,6 +37,8 @@ class CloseWatch(Lines):
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         earlier = sys.getprofile()
+        # Python 3.12 reports instructions only if some frame asked for them before tracing began.
+        sys._getframe().f_trace_opcodes = self._holder.needs_instructions
         # On this thread, backward()'s hooks and custom functions can be followed. But cuDNN keeps the
         # algorithms that it has found by thread, and would search for them all again.
         elsewhere = torch.backends.cudnn.benchmark and torch.autograd.is_multithreading_enabled()
@@ -61,7 +63,17 @@ class CloseWatch(Lines):
             module = id(called)
             self._modules[module] = called
         self._move((self._place, code, frame.f_lineno, module))
+        if self._holder.needs_instructions and self._is_users(code):
+            # In this order, or Python 3.13 ignores the request.
+            frame.f_trace = self._on_instruction
+            frame.f_trace_opcodes = True
+            return self._on_instruction
         return self._on_event
+
+    def _on_instruction(self, frame: FrameType, event: str, _: object) -> Any:
+        self._holder.on_line()
+        self._on_event(frame, event, None)
+        return self._on_instruction
 
     def _on_builtin(self, frame: FrameType, event: str, function: Any) -> None:
         if event != "c_return":

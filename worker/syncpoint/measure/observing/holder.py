@@ -19,8 +19,11 @@ class Holder:
 
     # A fork, such as a DataLoader's worker, inherits our hooks and must not touch CUDA.
     in_fork = False
+    needs_instructions = False
 
     def __init__(self, spin: Spin, hold_seconds: float = 0, longest_seconds: float = 0) -> None:
+        # The measuring process is itself a fork.
+        Holder.in_fork = False
         self._spin, self.hold = spin, round(hold_seconds * 1e9)
         self._deadline = perf_counter_ns() + round(longest_seconds * 1e9)
         self._stream = _current_stream()
@@ -30,10 +33,6 @@ class Holder:
         # When our own launches were made.
         self.launches: list[tuple[int, int]] = []
         self.gave_up = False
-
-    @property
-    def saw_other_streams(self) -> bool:
-        return len(self._busy_until) > 1
 
     def on_line(self) -> None:
         if Holder.in_fork:
@@ -72,6 +71,9 @@ class Holder:
 
 class SideStreamHolder(Holder):
     """Delays each other stream once, so that work which nothing waits for outlasts the call."""
+
+    # `with stream: y = x + 1` changes the stream, launches and changes it back within one line.
+    needs_instructions = True
 
     def __init__(self, spin: Spin, delay_seconds: float) -> None:
         super().__init__(spin)

@@ -62,7 +62,6 @@ class Observer:
         self._tables = Tables(lambda place: workload.locate(place[1], place[2]))
         self._modules: dict[int, torch.nn.Module] = {}
         self._limits: set[str] = set()
-        self._saw_other_streams = False
         stalls = [call["stalls"] + call["slow_uploads"] for call in known.traced]
         self._most_stalls = max(stalls)
         self._stalls_vary = min(stalls) < max(stalls) or known.sometimes_late
@@ -78,7 +77,7 @@ class Observer:
         passes = self._session(self._follow_users_lines, with_operators=False)
         self._stalls_vary = len(set(map(self._count_synchronizes, passes["alone"]))) > 1
         passes |= self._session(self._follow_closely, with_operators=True)
-        if self._saw_other_streams:
+        if any(map(_uses_other_streams, passes["alone"])):
             passes |= self._session(self._delay_other_streams, with_operators=False)
         called = [self._modules[key] for key in self._tables.modules]
         return {
@@ -168,11 +167,10 @@ class Observer:
             run = self._run(watch, fenced=True)
         run.hold, run.hold_launches = holder.hold, holder.launches
         run.clock_readings = watch.clock_readings
-        self._saw_other_streams |= holder.saw_other_streams
         if watch.gave_up:
             run.marks.append((watch.gave_up, None))
             self._limits.add("lines")
-        if holder.gave_up:
+        if holder.gave_up or (holder.hold and not holder.launches):
             self._limits.add("holding")
         return run
 
@@ -193,6 +191,10 @@ class Observer:
         end = perf_counter_ns()
         fence = _marker() if fenced else None
         return Run(start, end, lines.take_marks(), fence)
+
+
+def _uses_other_streams(run: dict[str, Any]) -> bool:
+    return bool(run["fence"]) and any(stream != run["fence"][1] for *_, stream, _ in run["work"])
 
 
 def _marker() -> tuple[int, int]:
