@@ -1,0 +1,115 @@
+"""What measuring processes reported on a real GPU, kept so that the analysis is tested without one."""
+
+import dataclasses
+import json
+import lzma
+from functools import cache
+from pathlib import Path
+
+from syncpoint.contract.spec import JobSpec
+from syncpoint.diagnose.conditions import GpuReading
+from syncpoint.jobs import attempts, submission
+from syncpoint.jobs.broker import Broker
+from syncpoint.runner import results
+from syncpoint.runner.devices import Device
+from syncpoint.runner.supervision import Outcome
+from syncpoint.store.database import Database
+
+FILE = Path(__file__).parents[1] / "fixtures/recordings.json.xz"
+TRAINING, DETECTION = "ResNet-18 step in float16, batch 32", "Faster R-CNN, batch 1"
+_KEPT_SAMPLES = 30
+_KEPT_RUNS = 3
+_MANY_LAUNCHES = 200
+# A rare stall is watched for in more calls than this, and the rarest of the cases is one in 50.
+_MOST_USUAL_RUNS, _KEPT_RARE_RUNS = 20, 50
+
+
+def describe(case, device, outcome, readings, max_sm_mhz):
+    """Takes the arguments of `results.build`."""
+    return {
+        "benchmark": case.benchmark.model_dump(exclude_defaults=True),
+        "device": dataclasses.asdict(device) | {"uuid": "GPU-recorded"},
+        "outcome": {"observations": outcome.observations, "notes": outcome.notes, "phase": outcome.phase},
+        "readings": [dataclasses.asdict(reading) for reading in readings],
+        "max_sm_mhz": max_sm_mhz,
+    }
+
+
+def save(recordings, path):
+    """With only the first few samples and calls of each, and without GPT-2, so that the file is small."""
+    by_name = {}
+    for recording in recordings:
+        observed = recording["outcome"]["observations"]
+        traced = observed["trace"]["calls"]
+        if "GPT-2" in recording["benchmark"]["name"]:
+            continue
+        alone = 1 if traced[0]["launches"] > _MANY_LAUNCHES else _KEPT_RUNS
+        if len(observed["diagnosis"]["alone"]) > _MOST_USUAL_RUNS:
+            alone = _KEPT_RARE_RUNS
+        for name, kept in (("alone", alone), ("looped", alone + 1), ("closely", max(alone, 2))):
+            del observed["diagnosis"][name][kept:]
+        for part in observed.values():
+            for name in ("samples", "calls", "reference") if isinstance(part, dict) else ():
+                if isinstance(part.get(name), list):
+                    del part[name][_KEPT_SAMPLES:]
+        by_name[recording["benchmark"]["name"]] = json.dumps(recording, separators=(",", ":"))
+    Path(path).write_bytes(lzma.compress(json.dumps(by_name).encode()))
+
+
+@cache
+def _recorded():
+    return json.loads(lzma.decompress(FILE.read_bytes()))
+
+
+def load(name):
+    return json.loads(_recorded()[name])
+
+
+def _spec(*recordings):
+    return JobSpec(project="recorded", benchmarks=[recording["benchmark"] for recording in recordings])
+
+
+def build(recording, **outcome):
+    """The result and the timeline, as a worker makes them."""
+    return results.build(
+        _spec(recording).cases()[0],
+        Device(**recording["device"]),
+        Outcome(**recording["outcome"] | outcome),
+        [GpuReading(**reading) for reading in recording["readings"]],
+        recording["max_sm_mhz"],
+    )
+
+
+@cache
+def result(name):
+    return build(load(name))[0]
+
+
+def repeated(timeline, operations):
+    """A call's timeline over and over, until it has that many operations on the GPU."""
+    longer = timeline.model_copy(deep=True)
+    for repeat in range(1, -(-operations // len(timeline.work))):
+        shift, calls = repeat * timeline.end, len(longer.calls)
+        for name in ("lines", "modules", "calls", "work", "waits"):
+            moved = [
+                one._replace(start=one.start + shift, end=one.end + shift) for one in getattr(timeline, name)
+            ]
+            getattr(longer, name).extend(
+                one._replace(call=one.call + calls) if name == "work" else one for one in moved
+            )
+        longer.idle += [(start + shift, end + shift) for start, end in timeline.idle]
+        longer.returned = timeline.returned + shift
+    return longer
+
+
+def store(database_url, folder, *recordings, operations=0):
+    """As one finished job, in the database of a server that has no worker. Returns its id."""
+    database, spec = Database(database_url), _spec(*recordings)
+    job_id = submission.submit(database, Broker(f"sqla+sqlite:///{folder}/unread-broker.db"), spec)
+    claim = attempts.claim(database, job_id, "worker", recordings[0]["device"]["name"])
+    for position, recording in enumerate(recordings):
+        built, timeline = build(recording)
+        timeline = timeline and repeated(timeline, operations)
+        attempts.add_result(database, claim, position, spec.cases()[position], built, timeline)
+    attempts.finish(database, claim, "succeeded", None, "")
+    return job_id
