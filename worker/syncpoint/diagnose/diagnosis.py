@@ -32,10 +32,9 @@ _LIMITS = {
     "lines": "A call runs too many lines of Python to follow them all. Its later part has no library frames "
     "or modules, and a wait inside the driver would be missed there.",
     "holding": "The GPU could not be kept busy through the whole call, as when it has thousands of "
-    "stalls. A wait "
-    "inside the driver could be missed.",
+    "stalls. A wait inside the driver could be missed.",
 }
-_RARE_STALL = "Some timed calls had a stall that none of the observed ones had, so the line is not known."
+_MISSED_STALL = "The timing showed signs of a stall that no observed call had, so its line is not known."
 _UNMATCHED = (
     "Calls differ from one to the next, so part of the GPU's work could not be traced to an operator or a "
     "module. The figures by line are whole."
@@ -67,16 +66,7 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
     shares = list(breakdown.shares(shown, twins))
 
     tuning = repeated_work.autotuning(seen.closely, {site.example.statement for site in sites}, lines)
-    # A search differs from call to call, so its stalls cannot always be matched with their operator.
-    tuned = {found.line for found in tuning}
-    reported = [
-        site
-        for site in sites
-        if not (
-            site.example.statement in tuned
-            and (not site.example.twin or repeated_work.is_convolution(site.example.operators))
-        )
-    ]
+    reported = [site for site in sites if not _is_part_of(site, tuning)]
     setting = stall_findings.Setting(pace, lines, verdict.host_bound, len(sites))
     findings = [
         *tuning,
@@ -87,7 +77,7 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
     ]
     counts = {count(found) for found in alone.values()}
     traced = timed.metrics.get("stalls")
-    missed_stall = bool(traced and traced.low < traced.high > max(counts) and not tuning)
+    missed_stall = _missed_a_stall(traced, max(counts)) and not tuning
     watched = len(seen.alone) + len(seen.looped) + (traced.count if traced else 0)
     return Diagnosed(
         Diagnosis(
@@ -107,6 +97,21 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
     )
 
 
+def _is_part_of(site: stalls.Site, tuning: Sequence[Finding]) -> bool:
+    """A search differs from call to call, so its stalls cannot always be matched with their operator."""
+    wait = site.example
+    return any(found.line == wait.statement for found in tuning) and (
+        not wait.twin or repeated_work.is_convolution(wait.operators)
+    )
+
+
+def _missed_a_stall(traced: Metric | None, most_observed: int) -> bool:
+    # The count is withheld when the timing's hold failed for no reason that the trace shows.
+    if traced is None:
+        return most_observed == 0
+    return traced.high > max(traced.low, most_observed)
+
+
 def _pace(timed: Result) -> stalls.Pace:
     medians = {name: metric.median for name, metric in timed.metrics.items()}
     # Under a hold, `gpu` also has the gaps between operations, which no host could close.
@@ -121,9 +126,8 @@ def _most_typical(runs: Sequence[Run], busy: Metric | None) -> Run:
     host = statistics.median_low(run.end - run.start for run in runs)
 
     def oddness(run: Run) -> float:
-        return _GPU_WEIGHT * abs(covered_nanoseconds(run.work) / target - 1) + abs(
-            (run.end - run.start) / host - 1
-        )
+        on_gpu, on_host = covered_nanoseconds(run.work) / target, (run.end - run.start) / host
+        return _GPU_WEIGHT * abs(on_gpu - 1) + abs(on_host - 1)
 
     return min(runs, key=oddness)
 
@@ -131,7 +135,7 @@ def _most_typical(runs: Sequence[Run], busy: Metric | None) -> Run:
 def _blind_spots(seen: Observation, shown: Run, twins: Mapping[Call, Call], missed_stall: bool) -> list[Note]:
     messages = [_LIMITS[limit] for limit in seen.limits]
     if missed_stall:
-        messages.append(_RARE_STALL)
+        messages.append(_MISSED_STALL)
     unmatched = sum(work.end - work.start for work in shown.work if work.call not in twins)
     if unmatched > shown.gpu * _NOTABLE_UNMATCHED_SHARE:
         messages.append(_UNMATCHED)

@@ -47,7 +47,7 @@ class Verdict:
 
     def summary(self, wall: float, missed_stall: bool, calls_watched: int) -> str:
         if missed_stall and not self._sites:
-            return f"{self._limit_in_words()} The host waits for the GPU in a few calls."
+            return f"{self._limit_in_words()} The host seems to wait for the GPU in some calls."
         return f"{self._limit_in_words()} {self._waiting_in_words(wall, calls_watched)}"
 
     def _limit_in_words(self) -> str:
@@ -98,8 +98,8 @@ class Verdict:
             Finding(
                 kind="launch_bound",
                 message=f"The GPU waits for the host, which makes {self._launches:,} launches a call, "
-                f"{where} on "
-                f"line {worst.line}. A CUDA graph or fusion could save at most {seconds(saving)} a call "
+                f"{where} on line {worst.line}. A CUDA graph or fusion could save at most "
+                f"{seconds(saving)} a call "
                 f"({share(saving / pace.period)}), and faster kernels little.",
                 line=worst.line,
                 count=self._launches,

@@ -124,7 +124,7 @@ class Run:
 
     start: int
     end: int
-    thread: int | None
+    thread: int
     calls: list[Call]
     work: list[Work]
     marks: list[Mark]
@@ -205,7 +205,7 @@ def _read_run(run: dict[str, Any], names: list[str], places: dict[int | None, Pl
     return Run(
         run["start"],
         run["end"],
-        run.get("thread"),
+        run["thread"],
         calls,
         work,
         [Mark(time, places[place]) for time, place in run["marks"]],

@@ -19,16 +19,16 @@ _RECOMPILE_RISK = "Code for dynamic shapes can be slower than code for one shape
 def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list[Finding]:
     """`functions_run` has the qualified names of those that a call was seen in."""
     groups = defaultdict(list)
-    times = Counter(one.get("defined") for one in observed["compiles"])
+    times = Counter(one["defined"] for one in observed["compiles"])
     for one in observed["compiles"]:
         # A function or a branch that only a later call reaches is compiled once, with no guard failing.
-        if one["reason"] or times[one.get("defined")] > 1:
+        if one["reason"] or times[one["defined"]] > 1:
             line = next((line for file, line in reversed(one["lines"]) if file == STATEMENTS), None)
             groups[line, one["function"]].append(one)
     gave_up = observed["gave_up"]
     if (
         gave_up
-        and gave_up.get("in_setup")
+        and gave_up["in_setup"]
         and not any(name.rpartition(".")[2] == gave_up["function"] for name in functions_run)
     ):
         gave_up = None

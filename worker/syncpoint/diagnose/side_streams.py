@@ -25,8 +25,7 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
             kind="side_stream",
             message=f"{f'Line {line}' if line else 'The call'} puts {seconds(time * NANOSECOND)} of work on "
             "another stream, and the call ends without waiting for it. Events on the current stream "
-            "miss that "
-            "work, and later code may read its results too early. wall and busy count it.",
+            "miss that work, and later code may read its results too early. wall and busy count it.",
             line=line,
             fix="Before its results are used, call torch.cuda.current_stream().wait_stream(side).",
             risk="Later work no longer overlaps it. A prefetch that the next call joins is right as it is.",

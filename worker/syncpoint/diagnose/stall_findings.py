@@ -40,11 +40,10 @@ def finding(site: Site, setting: Setting) -> Finding:
     subject = f"Line {wait.statement}" if wait.statement else "The call"
     deed = f"{subject} {DEEDS[wait.cause]} {how_often(site.count)}{_where(wait, place, frame, operator)}."
     if wait.cause == "queue_full":
+        launches = sum(line.launches for line in setting.lines)
         deed = (
-            f"{subject} {DEEDS[wait.cause]}. It holds about {LAUNCH_QUEUE_DEPTH:,} operations, and the "
-            "call launches "
-            f"{sum(line.launches for line in setting.lines):,} faster than the GPU runs them, so the "
-            "later ones block."
+            f"{subject} {DEEDS[wait.cause]}. It holds about {LAUNCH_QUEUE_DEPTH:,} operations, and the call "
+            f"launches {launches:,} faster than the GPU runs them, so the later ones block."
         )
     return Finding(
         kind="stall",

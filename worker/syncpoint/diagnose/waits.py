@@ -132,7 +132,7 @@ class Waits:
 
 def _holds_up_caller(run: Run, wait: Wait) -> bool:
     """Another thread's wait matters if the caller waits for that thread, as it does for backward()."""
-    if not wait.call or run.thread in (None, wait.call.thread) or (wait.twin and wait.twin.operators):
+    if not wait.call or wait.call.thread == run.thread or (wait.twin and wait.twin.operators):
         return True
     start, end = wait.start + CLOCK_TOLERANCE, wait.end - CLOCK_TOLERANCE
     stood_still = bisect_left(run.activity, start) == bisect_left(run.activity, end)

@@ -10,8 +10,9 @@ import torch
 from syncpoint.measure.spin import Spin
 
 _TOP_UP_SHARE = 0.25
-# A loop that polls a stream would never end if the stream were topped up in it.
-_LINES_LEFT_ALONE_AFTER_QUERY = 30
+# A loop that polls a stream would never end if the stream were topped up in it. So after a query there
+# is no top-up for twice as many lines as came since the last one, within these bounds.
+_FEWEST_QUIET_LINES, _MOST_QUIET_LINES = 30, 2_000
 
 
 class Holder:
@@ -29,7 +30,8 @@ class Holder:
         self._stream = _current_stream()
         self._busy_until = {self._stream: 0}
         self._due = 0 if self.hold else math.inf
-        self._lines_to_leave = 0
+        self._line = self._quiet_until = 0
+        self._last_query: int | None = None
         # When our own launches were made.
         self.launches: list[tuple[int, int]] = []
         self.gave_up = False
@@ -37,13 +39,16 @@ class Holder:
     def on_line(self) -> None:
         if Holder.in_fork:
             return
+        self._line += 1
         if (stream := _current_stream()) != self._stream:
             self._change_stream(stream)
-        if perf_counter_ns() > self._due:
+        if perf_counter_ns() > self._due and self._line > self._quiet_until:
             self._top_up()
 
     def on_query(self) -> None:
-        self._lines_to_leave = _LINES_LEFT_ALONE_AFTER_QUERY
+        between = 0 if self._last_query is None else self._line - self._last_query
+        self._last_query = self._line
+        self._quiet_until = self._line + min(max(2 * between, _FEWEST_QUIET_LINES), _MOST_QUIET_LINES)
 
     def _change_stream(self, stream: int) -> None:
         self._stream = stream
@@ -53,9 +58,7 @@ class Holder:
 
     def _top_up(self) -> None:
         now = perf_counter_ns()
-        if self._lines_to_leave:
-            self._lines_to_leave -= 1
-        elif now > self._deadline:
+        if now > self._deadline:
             self._due, self.gave_up = math.inf, True
         else:
             until = now + round(self.hold * (1 + _TOP_UP_SHARE))

@@ -75,8 +75,8 @@ class Observer:
     def observe(self) -> dict[str, Any]:
         hide_from_compiler(Lines, CloseWatch)
         passes = self._session(self._follow_users_lines, with_operators=False)
-        self._stalls_vary = len(set(map(self._count_synchronizes, passes["alone"]))) > 1
-        passes |= self._session(self._follow_closely, with_operators=True)
+        has_rare_stall = len(set(map(self._count_synchronizes, passes["alone"]))) > 1
+        passes |= self._session(lambda: self._follow_closely(has_rare_stall), with_operators=True)
         if any(map(_uses_other_streams, passes["alone"])):
             passes |= self._session(self._delay_other_streams, with_operators=False)
         called = [self._modules[key] for key in self._tables.modules]
@@ -144,7 +144,7 @@ class Observer:
             raise IncompleteTraceError(f"a call passes through more than {_MOST_MARKS:,} of your lines")
         return passes
 
-    def _follow_closely(self) -> dict[str, list[Run]]:
+    def _follow_closely(self, has_rare_stall: bool) -> dict[str, list[Run]]:
         holds = [0.0]
         if self._may_stall and not self._known.launches_block:
             share = max(_SHORTEST_HOLD_SHARE, min(1, _STALLS_AT_FULL_HOLD / max(self._most_stalls, 1)))
@@ -152,7 +152,7 @@ class Observer:
         longest = _HOLDING_SECONDS + _CLOSE_SLOWDOWN * self._known.call_seconds
         runs = [self._run_closely(Holder(self._rig.spin, hold, longest)) for hold in holds]
         until = time.perf_counter() + _RARE_STALL_PASS_SECONDS
-        while self._stalls_vary and len(runs) < self._calls and time.perf_counter() < until:
+        while has_rare_stall and len(runs) < self._calls and time.perf_counter() < until:
             runs.append(self._run_closely(Holder(self._rig.spin)))
         return {"closely": runs}
 
