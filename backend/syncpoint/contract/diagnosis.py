@@ -42,7 +42,7 @@ class Finding(BaseModel):
     frame: Frame | None = None
     operator: str | None = None
     count: int | float | None = None
-    # The most that mending this could take off a call in a steady loop.
+    # What mending this could take off a call in a steady loop.
     saving: float | None = None
     fix: str | None = None
     risk: str | None = None

@@ -4,6 +4,7 @@ A figure holds only what its window can show, so its size does not grow with the
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _LONGEST_CODE = 60
 _CHARACTERS = 140
 _FEWEST_CHARACTERS = 8
 _FAINTEST = 0.3
+_MAIN_SHARE = 0.8
 
 
 class _Span(NamedTuple):
@@ -185,7 +187,6 @@ def _bars(row: _Row, start: int, end: int, unit: float) -> dict[str, Any]:
             label, hover = group[0].describe(group[0].source)
         else:
             label, hover = "", f"{len(group):,} {row.plural}: zoom in to tell them apart"
-        lines = {span.line for span in group}
         # Cut to the window, so that a label stays in sight. The thinnest bar must still be seen.
         first, last = max(first, start), min(last, end)
         bases.append(first / unit)
@@ -195,7 +196,7 @@ def _bars(row: _Row, start: int, end: int, unit: float) -> dict[str, Any]:
         # An outline would make a thin bar look far longer than it is. But no stall may go unseen.
         outlines.append(1 if room or row.plural == "stalls" else 0)
         hovers.append(plain(f"{hover}\n{seconds(time / 1e9)}").replace("\n", "<br>"))
-        colours.append(colour(line_colour(lines.pop() if len(lines) == 1 else None)))
+        colours.append(colour(line_colour(_main_line(group))))
         opacities.append(round(max(_FAINTEST, min(1, time / max(last - first, 1))), 2))
     marker = row.marker or {"color": colours, "line": {"color": colour("card")}}
     return {
@@ -214,6 +215,15 @@ def _bars(row: _Row, start: int, end: int, unit: float) -> dict[str, Any]:
         "hoverinfo": "text",
         "marker": marker | {"opacity": opacities, "line": marker["line"] | {"width": outlines}},
     }
+
+
+def _main_line(group: Sequence[_Span]) -> int | None:
+    """A loop's own line takes a moment in every turn, which should not turn its body grey."""
+    times = Counter[int | None]()
+    for span in group:
+        times[span.line] += span.end - span.start
+    [(line, time)] = times.most_common(1)
+    return line if time >= _MAIN_SHARE * times.total() else None
 
 
 def _fitted(label: str, room: int) -> str:
