@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Finding, Frame, LineCost, ModuleCost
 from syncpoint.contract.result import Result
+from syncpoint.measure.pasted import SETUP_NAME, STMT_NAME
 from syncpoint.report import causes
 from syncpoint.report.units import plural, seconds
 
@@ -18,7 +19,7 @@ _TITLES = {
     "throttled": "Throttled",
     "shared_gpu": "Shared GPU",
 }
-_FILES = {"<stmt>": "Line", "<setup>": "Set-up, line"}
+_FILES = {STMT_NAME: "Line", SETUP_NAME: "Set-up, line"}
 _LEADING_STALLS = 5
 _FEW_FINDINGS = 3
 _MOST_NAMED_LINES = 3
@@ -44,7 +45,7 @@ def tags(findings: Sequence[Finding]) -> dict[str, bool]:
 
 
 def place(frame: Frame) -> str:
-    function = "" if frame.file == "<stmt>" else f", in {frame.function}"
+    function = "" if frame.file == STMT_NAME else f", in {frame.function}"
     return (
         f"{_FILES[frame.file]} {frame.line}{function}"
         if frame.file in _FILES
@@ -79,7 +80,7 @@ def waiting(line: LineCost) -> str:
         return "stalls, with little or no work queued"
     notable = [one for one in line.waited_for if one.seconds > line.wait * _NAMED_SHARE]
     parts = [
-        f"{'its own work' if line.file == '<stmt>' and one.line == line.line else f'line {one.line}'} "
+        f"{'its own work' if line.file == STMT_NAME and one.line == line.line else f'line {one.line}'} "
         f"({seconds(one.seconds)})"
         for one in notable[:_MOST_NAMED_LINES]
     ]

@@ -78,6 +78,11 @@ def how_often(per_call: float) -> str:
     return about + {1: "once", 2: "twice"}.get(times, f"{times:,} times") + " a call"
 
 
+def line_or_call(line: int | None) -> str:
+    """The subject of a finding's sentence."""
+    return f"Line {line}" if line else "The call"
+
+
 def lines_label(lines: Iterable[int | None]) -> str:
     numbers = [str(line) for line in sorted({line for line in lines if line})]
     if len(numbers) > _MOST_LISTED_LINES:

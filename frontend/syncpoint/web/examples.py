@@ -63,8 +63,8 @@ EXAMPLES = {
                 name="what-blocks",
                 setup=f"from torch.distributions import Normal\n{_MATRIX.format(2048)}\n"
                 "mu, x = torch.randn(2, 512, device=device)",
-                stmt="score = Normal(mu, 1).log_prob(x)\nfor _ in range(iterations):\n    h = (a @ "
-                "a).relu().sqrt()",
+                stmt="score = Normal(mu, 1).log_prob(x)\n"
+                "for _ in range(iterations):\n    h = (a @ a).relu().sqrt()",
                 params={"iterations": [32, 512]},
             ),
         ),
@@ -73,8 +73,8 @@ EXAMPLES = {
             "Is torch.tensor(x, device='cuda') blocking? It depends on x.",
             BenchmarkSpec(
                 name="torch-tensor",
-                setup=f"{_MATRIX.format(4096)}\nx = [1.0, 2.0] if source == 'list' else torch.ones(2, "
-                "device=device)",
+                setup=f"{_MATRIX.format(4096)}\n"
+                "x = [1.0, 2.0] if source == 'list' else torch.ones(2, device=device)",
                 stmt="h = a @ a\ny = torch.tensor(x, device=device)",
                 params={"source": ["list", "gpu_tensor"]},
             ),

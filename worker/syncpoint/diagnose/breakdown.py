@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from syncpoint.contract.diagnosis import Cost, KernelCost, LineCost, ModuleCost
-from syncpoint.diagnose.observation import NANOSECOND, STATEMENTS, Call, Module, Place, Run, Work
+from syncpoint.diagnose.observation import NANOSECOND, Call, Module, Place, Run, Work, duration
 from syncpoint.diagnose.stalls import longest_waited
 from syncpoint.diagnose.waits import Wait, waited_for
+from syncpoint.measure.pasted import STMT_NAME
 
 _MOST_MODULES = 1_000
 _MOST_KERNELS = 200
@@ -28,7 +29,7 @@ class _Tally:
     blames: list[dict[int, int]] = field(default_factory=list)
 
     def add_work(self, call: Call) -> None:
-        self.gpu += sum(work.end - work.start for work in call.work)
+        self.gpu += duration(call.work)
         self.launches += len(call.work)
 
     def cost(self) -> Cost:
@@ -51,7 +52,7 @@ def by_line(
     tallies: dict[tuple[str, int], _Tally] = defaultdict(_Tally)
 
     def of(place: Place | None) -> list[_Tally]:
-        keys = [place.statement and (STATEMENTS, place.statement), place.helper] if place else []
+        keys = [place.statement and (STMT_NAME, place.statement), place.helper] if place else []
         return [tallies[key] for key in keys if key]
 
     for start, end, place in run.stretches:
@@ -75,11 +76,11 @@ def by_line(
     helpers = [
         (file, line)
         for file, line in sorted(tallies)
-        if file != STATEMENTS
+        if file != STMT_NAME
         and 0 < line <= len(sources[file])
         and not _HEADING.match(sources[file][line - 1])
     ]
-    return [row(STATEMENTS, index + 1) for index in range(len(sources[STATEMENTS]))], [
+    return [row(STMT_NAME, index + 1) for index in range(len(sources[STMT_NAME]))], [
         row(*key) for key in helpers
     ]
 
@@ -143,7 +144,7 @@ def by_kernel(run: Run, twins: Mapping[Call, Call]) -> list[KernelCost]:
     groups: dict[tuple[str, str | None], list[Work]] = defaultdict(list)
     for work in run.work:
         groups[work.name, launching_operator(twins[work.call]) if work.call in twins else None].append(work)
-    ranked = sorted(groups.items(), key=lambda item: -sum(work.end - work.start for work in item[1]))
+    ranked = sorted(groups.items(), key=lambda item: -duration(item[1]))
     if rest := [work for _, group in ranked[_MOST_KERNELS:] for work in group]:
         ranked[_MOST_KERNELS:] = [((f"{len(ranked) - _MOST_KERNELS:,} other kernels", None), rest)]
     return [
@@ -151,7 +152,7 @@ def by_kernel(run: Run, twins: Mapping[Call, Call]) -> list[KernelCost]:
             name=name,
             operator=operator,
             count=len(group),
-            gpu=round(sum(work.end - work.start for work in group) * NANOSECOND, 9),
+            gpu=round(duration(group) * NANOSECOND, 9),
             lines=sorted({line for work in group if (line := work.call.statement)}),
         )
         for (name, operator), group in ranked

@@ -20,8 +20,9 @@ from syncpoint.diagnose import (
     timers,
 )
 from syncpoint.diagnose.limit import Verdict
-from syncpoint.diagnose.observation import NANOSECOND, STATEMENTS, Call, Observation, Run
+from syncpoint.diagnose.observation import NANOSECOND, Call, Observation, Run, duration
 from syncpoint.diagnose.waits import Waits, count
+from syncpoint.measure.pasted import STMT_NAME
 from syncpoint.measure.trace_reading import covered_nanoseconds
 
 # Kernel times repeat much better than the host's, so a difference in them says more.
@@ -92,7 +93,7 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
         ),
         findings,
         _blind_spots(seen, shown, twins, missed_stall),
-        timeline.build(shown, alone[shown], twins, shares, seen.sources[STATEMENTS]),
+        timeline.build(shown, alone[shown], twins, shares, seen.sources[STMT_NAME]),
         counts.pop() if len(counts) == 1 else None,
     )
 
@@ -136,7 +137,7 @@ def _blind_spots(seen: Observation, shown: Run, twins: Mapping[Call, Call], miss
     messages = [_LIMITS[limit] for limit in seen.limits]
     if missed_stall:
         messages.append(_MISSED_STALL)
-    unmatched = sum(work.end - work.start for work in shown.work if work.call not in twins)
+    unmatched = duration(work for work in shown.work if work.call not in twins)
     if unmatched > shown.gpu * _NOTABLE_UNMATCHED_SHARE:
         messages.append(_UNMATCHED)
     calls = seen.closely[0].calls

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from syncpoint.contract.diagnosis import Frame
 from syncpoint.diagnose.observation import Place
 
 _PLUMBING_FILE = re.compile(
@@ -15,7 +16,7 @@ _PLUMBING_OPERATORS = {
 }
 
 
-def telling_stack(place: Place | None) -> list[Place]:
+def _telling_stack(place: Place | None) -> list[Place]:
     return [
         frame
         for frame in (place.stack if place else [])
@@ -24,9 +25,13 @@ def telling_stack(place: Place | None) -> list[Place]:
     ]
 
 
+def shown_stack(place: Place | None) -> list[Frame]:
+    return [frame.frame() for frame in _telling_stack(place)]
+
+
 def library_frames(place: Place | None) -> list[Place]:
     """Beneath the user's innermost line."""
-    stack = telling_stack(place)
+    stack = _telling_stack(place)
     return stack[max((index + 1 for index, frame in enumerate(stack) if frame.is_users), default=0) :]
 
 

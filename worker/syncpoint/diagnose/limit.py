@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Finding, Limit, LineCost
-from syncpoint.diagnose.observation import NANOSECOND, Run
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration
 from syncpoint.diagnose.stalls import Pace, Site
 from syncpoint.report.causes import LIMITS
 from syncpoint.report.units import how_often, plural, seconds, share
@@ -27,7 +27,7 @@ class Verdict:
         self._unfed = max(0.0, pace.period - pace.on_gpu - self._stalled)
         self._working = max(0.0, pace.host - sum(site.wait for site in sites))
         transfers = [work for work in run.work if work.name.startswith(("Memcpy HtoD", "Memcpy DtoH"))]
-        self._copying = sum(work.end - work.start for work in transfers) * NANOSECOND
+        self._copying = duration(transfers) * NANOSECOND
         self.limit = self._limit(run.gpu * NANOSECOND)
 
     def _limit(self, gpu_seconds: float) -> Limit:

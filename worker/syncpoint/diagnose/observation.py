@@ -1,12 +1,13 @@
 """What `syncpoint.measure.observing` recorded, as objects. Times are nanoseconds on the host's clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from syncpoint.contract.diagnosis import Frame
+from syncpoint.measure.pasted import STMT_NAME
 
-STATEMENTS = "<stmt>"
 NANOSECOND = 1e-9
 # The host's clock and the device's agree this closely.
 CLOCK_TOLERANCE = 5_000
@@ -41,7 +42,7 @@ class Place:
     @cached_property
     def statement(self) -> int | None:
         """The innermost line of the statements. Line 0 holds our own preparations."""
-        return next((place.line or None for place in self.stack[::-1] if place.file == STATEMENTS), None)
+        return next((place.line or None for place in self.stack[::-1] if place.file == STMT_NAME), None)
 
     @cached_property
     def outer_statement(self) -> int:
@@ -51,7 +52,7 @@ class Place:
     def helper(self) -> tuple[str, int] | None:
         """The innermost of the user's lines, if that is not one of the statements."""
         place = next(place for place in self.stack[::-1] if place.is_users)
-        return None if place.file == STATEMENTS else (place.file, place.line)
+        return None if place.file == STMT_NAME else (place.file, place.line)
 
     @cached_property
     def modules(self) -> tuple[Module, ...]:
@@ -91,6 +92,11 @@ class Work:
     end: int
     stream: int
     call: Call
+
+
+def duration(work: Iterable[Work]) -> int:
+    """Overlapping work counts twice, unlike in `busy`."""
+    return sum(op.end - op.start for op in work)
 
 
 class Hold(NamedTuple):
@@ -151,7 +157,7 @@ class Run:
 
     @cached_property
     def gpu(self) -> int:
-        return sum(work.end - work.start for work in self.work)
+        return duration(self.work)
 
 
 @dataclass

@@ -6,8 +6,9 @@ from typing import Any
 
 from syncpoint.contract.diagnosis import Finding, LineCost
 from syncpoint.diagnose import frames
-from syncpoint.diagnose.observation import STATEMENTS, Run
-from syncpoint.report.units import plural, seconds
+from syncpoint.diagnose.observation import Run
+from syncpoint.measure.pasted import STMT_NAME
+from syncpoint.report.units import line_or_call, plural, seconds
 
 _RECOMPILE_FIX = (
     "Pass a number that changes as a tensor. For a size that changes, use dynamic=True, or pad to a few "
@@ -23,7 +24,7 @@ def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list
     for one in observed["compiles"]:
         # A function or a branch that only a later call reaches is compiled once, with no guard failing.
         if one["reason"] or times[one["defined"]] > 1:
-            line = next((line for file, line in reversed(one["lines"]) if file == STATEMENTS), None)
+            line = next((line for file, line in reversed(one["lines"]) if file == STMT_NAME), None)
             groups[line, one["function"]].append(one)
     gave_up = observed["gave_up"]
     if (
@@ -59,7 +60,7 @@ def _recompile_in_words(
     timed = sum(one["phase"] == "timing" for one in compiles)
     when = f"{timed:,} of them among the timed calls" if timed else "during the warm-up"
     said = (
-        f"{f'Line {line}' if line else 'The call'} made torch.compile compile {name} "
+        f"{line_or_call(line)} made torch.compile compile {name} "
         f"{plural(len(compiles), 'more time')} after the first call, {when}{because}. "
         f"That took {seconds(sum(one['seconds'] for one in compiles))}, which a median does not show."
     )
@@ -89,11 +90,11 @@ def autotuning(
         found.append(
             Finding(
                 kind="autotune",
-                message=f"{f'Line {line}' if line else 'The call'} makes cuDNN search for the fastest "
+                message=f"{line_or_call(line)} makes cuDNN search for the fastest "
                 f"convolution in {'some calls' if in_some else 'every call'}, as it does for each new shape "
                 f"when cudnn.benchmark is on.{cost}",
                 line=line,
-                stack=[place.frame() for place in frames.telling_stack(example.place)],
+                stack=frames.shown_stack(example.place),
                 frame=frame.frame() if frame else None,
                 operator=frames.operator_label(example.operators, example.in_backward),
                 fix="Set torch.backends.cudnn.benchmark = False, or pad the inputs to a few fixed shapes.",

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Finding
-from syncpoint.diagnose.observation import NANOSECOND, Run
-from syncpoint.report.units import seconds
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration
+from syncpoint.report.units import line_or_call, seconds
 
 # Consecutive kernels can overlap by a moment.
 _OVERLAP_NANOSECONDS = 2_000
@@ -19,11 +19,11 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
         beside = [work for work in run.work if work.stream != run.fence.stream]
         late = {work.call.statement for work in beside if work.end > run.fence.start + _OVERLAP_NANOSECONDS}
         for line in late - unjoined.keys():
-            unjoined[line] = sum(work.end - work.start for work in beside if work.call.statement == line)
+            unjoined[line] = duration(work for work in beside if work.call.statement == line)
     return [
         Finding(
             kind="side_stream",
-            message=f"{f'Line {line}' if line else 'The call'} puts {seconds(time * NANOSECOND)} of work on "
+            message=f"{line_or_call(line)} puts {seconds(time * NANOSECOND)} of work on "
             "another stream, and the call ends without waiting for it. Events on the current stream "
             "miss that work, and later code may read its results too early. wall and busy count it.",
             line=line,

@@ -10,7 +10,7 @@ from syncpoint.diagnose.stalls import HARMLESS_SHARE, Pace, Site
 from syncpoint.diagnose.waits import Wait
 from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH
 from syncpoint.report.causes import DEEDS
-from syncpoint.report.units import how_often, lines_label, seconds, share
+from syncpoint.report.units import how_often, line_or_call, lines_label, seconds, share
 
 # Of a wait: a line whose work took less of it is not named.
 _NAMED_SHARE = 0.05
@@ -37,7 +37,7 @@ def finding(site: Site, setting: Setting) -> Finding:
         place = wait.full_place or wait.place
         operator = frames.operator_label(wait.operators, bool(wait.twin and wait.twin.in_backward))
     frame = frames.library_frame(place)
-    subject = f"Line {wait.statement}" if wait.statement else "The call"
+    subject = line_or_call(wait.statement)
     deed = f"{subject} {DEEDS[wait.cause]} {how_often(site.count)}{_where(wait, place, frame, operator)}."
     if wait.cause == "queue_full":
         launches = sum(line.launches for line in setting.lines)
@@ -49,7 +49,7 @@ def finding(site: Site, setting: Setting) -> Finding:
         kind="stall",
         message=f"{deed} {_waiting(site, setting)} {_price(site, setting)}",
         line=wait.statement,
-        stack=[frame.frame() for frame in frames.telling_stack(place)],
+        stack=frames.shown_stack(place),
         frame=frame.frame() if frame else None,
         operator=operator,
         count=int(site.count) if site.count.is_integer() else site.count,

@@ -7,7 +7,7 @@ from functools import cache
 
 from syncpoint.contract.diagnosis import WaitedFor
 from syncpoint.diagnose import fixes, frames, idle
-from syncpoint.diagnose.observation import NANOSECOND, Run
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration
 from syncpoint.diagnose.replay import Replay
 from syncpoint.diagnose.waits import Wait, count, waited_for
 
@@ -72,7 +72,7 @@ def sites(
         site.wait = sum(wait.end - wait.start for _, wait in own) * scale
         site.waited_for = longest_waited([blame(run)[wait] for run, wait in own], scale)
         copies = [wait.copy for _, wait in own if wait.copy and "Pageable" in wait.copy.name]
-        site.pageable_copying = sum(copy.end - copy.start for copy in copies) * scale
+        site.pageable_copying = duration(copies) * scale
     if found:
         runs_for_price = looped if any(looped.values()) else {shown: alone[shown]}
         site_of = {wait: found.get(identify(wait)[0]) for waits in runs_for_price.values() for wait in waits}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose import frames, timer_pairs
-from syncpoint.diagnose.observation import NANOSECOND, Run, Work
+from syncpoint.diagnose.observation import NANOSECOND, Run, Work, duration
 from syncpoint.diagnose.waits import Wait
 from syncpoint.report.units import lines_label, seconds
 
@@ -45,7 +45,7 @@ def findings(run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]) 
             message=f"The timer read on {lines_label([start.place.statement, stop.place.statement])} "
             f"{fault}.",
             line=stop.place.statement,
-            stack=[frame.frame() for frame in frames.telling_stack(stop.place)],
+            stack=frames.shown_stack(stop.place),
             fix=_FIX,
             risk=_RISK,
         )
@@ -53,5 +53,5 @@ def findings(run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]) 
 
 
 def _describe(work: Sequence[Work]) -> str:
-    time = seconds(sum(op.end - op.start for op in work) * NANOSECOND)
+    time = seconds(duration(work) * NANOSECOND)
     return f"the {time} of work from {lines_label([op.call.statement for op in work])}"

@@ -114,9 +114,8 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
         return re.sub(r"^.*\.(?=[^\d.])", "", names[span.name]), names[span.name]
 
     def of_wait(span: Any) -> tuple[str, str]:
-        return causes.NAMES[
-            span.cause
-        ], f"Stall on line {span.line}: {causes.NAMES[span.cause]}\n{span.where}".strip()
+        cause = causes.NAMES[span.cause]
+        return cause, f"Stall on line {span.line}: {cause}\n{span.where}".strip()
 
     def of_work(span: Any) -> tuple[str, str]:
         call, name = timeline.calls[span.call], short_name(names[span.name])

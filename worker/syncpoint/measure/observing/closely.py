@@ -14,7 +14,7 @@ import torch
 from syncpoint.measure.observing.holder import Holder
 from syncpoint.measure.observing.lines import Lines, Mark, Place
 
-# About 300 MB and a few seconds. Generating 100 tokens with GPT-2 stays under it.
+# Bounds the memory and the time that following one call can take.
 _MOST_MARKS = 2_000_000
 _CLOCKS = tuple(
     getattr(time, name + unit) for name in ("perf_counter", "time", "monotonic") for unit in ("", "_ns")
