@@ -92,7 +92,13 @@ class _Identities:
         self._known: dict[Hashable, tuple[Hashable, fixes.Fix | None]] = {}
 
     def __call__(self, wait: Wait) -> tuple[Hashable, fixes.Fix | None]:
-        circumstances = (wait.cause, wait.place, wait.full_place, wait.operators)
+        circumstances = (
+            wait.cause,
+            wait.place,
+            wait.full_place,
+            wait.operators,
+            wait.copy and wait.copy.name,
+        )
         if circumstances not in self._known:
             self._known[circumstances] = self._identify(wait)
         return self._known[circumstances]
