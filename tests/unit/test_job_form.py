@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.parsing import validate_job
-from syncpoint.contract.spec import canonical_json
 from syncpoint.web import grid_text
 from syncpoint.web.job_form import FormError, JobForm
 

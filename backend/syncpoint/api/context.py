@@ -20,4 +20,9 @@ async def _service(request: Request) -> Service:
     return service
 
 
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
 CurrentService = Annotated[Service, Depends(_service)]
+RawBody = Annotated[bytes, Depends(_body)]

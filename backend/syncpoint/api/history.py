@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 from fastapi.exceptions import RequestValidationError
 
 from syncpoint.api.context import CurrentService
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.job import Page
-from syncpoint.contract.spec import canonical_json
 from syncpoint.trends import history
 
 router = APIRouter(prefix="/api/v1/projects", tags=["history"])

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.responses import JSONResponse
 
-from syncpoint.api.context import CurrentService
+from syncpoint.api.context import CurrentService, RawBody
 from syncpoint.contract.job import Job, JobSummary, Page, Status
 from syncpoint.contract.parsing import parse_job
 from syncpoint.jobs import reading, submission
@@ -21,15 +21,11 @@ _JOB_BODY = {
 }
 
 
-async def _body(request: Request) -> bytes:
-    return await request.body()
-
-
 # The body is parsed by the same code as a job file, whatever content type curl gave it.
 @router.post("", status_code=202, openapi_extra={"requestBody": _JOB_BODY})
 def submit_job(
     service: CurrentService,
-    body: Annotated[bytes, Depends(_body)],
+    body: RawBody,
     response: Response,
     idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
 ) -> Job:

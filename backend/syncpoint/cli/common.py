@@ -1,7 +1,9 @@
 """What the commands share."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -28,6 +30,24 @@ def needs(extras: str) -> Iterator[None]:
         ) from error
     except StartupError as error:
         raise CommandError(str(error)) from error
+
+
+def _find_python(context: click.Context, option: click.Parameter, given: str | None) -> Path | None:
+    if given is None:
+        return None
+    path = Path(given).expanduser().absolute()
+    if not (found := shutil.which(path / "bin/python" if path.is_dir() else path if "/" in given else given)):
+        raise click.BadParameter(f"{given} is neither a Python nor an environment that has one.")
+    # Not resolved, since an environment's Python is a link to one that lacks its packages.
+    return Path(found).absolute()
+
+
+python_option = click.option(
+    "--python",
+    metavar="PATH",
+    callback=_find_python,
+    help="Measure with this Python or environment. It needs torch, and not Syncpoint.",
+)
 
 
 def device_options(command: Command) -> Command:

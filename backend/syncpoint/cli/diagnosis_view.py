@@ -16,6 +16,7 @@ from syncpoint.report.units import seconds
 _MOST_KERNELS = 5
 _MOST_MODULES = 25
 _MOST_HELPER_LINES = 10
+_MOST_FILE_LINES = 20
 
 
 def print_findings(console: Console, found: Sequence[Finding]) -> None:
@@ -58,16 +59,22 @@ def _times(cost: Cost) -> list[str]:
 
 def _lines(diagnosis: Diagnosis) -> Table:
     table = _table(["line", ""], "host", "waiting", "GPU")
-    longest = sorted(diagnosis.helpers, key=lambda line: -line.host - line.gpu)[:_MOST_HELPER_LINES]
+    in_files = findings.is_of_repository(diagnosis.lines)
     for prefix, lines in (
-        ("", diagnosis.lines),
-        ("set-up ", [line for line in diagnosis.helpers if line in longest]),
+        ("", findings.costliest(diagnosis.lines, _MOST_FILE_LINES) if in_files else diagnosis.lines),
+        ("set-up ", findings.costliest(diagnosis.helpers, _MOST_HELPER_LINES)),
     ):
         for line in lines:
-            text = plain(line.code.strip(), "dim") if prefix else plain(line.code)
+            text = (
+                plain(line.code.strip(), "dim")
+                if prefix
+                else plain(line.code.strip() if in_files else line.code)
+            )
             if line.wait:
                 text += plain(f"\n{findings.waiting(line)}", "red")
-            table.add_row(f"{prefix}{line.line}", text, *_times(line))
+            table.add_row(
+                plain(f"{line.file}:{line.line}" if in_files else f"{prefix}{line.line}"), text, *_times(line)
+            )
     return table
 
 

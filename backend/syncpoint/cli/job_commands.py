@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from syncpoint.cli.common import CommandError, device_options, needs
+from syncpoint.cli.common import CommandError, device_options, needs, python_option
 from syncpoint.cli.terminal import print_job, progress_line
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidJobError, parse_job
@@ -60,7 +60,10 @@ def submit(file: IO[bytes], as_json: bool, traces: Path | None) -> None:
 @_as_json
 @_traces
 @device_options
-def measure(file: IO[bytes], as_json: bool, traces: Path | None, gpu: int | None, cpu: bool) -> None:
+@python_option
+def measure(
+    file: IO[bytes], as_json: bool, traces: Path | None, gpu: int | None, cpu: bool, python: Path | None
+) -> None:
     """Measure a job on this machine, with no server."""
     spec = _read(file)
     timelines: dict[int, Timeline] = {}
@@ -68,7 +71,7 @@ def measure(file: IO[bytes], as_json: bool, traces: Path | None, gpu: int | None
     with needs("worker"), progress_line() as show:
         from syncpoint.runner import devices, local
 
-        job = local.run(spec, devices.choose(gpu, cpu), show, _interruption(), keep)
+        job = local.run(spec, devices.choose(gpu, cpu), python, show, _interruption(), keep)
     _save_traces(traces, job, lambda position: json.dumps(perfetto.trace(timelines[position])).encode())
     _finish(job, as_json)
 

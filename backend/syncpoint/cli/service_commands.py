@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from syncpoint.cli.common import device_options, needs
+from syncpoint.cli.common import device_options, needs, python_option
 from syncpoint.settings import DEFAULT_PORT, Settings
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ _port = click.option(
 @_host
 @_data
 @click.option("--cpu", is_flag=True, help="Start one CPU worker even if there are GPUs.")
-def up(port: int, host: str, data: Path | None, cpu: bool) -> None:
+@python_option
+def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) -> None:
     """Start the server and a worker for each GPU."""
     settings = _prepare(data)
     with needs("server,worker"):
@@ -40,7 +41,7 @@ def up(port: int, host: str, data: Path | None, cpu: bool) -> None:
         from syncpoint.server.serving import Server
 
         started = Server(settings, host, port)
-        with running_workers(settings, cpu):
+        with running_workers(settings, cpu, python):
             _serve(started)
 
 
@@ -59,16 +60,17 @@ def server(port: int, host: str, data: Path | None) -> None:
 
 @click.command()
 @device_options
+@python_option
 @_data
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
-def worker(gpu: int | None, cpu: bool, data: Path | None, stop_with_stdin: bool) -> None:
+def worker(gpu: int | None, cpu: bool, python: Path | None, data: Path | None, stop_with_stdin: bool) -> None:
     """Take jobs and measure them on one device."""
     settings = _prepare(data)
     with needs("worker"):
         from syncpoint.runner import devices
         from syncpoint.runner.worker import Worker
 
-        Worker(settings, devices.choose(gpu, cpu)).run(stop_with_stdin)
+        Worker(settings, devices.choose(gpu, cpu), python).run(stop_with_stdin)
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """Where one call's time goes. Times are seconds a call."""
 
-from typing import Literal
+import itertools
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -16,6 +17,17 @@ Cause = Literal[
     "polling",
     "driver",
 ]
+OTHER_KERNELS = " other kernels"
+
+
+class Line(NamedTuple):
+    """One of the user's lines: of a snippet's statements, which have no file, or of a repository."""
+
+    file: str | None
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}" if self.file else f"line {self.number}"
 
 
 class Frame(BaseModel):
@@ -23,19 +35,26 @@ class Frame(BaseModel):
     line: int
     function: str
     code: str
+    is_users: bool = False
 
 
 class WaitedFor(BaseModel):
-    """How much of a wait the GPU spent on the work of one line of the statements."""
+    """How much of a wait the GPU spent on the work of one of the user's lines."""
 
+    file: str | None = None
     line: int
     seconds: float
+
+    @property
+    def where(self) -> Line:
+        return Line(self.file, self.line)
 
 
 class Finding(BaseModel):
     kind: str
     message: str
-    # 1-based, in the statements.
+    # The line is 1-based, in the repository's file or, without one, in the statements.
+    file: str | None = None
     line: int | None = None
     # From the statements inwards. `frame` is the library's frame that is most to the point.
     stack: list[Frame] = []
@@ -52,6 +71,10 @@ class Finding(BaseModel):
     waited_for: list[WaitedFor] = []
     idle: float | None = None
     harmless: bool | None = None
+
+    @property
+    def where(self) -> Line | None:
+        return Line(self.file, self.line) if self.line else None
 
 
 class Cost(BaseModel):
@@ -86,6 +109,17 @@ class KernelCost(BaseModel):
     count: int
     gpu: float
     lines: list[int]
+    # For a repository's benchmark, the file of each of those lines.
+    files: list[str] = []
+
+    @property
+    def is_the_rest(self) -> bool:
+        """Whether this row stands for all that did not fit in the list."""
+        return self.name.endswith(OTHER_KERNELS)
+
+    @property
+    def where(self) -> list[Line]:
+        return [Line(file, number) for number, file in itertools.zip_longest(self.lines, self.files)]
 
 
 class Diagnosis(BaseModel):
@@ -94,7 +128,8 @@ class Diagnosis(BaseModel):
     host_waits: bool
     # Of the observed call that the tables and the timeline show.
     total: Cost
-    # Every line of the statements. These add up to the total.
+    # These add up to the total: every line of the statements, or each of a repository's lines that ran,
+    # less the repository's lines that it called.
     lines: list[LineCost]
     # Lines of functions from the set-up, whose figures are part of those of the lines that call them.
     helpers: list[LineCost]

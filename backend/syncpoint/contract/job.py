@@ -1,15 +1,20 @@
 """A job as it is read back."""
 
+import itertools
 import secrets
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, computed_field
 
+from syncpoint.contract.comparison import Verdict
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINAL_STATUSES: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+Gate = Literal["passed", "regression", "error"]
 MAIN_BRANCH = "main"
 
 Item = TypeVar("Item")
@@ -34,6 +39,8 @@ class JobSummary(BaseModel):
     id: str
     status: Status
     error: str | None
+    # Of all its comparisons, if it has any.
+    verdict: Verdict | None = None
     project: str
     branch: str
     commit: str | None
@@ -50,9 +57,52 @@ class JobSummary(BaseModel):
     def finished(self) -> bool:
         return self.status in FINAL_STATUSES
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def gate(self) -> Gate | None:
+        """None until the job has finished. What could not be measured never passes."""
+        if self.status != "succeeded":
+            return "error" if self.finished else None
+        return "regression" if self.verdict == "slower" else "passed"
+
+
+class SuiteCase(BaseModel):
+    """One combination of a benchmark that a worker found in a suite."""
+
+    name: str
+    file: str
+    params: dict[str, JsonValue]
+    # The rest of a `SuiteBenchmark`, as plain JSON for the same reason as a job's `spec`.
+    settings: dict[str, JsonValue]
+
+    @classmethod
+    def of(cls, benchmark: SuiteBenchmark, params: dict[str, JsonValue]) -> "SuiteCase":
+        settings = benchmark.model_dump(
+            mode="json", exclude_defaults=True, exclude={"name", "file", "params"}
+        )
+        return cls(name=benchmark.name, file=benchmark.file, params=params, settings=settings)
+
 
 class Job(JobSummary):
     # As submitted, less its defaults. Plain JSON, so that a client reads a newer server's jobs too.
     spec: dict[str, JsonValue]
     output: str
     results: list[Result]
+    # A suite's cases, in the order of the results; those that its base lacks; and those only in its base.
+    found: list[SuiteCase] = []
+    new: list[SuiteCase] = []
+    removed: list[SuiteCase] = []
+
+    def cases(self) -> list[Case]:
+        """In the order of the results."""
+        cases = JobSpec.model_validate(self.spec).cases()
+        for (file, name), same in itertools.groupby(self.found, lambda case: (case.file, case.name)):
+            found = list(same)
+            grid = {
+                key: list({canonical_json(case.params[key]): case.params[key] for case in found}.values())
+                for key in found[0].params
+            }
+            settings = found[0].settings | {"name": name, "file": file, "params": grid}
+            benchmark = SuiteBenchmark.model_validate(settings)
+            cases += [Case(benchmark, case.params) for case in found]
+        return cases

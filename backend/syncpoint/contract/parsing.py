@@ -2,13 +2,17 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
-from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec
+from syncpoint.contract.suite import Suite
+
+_HOLDERS: dict[object, type[BaseModel]] = {"against": Against, "suite": Suite, "thresholds": Thresholds}
 
 
 class FieldError(BaseModel):
@@ -56,18 +60,22 @@ def field_error(detail: Mapping[str, Any]) -> FieldError:
         message = f"should be a {'whole ' if detail['type'] == 'int_parsing' else ''}number, without a unit"
     elif detail["type"] == "string_pattern_mismatch" and path == ".cursor":
         message = "should be the value of next from the previous page"
+    elif detail["type"] == "string_pattern_mismatch":
+        message = "should be the id that POST /api/v1/sources answered with"
     elif detail["type"] == "model_type":
         message = "should be a JSON object"
     elif detail["type"] == "extra_forbidden":
-        message = _unknown_field(str(detail["loc"][-1]), BenchmarkSpec if len(detail["loc"]) > 1 else JobSpec)
+        message = _unknown_field(str(detail["loc"][-1]), _holder(detail["loc"]))
     return FieldError(field=_printable(path.lstrip(".")) or "job", message=_printable(message))
+
+
+def _holder(path: Sequence[object]) -> type[BaseModel]:
+    return _HOLDERS.get(path[-2], BenchmarkSpec) if len(path) > 1 else JobSpec
 
 
 def _unknown_field(name: str, model: type[BaseModel]) -> str:
     if model is BenchmarkSpec and name in MODEL_PARAMS:
         return f'belongs in params, as in "params": {{"{name}": [...]}}'
-    if model is BenchmarkSpec and name == "against":
-        return "this version cannot compare with a baseline; submit it as a second benchmark"
     if model is JobSpec and name in BenchmarkSpec.model_fields:
         return "belongs in each of the benchmarks"
     if close := difflib.get_close_matches(name.lower(), model.model_fields, n=1):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
+from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Diagnosis, Finding
 
 Unit = Literal["seconds", "count", "bytes"]
@@ -60,6 +61,9 @@ class WarmUp(BaseModel):
 class Result(BaseModel):
     benchmark: str
     params: dict[str, JsonValue]
+    # Where a suite's benchmark is defined.
+    file: str | None = None
+    line: int | None = None
     device: str
     device_type: Literal["cuda", "cpu"]
     series: str | None = None
@@ -77,3 +81,6 @@ class Result(BaseModel):
     undiagnosed: str | None = None
     notes: list[Note] = []
     environment: dict[str, JsonValue] = {}
+    comparison: Comparison | None = None
+    # As measured in the same job, less its samples and its diagnosis.
+    baseline: "Result | None" = None

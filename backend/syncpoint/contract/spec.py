@@ -4,37 +4,29 @@ import itertools
 import json
 import keyword
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     StringConstraints,
+    ValidationError,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
 
+from syncpoint.contract.fields import Code, Env, Name, Seconds, Spec, canonical_json, not_a_boolean, one_line
+from syncpoint.contract.gate import StallPatterns, Thresholds
 from syncpoint.contract.models import Mode, check_model_name, check_model_params
+from syncpoint.contract.suite import Suite
 
 MAX_COMBINATIONS = 1_000
-MAX_CODE_CHARACTERS = 200_000
-MAX_TIMEOUT_SECONDS = 86_400
 DEFAULT_TIMEOUT_SECONDS = 600
-
-
-def _one_line(text: str) -> str:
-    if re.search(r"[\x00-\x1f\x7f]", text):
-        raise ValueError("must be one line, without control characters")
-    return text
 
 
 def _fits_in_a_path(name: str) -> str:
@@ -43,52 +35,64 @@ def _fits_in_a_path(name: str) -> str:
     return name
 
 
-def _not_a_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
+def _one_value_is_a_list_of_one(params: Any) -> Any:
+    if isinstance(params, dict):
+        return {name: values if isinstance(values, list) else [values] for name, values in params.items()}
+    return params
 
 
-Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_one_line)
-]
-Code = Annotated[str, StringConstraints(max_length=MAX_CODE_CHARACTERS)]
-Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS), BeforeValidator(_not_a_boolean)]
+Grid = Annotated[dict[str, list[JsonValue]], BeforeValidator(_one_value_is_a_list_of_one)]
 
 
-def canonical_json(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+class Against(Spec):
+    """A baseline. It inherits what it omits, and each of its parameters has one value."""
 
+    model: str | None = None
+    mode: Mode | None = None
+    pretrained: bool | None = None
+    setup: Code | None = None
+    stmt: Code | None = None
+    params: Grid = {}
+    env: Env | None = None
 
-class _Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
+    @field_validator("params")
     @classmethod
-    def _null_means_default(cls, fields: Any) -> Any:
-        if isinstance(fields, dict):
-            return {name: value for name, value in fields.items() if value is not None}
-        return fields
+    def _have_one_value(cls, params: dict[str, Any]) -> dict[str, Any]:
+        for name, values in params.items():
+            if len(values) != 1:
+                raise ValueError(f"{name} needs exactly one value, since there is one baseline to a result")
+        return params
+
+    def over(self, inherited: dict[str, Any]) -> "BenchmarkSpec":
+        own = self.model_dump(exclude_none=True, exclude={"params"})
+        other_kind = ("setup", "stmt") if self.model else ("model", "mode", "pretrained") if self.stmt else ()
+        fields = {name: value for name, value in inherited.items() if name not in (*other_kind, "against")}
+        return BenchmarkSpec(**fields | own | {"params": inherited["params"] | self.params})
 
 
-class BenchmarkSpec(_Spec):
+class BenchmarkSpec(Spec):
     name: Name
     model: Annotated[str, StringConstraints(strip_whitespace=True, max_length=1_000)] | None = None
     mode: Mode = "inference"
     pretrained: bool = False
     setup: Code = ""
     stmt: Code | None = Field(None, validate_default=True)
-    params: dict[str, list[JsonValue]] = {}
-    env: dict[str, str] = {}
+    params: Grid = {}
+    env: Env = {}
     l2: Literal["warm", "cold"] = "warm"
     budget: Seconds | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_a_boolean)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(not_a_boolean)] = 0
     diagnose: bool = True
+    thresholds: Thresholds = Thresholds()
+    allow_stalls: StallPatterns = []
+    compare_budget: Seconds | None = None
+    # Last, since it is checked together with all that it inherits.
+    against: Against | None = None
 
     @field_validator("model")
     @classmethod
     def _names_a_library(cls, model: str) -> str:
-        return check_model_name(_one_line(model))
+        return check_model_name(one_line(model))
 
     @field_validator("mode", "pretrained")
     @classmethod
@@ -110,13 +114,6 @@ class BenchmarkSpec(_Spec):
             raise ValueError("is required: give the statements to time, or a model")
         return code
 
-    @field_validator("params", mode="before")
-    @classmethod
-    def _one_value_is_a_list_of_one(cls, params: Any) -> Any:
-        if isinstance(params, dict):
-            return {name: values if isinstance(values, list) else [values] for name, values in params.items()}
-        return params
-
     @field_validator("params")
     @classmethod
     def _forms_a_grid(cls, params: dict[str, list[Any]], info: ValidationInfo) -> dict[str, list[Any]]:
@@ -127,24 +124,16 @@ class BenchmarkSpec(_Spec):
             check_model_params(params, info.data.get("mode"))
         return params
 
-    @field_validator("env", mode="before")
+    @field_validator("against")
     @classmethod
-    def _numbers_are_text(cls, env: Any) -> Any:
-        if isinstance(env, dict):
-            return {name: str(value) if type(value) in (int, float) else value for name, value in env.items()}
-        return env
-
-    @field_validator("env")
-    @classmethod
-    def _can_be_set(cls, env: dict[str, str]) -> dict[str, str]:
-        for name, value in env.items():
-            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise ValueError(f"{name!r} is not the name of an environment variable")
-            if name == "CUDA_VISIBLE_DEVICES":
-                raise ValueError("cannot set CUDA_VISIBLE_DEVICES, which pins the worker to its GPU")
-            if "\0" in value or len(value.encode()) > 10_000:
-                raise ValueError(f"{name} must be at most 10,000 bytes, without NUL characters")
-        return env
+    def _makes_a_benchmark(cls, against: Against, info: ValidationInfo) -> Against:
+        if info.data.keys() >= cls.model_fields.keys() - {"against"}:
+            try:
+                against.over(info.data)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise ValueError(f"{first['loc'][0]} {first['msg'].removeprefix('Value error, ')}") from None
+        return against
 
     def options(self) -> dict[str, JsonValue]:
         """The settings that change what is measured. Defaults are left out, so new ones split no series."""
@@ -153,6 +142,19 @@ class BenchmarkSpec(_Spec):
     def combinations(self) -> Iterator[dict[str, JsonValue]]:
         for values in itertools.product(*self.params.values()):
             yield dict(zip(self.params, values, strict=True))
+
+
+class SuiteBenchmark(BenchmarkSpec):
+    """A `@benchmark` function, as a worker found it. `params` are the labels of its values."""
+
+    stmt: Code | None = None
+    file: str
+    function: str
+    line: int
+
+    def options(self) -> dict[str, JsonValue]:
+        # Two files may each have a `forward`.
+        return super().options() | {"file": self.file}
 
 
 def _check_parameter(name: str, values: list[Any]) -> None:
@@ -183,6 +185,14 @@ class Case:
 
     benchmark: BenchmarkSpec
     params: dict[str, JsonValue]
+    baseline: "Case | None" = None
+
+    @classmethod
+    def of(cls, benchmark: BenchmarkSpec, params: dict[str, JsonValue]) -> Self:
+        if not (against := benchmark.against):
+            return cls(benchmark, params)
+        its_params = params | {name: values[0] for name, values in against.params.items()}
+        return cls(benchmark, params, cls(against.over(dict(benchmark)), its_params))
 
     def identity(self) -> str:
         """Equal for cases that measure the same thing. Stored series depend on its exact form."""
@@ -190,13 +200,19 @@ class Case:
         return canonical_json([benchmark.name, self.params, benchmark.options(), benchmark.env])
 
 
-class JobSpec(_Spec):
+class JobSpec(Spec):
     project: Annotated[Name, AfterValidator(_fits_in_a_path)]
     commit: Name | None = None
     commit_time: datetime | None = None
     branch: Name | None = None
+    pull_request: Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(not_a_boolean)] | None = None
+    # Whether its results join their series' histories.
+    track: bool = True
+    # Which workers may take it: "gpu", "cpu", or part of a GPU's name.
+    device: Name | None = None
     timeout: Seconds = DEFAULT_TIMEOUT_SECONDS
-    benchmarks: list[BenchmarkSpec] = Field(min_length=1, max_length=MAX_COMBINATIONS)
+    suite: Suite | None = None
+    benchmarks: list[BenchmarkSpec] = Field([], max_length=MAX_COMBINATIONS, validate_default=True)
 
     @field_validator("commit_time")
     @classmethod
@@ -208,7 +224,11 @@ class JobSpec(_Spec):
 
     @field_validator("benchmarks")
     @classmethod
-    def _are_distinct(cls, benchmarks: list[BenchmarkSpec]) -> list[BenchmarkSpec]:
+    def _are_distinct(cls, benchmarks: list[BenchmarkSpec], info: ValidationInfo) -> list[BenchmarkSpec]:
+        if benchmarks and info.data.get("suite"):
+            raise ValueError("cannot be combined with suite; give one or the other")
+        if not benchmarks and info.data.get("suite", "invalid") is None:
+            raise ValueError("is required: give at least one benchmark, or a suite")
         _check_grid_size(sum(math.prod(map(len, benchmark.params.values())) for benchmark in benchmarks))
         seen: set[str] = set()
         for case in _cases(benchmarks):
@@ -221,9 +241,9 @@ class JobSpec(_Spec):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def cases(self) -> list[Case]:
-        """In the order of the job's results."""
+        """In the order of the job's results. A suite has none until a worker has looked into it."""
         return _cases(self.benchmarks)
 
 
 def _cases(benchmarks: list[BenchmarkSpec]) -> list[Case]:
-    return [Case(benchmark, params) for benchmark in benchmarks for params in benchmark.combinations()]
+    return [Case.of(benchmark, params) for benchmark in benchmarks for params in benchmark.combinations()]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from syncpoint.contract.diagnosis import Cause
+from syncpoint.contract.diagnosis import Cause, Line
 
 
 class LineSpan(NamedTuple):
@@ -52,8 +52,10 @@ class WaitSpan(NamedTuple):
 
 class Timeline(BaseModel):
     names: list[str]
-    # The statements, a line each.
+    # The user's lines. Every `line` here counts from 1 in this list.
     code: list[str]
+    # Where each is in a repository. A snippet's lines are its statements, in order.
+    origins: list[Line] = []
     returned: int
     current_stream: int
     lines: list[LineSpan]
@@ -67,6 +69,9 @@ class Timeline(BaseModel):
     @property
     def end(self) -> int:
         return max([self.returned, *(work.end for work in self.work)])
+
+    def origin(self, line: int) -> Line:
+        return self.origins[line - 1] if self.origins else Line(None, line)
 
     def queued(self) -> list[tuple[int, int]]:
         """The number of operations launched and not yet finished, from each moment at which it changes."""

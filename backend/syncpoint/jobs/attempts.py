@@ -1,15 +1,18 @@
 """What a worker does to a job. Each write names its attempt, so one that was given up on changes nothing."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Update, delete, select, update
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.job import Status
+from syncpoint.contract.comparison import Verdict, overall
+from syncpoint.contract.job import Status, SuiteCase
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.contract.timeline import Timeline
+from syncpoint.jobs import workers
 from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import JobRow, ResultRow, now
@@ -20,6 +23,18 @@ class Claim:
     job_id: str
     attempt: int
     spec: JobSpec
+
+
+def claim_next(database: Database, worker: str, device: str) -> Claim | None:
+    """The oldest job that suits the device. Its own message may have gone to a worker that it did not."""
+    while True:
+        with database.transaction() as session:
+            waiting = select(JobRow.id).where(JobRow.status == "queued", workers.is_suited_to(device))
+            job_id = session.scalar(waiting.order_by(JobRow.number).limit(1))
+        if job_id is None:
+            return None
+        if taken := claim(database, job_id, worker, device):
+            return taken
 
 
 def claim(database: Database, job_id: str, worker: str, device: str) -> Claim | None:
@@ -53,6 +68,18 @@ def report(database: Database, claim: Claim, activity: str, output: str | None) 
         return cancelled is False
 
 
+def add_discovery(database: Database, claim: Claim, cases: Mapping[str, Sequence[SuiteCase]]) -> None:
+    """Takes a suite's `found`, `new` and `removed`."""
+    values: dict[str, Any] = {
+        "discovery": {kind: [case.model_dump() for case in listed] for kind, listed in cases.items()},
+        "total": len(cases["found"]),
+    }
+    if cases["found"]:
+        values["benchmarks"] = list(dict.fromkeys(case.name for case in cases["found"]))
+    with database.transaction() as session:
+        session.execute(_own(claim.job_id, claim.attempt).values(values))
+
+
 def add_result(
     database: Database,
     claim: Claim,
@@ -70,6 +97,8 @@ def add_result(
             delete(ResultRow).where(ResultRow.job_id == claim.job_id, ResultRow.position == position)
         )
         job = session.scalars(select(JobRow).where(JobRow.id == claim.job_id)).one()
+        if result.comparison:
+            job.verdict = overall([cast(Verdict | None, job.verdict), result.comparison.verdict])
         results.add(session, job, position, case, result, timeline)
         return True
 
@@ -92,7 +121,7 @@ def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
     """The next attempt starts afresh, so that a job's results all come from one device and one run."""
     wanted = _own(job_id, attempt).where(~JobRow.cancel_requested)
     fresh = {"worker": None, "device": None, "started_at": None, "done": 0, "activity": "", "output": ""}
-    if changed_rows(session, wanted.values(status="queued", **fresh, **values)):
+    if changed_rows(session, wanted.values(status="queued", verdict=None, **fresh, **values)):
         session.execute(delete(ResultRow).where(ResultRow.job_id == job_id))
     else:
         end(session, job_id, attempt, "cancelled")

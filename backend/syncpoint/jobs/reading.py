@@ -12,14 +12,12 @@ from syncpoint.jobs import workers
 from syncpoint.report.units import plural
 from syncpoint.store import projects, results
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import JobRow
+from syncpoint.store.tables import JobRow, WorkerRow
 
 
 def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
     with database.transaction() as session:
-        row = session.scalar(
-            select(JobRow).where(JobRow.id == job_id).options(undefer(JobRow.spec), undefer(JobRow.output))
-        )
+        row = session.scalar(select(JobRow).where(JobRow.id == job_id).options(undefer("*")))
         if row is None:
             raise NotFoundError(f"There is no job with the id {job_id!r}.")
         fields = _fields(row)
@@ -27,7 +25,7 @@ def job(database: Database, job_id: str, with_samples: bool = True, with_diagnos
             fields["progress"].message = _place_in_queue(session, row)
         # Read after the status, so that a finished job always has all of its results.
         found = results.of_job(session, job_id, with_samples, with_diagnosis)
-        return Job(**fields, spec=row.spec, output=row.output, results=found)
+        return Job(**fields, spec=row.spec, output=row.output, results=found, **row.discovery or {})
 
 
 def result(database: Database, job_id: str, position: int) -> Result | None:
@@ -75,8 +73,16 @@ def _fields(row: JobRow) -> dict[str, Any]:
 
 
 def _place_in_queue(session: Session, row: JobRow) -> str:
-    if not session.scalar(select(func.count()).where(workers.is_alive())):
+    devices = sorted(set(session.scalars(select(WorkerRow.device).where(workers.is_alive()))))
+    if not devices:
         return "Waiting for a worker: none is ready yet"
+    this_job = select(JobRow.id).where(JobRow.id == row.id)
+    if row.wanted_device and not any(
+        session.scalar(this_job.where(workers.is_suited_to(device))) for device in devices
+    ):
+        return (
+            f"Waiting for a worker with the device {row.wanted_device!r}; there is only {', '.join(devices)}"
+        )
     ahead = session.scalar(
         select(func.count()).where(JobRow.status.in_(("queued", "running")), JobRow.number < row.number)
     )

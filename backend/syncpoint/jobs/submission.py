@@ -1,11 +1,14 @@
 """What a client does to a job: submit it, and cancel it."""
 
 from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import new_job_id
-from syncpoint.contract.spec import JobSpec, canonical_json
+from syncpoint.contract.parsing import FieldError, InvalidJobError
+from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs.broker import Broker
-from syncpoint.store import projects
+from syncpoint.store import projects, sources
 from syncpoint.store.database import Database, insert_if_new
 from syncpoint.store.tables import JobRow, now
 
@@ -19,6 +22,7 @@ def submit(database: Database, broker: Broker, spec: JobSpec, idempotency_key: s
     job_id, submitted = new_job_id(), now()
     document = spec.document()
     with database.transaction() as session:
+        _check_uploaded(session, spec)
         project = projects.find_or_create(session, spec.project)
         is_new = insert_if_new(
             session,
@@ -27,8 +31,9 @@ def submit(database: Database, broker: Broker, spec: JobSpec, idempotency_key: s
             project_id=project.id,
             idempotency_key=idempotency_key,
             spec=document,
-            benchmarks=[benchmark.name for benchmark in spec.benchmarks],
-            branch=spec.branch or project.main_branch,
+            benchmarks=spec.suite.paths if spec.suite else [benchmark.name for benchmark in spec.benchmarks],
+            branch=_branch(spec, project.main_branch),
+            wanted_device=spec.device,
             commit=spec.commit,
             commit_time=spec.commit_time or submitted,
             status="queued",
@@ -48,6 +53,19 @@ def submit(database: Database, broker: Broker, spec: JobSpec, idempotency_key: s
     # After the commit, or a worker could look for the job before it exists.
     broker.wake_a_worker(job_id)
     return job_id
+
+
+def _check_uploaded(session: Session, spec: JobSpec) -> None:
+    for field in ("source", "base") if spec.suite else ():
+        if (source_id := getattr(spec.suite, field)) and not sources.exists(session, source_id):
+            message = "has not been uploaded; send its archive to POST /api/v1/sources first"
+            raise InvalidJobError([FieldError(field=f"suite.{field}", message=message)])
+
+
+def _branch(spec: JobSpec, main_branch: str) -> str:
+    """A pull request from a fork often comes from that fork's own main branch."""
+    branch = spec.branch or main_branch
+    return f"pull/{spec.pull_request}" if spec.pull_request and branch == main_branch else branch
 
 
 def cancel(database: Database, job_id: str) -> None:

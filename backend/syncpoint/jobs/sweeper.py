@@ -3,7 +3,7 @@
 import logging
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import select, update
 
 from syncpoint.jobs import attempts, workers
 from syncpoint.jobs.broker import Broker
@@ -46,11 +46,14 @@ def _undelivered(database: Database) -> list[str]:
     """A job that waits while a worker is idle has lost its message. A long queue alone sends nothing."""
     with database.transaction() as session:
         busy = select(JobRow.worker).where(JobRow.status == "running")
-        idle = session.scalar(select(func.count()).where(workers.is_alive(), WorkerRow.name.not_in(busy)))
+        idle = select(WorkerRow.device).where(workers.is_alive(), WorkerRow.name.not_in(busy))
         waiting = select(JobRow.id).where(
             JobRow.status == "queued", JobRow.touched_at < now() - _DELIVERY_TIME
         )
-        job_ids = list(session.scalars(waiting.order_by(JobRow.number).limit(idle)))
+        job_ids: list[str] = []
+        for device in session.scalars(idle).all():
+            suited = waiting.where(workers.is_suited_to(device), JobRow.id.not_in(job_ids))
+            job_ids += session.scalars(suited.order_by(JobRow.number).limit(1))
         if job_ids:
             session.execute(update(JobRow).where(JobRow.id.in_(job_ids)).values(touched_at=now()))
         return job_ids

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, delete, func, literal, select, update
 
 from syncpoint.store.database import Database, changed_rows, insert_if_new
-from syncpoint.store.tables import WorkerRow, now
+from syncpoint.store.tables import JobRow, WorkerRow, now
 
 PULSE_SECONDS = 5
 _ALIVE_FOR = timedelta(seconds=3 * PULSE_SECONDS)
@@ -13,6 +13,16 @@ _ALIVE_FOR = timedelta(seconds=3 * PULSE_SECONDS)
 
 def is_alive() -> ColumnElement[bool]:
     return WorkerRow.seen_at > now() - _ALIVE_FOR
+
+
+def is_suited_to(device: str) -> ColumnElement[bool]:
+    """Of jobs: whether a worker with this device may take them."""
+    wanted, name = func.lower(JobRow.wanted_device), device.lower()
+    if name.startswith("cpu ("):
+        return wanted.is_(None) | (wanted == "cpu")
+    # Unlike LIKE, this gives no meaning to a user's % or _.
+    is_in_name = func.replace(literal(name), wanted, "") != name
+    return wanted.is_(None) | wanted.in_(("gpu", "cuda")) | is_in_name
 
 
 def seen(database: Database, name: str, device: str) -> None:

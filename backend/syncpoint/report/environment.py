@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from syncpoint.report.units import assignments, seconds
+from syncpoint.report.units import seconds
 
 _LABELS = {
     "gpu": "GPU",
@@ -26,10 +26,14 @@ _LABELS = {
 }
 
 
-def environment_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+def setup_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """What should be the same from one run to the next."""
     rows = [(label, _text(facts[name])) for name, label in _LABELS.items() if facts.get(name) is not None]
-    if libraries := facts.get("libraries"):
-        rows.append(("Libraries", assignments(libraries).replace("=", " ")))
+    return rows + list(facts.get("libraries", {}).items())
+
+
+def environment_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = setup_rows(facts)
     clocks = facts.get("clocks", {})
     if clocks.get("sm_mhz_low"):
         speeds = dict.fromkeys(f"{clocks[end]:,}" for end in ("sm_mhz_low", "sm_mhz_high"))

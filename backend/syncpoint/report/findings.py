@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from syncpoint.contract.diagnosis import Finding, Frame, LineCost, ModuleCost
+from syncpoint.contract.diagnosis import Finding, Frame, Line, LineCost, ModuleCost
 from syncpoint.contract.result import Result
 from syncpoint.measure.pasted import SETUP_NAME, STMT_NAME
 from syncpoint.report import causes
@@ -55,7 +55,7 @@ def place(frame: Frame) -> str:
 
 def key_frames(finding: Finding) -> list[Frame]:
     """The user's innermost line in each file, and the library's frame."""
-    users = {frame.file: frame for frame in finding.stack if frame.file in _FILES}
+    users = {frame.file: frame for frame in finding.stack if frame.is_users}
     return [*users.values(), *([finding.frame] if finding.frame else [])]
 
 
@@ -75,13 +75,27 @@ def minor_label(minor: Sequence[Finding]) -> str:
     return f"{plural(len(minor), kind)}, costing {cost} a call in all"
 
 
+def line_in(file: str, number: int) -> Line:
+    return Line(None if file == STMT_NAME else file, number)
+
+
+def is_of_repository(lines: Sequence[LineCost]) -> bool:
+    return bool(lines) and lines[0].file != STMT_NAME
+
+
+def costliest(lines: Sequence[LineCost], most: int) -> list[LineCost]:
+    """In their own order."""
+    kept = sorted(range(len(lines)), key=lambda index: -lines[index].host - lines[index].gpu)[:most]
+    return [lines[index] for index in sorted(kept)]
+
+
 def waiting(line: LineCost) -> str:
     if sum(one.seconds for one in line.waited_for) < line.wait / 2:
         return "stalls, with little or no work queued"
     notable = [one for one in line.waited_for if one.seconds > line.wait * _NAMED_SHARE]
+    own = line_in(line.file, line.line)
     parts = [
-        f"{'its own work' if line.file == STMT_NAME and one.line == line.line else f'line {one.line}'} "
-        f"({seconds(one.seconds)})"
+        f"{'its own work' if one.where == own else one.where} ({seconds(one.seconds)})"
         for one in notable[:_MOST_NAMED_LINES]
     ]
     others = f" and {plural(len(notable) - len(parts), 'more line')}" if len(notable) > len(parts) else ""

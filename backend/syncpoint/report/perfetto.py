@@ -5,6 +5,7 @@ from typing import Any
 
 from syncpoint.contract.timeline import Timeline
 from syncpoint.report import causes
+from syncpoint.report.units import line_tag
 
 _HOST, _GPU = 1, 2
 _LINES, _MODULES, _WAITS, _IDLE, _FIRST_LANE = range(1, 6)
@@ -21,6 +22,9 @@ def trace(timeline: Timeline) -> dict[str, Any]:
 
 
 def _events(timeline: Timeline) -> Iterator[Event]:
+    def shown(line: int | None) -> int | str | None:
+        return str(timeline.origin(line)) if line and timeline.origins else line
+
     names = timeline.names
     threads = _numbered([call.thread for call in timeline.calls], _FIRST_LANE)
     streams = _numbered([work.stream for work in timeline.work], _FIRST_LANE + len(threads))
@@ -38,12 +42,20 @@ def _events(timeline: Timeline) -> Iterator[Event]:
         yield {"ph": "M", "name": "thread_name", "pid": process, "tid": track, "args": {"name": name}}
 
     for start, end, line in timeline.lines:
-        yield _slice(_HOST, _LINES, start, end, f"{line}: {timeline.code[line - 1].strip()}")
+        yield _slice(
+            _HOST, _LINES, start, end, f"{line_tag(timeline.origin(line))}: {timeline.code[line - 1].strip()}"
+        )
     for start, end, name_number, _ in timeline.modules:
         yield _slice(_HOST, _MODULES, start, end, names[name_number])
     for wait in timeline.waits:
         yield _slice(
-            _HOST, _WAITS, wait.start, wait.end, causes.NAMES[wait.cause], line=wait.line, where=wait.where
+            _HOST,
+            _WAITS,
+            wait.start,
+            wait.end,
+            causes.NAMES[wait.cause],
+            line=shown(wait.line),
+            where=wait.where,
         )
     for start, end in timeline.idle:
         yield _slice(_GPU, _IDLE, start, end, "idle")
@@ -55,7 +67,7 @@ def _events(timeline: Timeline) -> Iterator[Event]:
             call.start,
             call.end,
             names[call.name],
-            line=call.line,
+            line=shown(call.line),
             operator=operator,
         )
     reached: dict[int, int] = {}
@@ -64,7 +76,7 @@ def _events(timeline: Timeline) -> Iterator[Event]:
         # A kernel may start just before the last one ends, and Perfetto drops slices that half overlap.
         start = max(work.start, reached.get(track, 0))
         end = reached[track] = max(start, work.end)
-        yield _slice(_GPU, track, start, end, names[work.name], line=call.line)
+        yield _slice(_GPU, track, start, end, names[work.name], line=shown(call.line))
         arrow = {"name": "launch", "cat": "launch", "id": number}
         yield {**arrow, "ph": "s", "pid": _HOST, "tid": threads[call.thread], "ts": call.start / 1e3}
         yield {**arrow, "ph": "f", "bp": "e", "pid": _GPU, "tid": track, "ts": start / 1e3}

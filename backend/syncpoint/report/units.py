@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from syncpoint.contract.diagnosis import Line
 from syncpoint.contract.result import UNITS, Metric, Unit
 
 _SCALES: dict[Unit, tuple[tuple[float, str], ...]] = {
@@ -78,15 +79,29 @@ def how_often(per_call: float) -> str:
     return about + {1: "once", 2: "twice"}.get(times, f"{times:,} times") + " a call"
 
 
-def line_or_call(line: int | None) -> str:
+def line_or_call(line: Line | None) -> str:
     """The subject of a finding's sentence."""
-    return f"Line {line}" if line else "The call"
+    if line is None:
+        return "The call"
+    return str(line) if line.file else str(line).capitalize()
 
 
-def lines_label(lines: Iterable[int | None]) -> str:
-    numbers = [str(line) for line in sorted({line for line in lines if line})]
-    if len(numbers) > _MOST_LISTED_LINES:
-        return f"lines {numbers[0]} to {numbers[-1]}"
-    if len(numbers) > 1:
-        return f"lines {', '.join(numbers[:-1])} and {numbers[-1]}"
-    return f"line {numbers[0]}" if numbers else "another thread"
+def line_tag(line: Line) -> str:
+    """Where there is little room."""
+    return f"{line.file.rpartition('/')[2]}:{line.number}" if line.file else str(line.number)
+
+
+def lines_label(lines: Iterable[Line | None]) -> str:
+    known = sorted({line for line in lines if line})
+    if len(known) < 2:
+        return str(known[0]) if known else "another thread"
+    if known[0].file:
+        named = [str(line) for line in known[: _MOST_LISTED_LINES - 1]]
+        others = [plural(len(known) - len(named), "more line")] if len(known) > len(named) else []
+        return joined([*named, *others])
+    numbers = [str(line.number) for line in known]
+    return f"lines {f'{numbers[0]} to {numbers[-1]}' if len(known) > _MOST_LISTED_LINES else joined(numbers)}"
+
+
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else parts[0]

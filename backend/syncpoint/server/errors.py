@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from syncpoint.api.errors import error_response
 from syncpoint.contract.parsing import FieldError, InvalidJobError, field_error
 from syncpoint.jobs.submission import KeyReusedError
+from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
 from syncpoint.store.database import NotFoundError
 from syncpoint.web.rendering import render
 
@@ -31,7 +32,14 @@ def refusal(
 
 
 def install(app: FastAPI) -> None:
-    expected = (HTTPException, RequestValidationError, InvalidJobError, NotFoundError, KeyReusedError)
+    expected = (
+        HTTPException,
+        RequestValidationError,
+        InvalidJobError,
+        ArchiveError,
+        NotFoundError,
+        KeyReusedError,
+    )
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, _answer)
 
@@ -45,6 +53,9 @@ def _answer(request: Request, error: Exception) -> Response:
     match error:
         case InvalidJobError():
             return refusal(request, 422, str(error), error.fields)
+        case ArchiveError():
+            status = 413 if isinstance(error, ArchiveTooLargeError) else 422
+            return refusal(request, status, str(error), [FieldError(field="archive", message=str(error))])
         case NotFoundError():
             return refusal(request, 404, str(error))
         case KeyReusedError():

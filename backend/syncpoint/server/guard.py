@@ -11,8 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from syncpoint.access import tokens
+from syncpoint.api import sources
 from syncpoint.api.errors import error_response
 from syncpoint.server.errors import refusal, wants_page
+from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
 from syncpoint.store.database import Database
 from syncpoint.web.login import cookie_name
 
@@ -46,7 +48,7 @@ class Guard:
             await send(message)
 
         answer = await run_in_threadpool(self._refuse, Request(scope)) or self._app
-        await answer(scope, _limited(receive), send_with_headers)
+        await answer(scope, _limited(receive, _body_limit(scope)), send_with_headers)
 
     def _refuse(self, request: Request) -> Response | None:
         host, path = request.headers.get("host", ""), request.scope["path"]
@@ -92,15 +94,19 @@ def _is_from_elsewhere(request: Request, host: str) -> bool:
     return request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
 
 
-def _limited(receive: Receive) -> Receive:
+def _body_limit(scope: Scope) -> int:
+    return MAX_ARCHIVE_BYTES if scope["path"] == sources.router.prefix else MAX_BODY_BYTES
+
+
+def _limited(receive: Receive, most_bytes: int) -> Receive:
     received = 0
 
     async def counted() -> Message:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
-        if received > MAX_BODY_BYTES:
-            raise HTTPException(413, f"The request is larger than the limit of {MAX_BODY_BYTES // 10**6} MB.")
+        if received > most_bytes:
+            raise HTTPException(413, f"The request is larger than the limit of {most_bytes // 10**6} MB.")
         return message
 
     return counted

@@ -6,8 +6,9 @@ import zlib
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case, canonical_json
+from syncpoint.contract.spec import Case
 from syncpoint.contract.timeline import Timeline
 from syncpoint.store.database import insert_if_new
 from syncpoint.store.tables import JobRow, PointRow, ResultRow, SeriesRow, TimelineRow
@@ -19,7 +20,8 @@ _FLAGS = ("throttled", "shared_gpu", "unsettled", "noisy")
 def add(
     session: Session, job: JobRow, position: int, case: Case, result: Result, timeline: Timeline | None
 ) -> None:
-    series_id = None if result.error else _series_id(session, job, case, result.device)
+    is_tracked = job.spec.get("track", True) and not result.error
+    series_id = _series_id(session, job, case, result.device) if is_tracked else None
     document = result.model_copy(update={"series": series_id}).model_dump(mode="json")
     samples = {name: metric.pop("samples") for name, metric in document["metrics"].items()}
     diagnosis = document.pop("diagnosis")
@@ -45,6 +47,7 @@ def add(
             flags=flags,
         )
         for name, metric in result.metrics.items()
+        if is_tracked
     )
 
 

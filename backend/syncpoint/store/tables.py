@@ -87,6 +87,17 @@ class WorkerRow(Base):
     seen_at: Mapped[datetime]
 
 
+class SourceRow(Base):
+    __tablename__ = "sources"
+
+    # The hash of the tree's contents.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    files: Mapped[int]
+    unpacked_bytes: Mapped[int]
+    archive: Mapped[bytes] = mapped_column(deferred=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (
@@ -105,7 +116,11 @@ class JobRow(Base):
     branch: Mapped[str]
     commit: Mapped[str | None]
     commit_time: Mapped[datetime]
+    wanted_device: Mapped[str | None]
+    # A suite's `found`, `new` and `removed`.
+    discovery: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
+    verdict: Mapped[str | None]
     status: Mapped[str]
     error: Mapped[str | None]
     cancel_requested: Mapped[bool] = mapped_column(default=False)

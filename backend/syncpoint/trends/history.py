@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Select, literal, select, tuple_
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.job import Page
 from syncpoint.contract.result import UNITS
-from syncpoint.contract.spec import canonical_json
 from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.tables import PointRow, ResultRow, SeriesRow, UtcDateTime

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from syncpoint.contract.diagnosis import Cost, KernelCost, LineCost, ModuleCost
+from syncpoint.contract.diagnosis import OTHER_KERNELS, Cost, KernelCost, Line, LineCost, ModuleCost
 from syncpoint.diagnose.observation import NANOSECOND, Call, Module, Place, Run, Work, duration
 from syncpoint.diagnose.stalls import longest_waited
 from syncpoint.diagnose.waits import Wait, waited_for
@@ -26,7 +26,7 @@ class _Tally:
     wait: int = 0
     gpu: int = 0
     launches: int = 0
-    blames: list[dict[int, int]] = field(default_factory=list)
+    blames: list[dict[Line, int]] = field(default_factory=list)
 
     def add_work(self, call: Call) -> None:
         self.gpu += duration(call.work)
@@ -48,11 +48,12 @@ def total(run: Run, waits: Sequence[Wait]) -> Cost:
 def by_line(
     run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]
 ) -> tuple[list[LineCost], list[LineCost]]:
-    """Every line of the statements, and the lines of the user's functions that ran."""
+    """A diagnosis's `lines` and `helpers`."""
     tallies: dict[tuple[str, int], _Tally] = defaultdict(_Tally)
 
     def of(place: Place | None) -> list[_Tally]:
-        keys = [place.statement and (STMT_NAME, place.statement), place.helper] if place else []
+        line = place and place.statement
+        keys = [(line.file or STMT_NAME, line.number) if line else None, place.helper if place else None]
         return [tallies[key] for key in keys if key]
 
     for start, end, place in run.stretches:
@@ -73,16 +74,15 @@ def by_line(
             file=file, line=line, code=sources[file][line - 1], waited_for=waited, **dict(tally.cost())
         )
 
+    ran = [(file, line) for file, line in sorted(tallies) if 0 < line <= len(sources[file])]
+    if STMT_NAME not in sources:
+        return [row(*key) for key in ran], []
     helpers = [
-        (file, line)
-        for file, line in sorted(tallies)
-        if file != STMT_NAME
-        and 0 < line <= len(sources[file])
-        and not _HEADING.match(sources[file][line - 1])
+        row(file, line)
+        for file, line in ran
+        if file != STMT_NAME and not _HEADING.match(sources[file][line - 1])
     ]
-    return [row(STMT_NAME, index + 1) for index in range(len(sources[STMT_NAME]))], [
-        row(*key) for key in helpers
-    ]
+    return [row(STMT_NAME, index + 1) for index in range(len(sources[STMT_NAME]))], helpers
 
 
 class Share(NamedTuple):
@@ -146,17 +146,20 @@ def by_kernel(run: Run, twins: Mapping[Call, Call]) -> list[KernelCost]:
         groups[work.name, launching_operator(twins[work.call]) if work.call in twins else None].append(work)
     ranked = sorted(groups.items(), key=lambda item: -duration(item[1]))
     if rest := [work for _, group in ranked[_MOST_KERNELS:] for work in group]:
-        ranked[_MOST_KERNELS:] = [((f"{len(ranked) - _MOST_KERNELS:,} other kernels", None), rest)]
-    return [
-        KernelCost(
-            name=name,
-            operator=operator,
-            count=len(group),
-            gpu=round(duration(group) * NANOSECOND, 9),
-            lines=sorted({line for work in group if (line := work.call.statement)}),
-        )
-        for (name, operator), group in ranked
-    ]
+        ranked[_MOST_KERNELS:] = [((f"{len(ranked) - _MOST_KERNELS:,}{OTHER_KERNELS}", None), rest)]
+    return [_kernel_cost(name, operator, group) for (name, operator), group in ranked]
+
+
+def _kernel_cost(name: str, operator: str | None, group: Sequence[Work]) -> KernelCost:
+    lines = sorted({line for work in group if (line := work.call.statement)})
+    return KernelCost(
+        name=name,
+        operator=operator,
+        count=len(group),
+        gpu=round(duration(group) * NANOSECOND, 9),
+        lines=[line.number for line in lines],
+        files=[line.file for line in lines if line.file],
+    )
 
 
 def launching_operator(twin: Call) -> str | None:

@@ -22,8 +22,8 @@ from syncpoint.diagnose import (
 from syncpoint.diagnose.limit import Verdict
 from syncpoint.diagnose.observation import NANOSECOND, Call, Observation, Run, duration
 from syncpoint.diagnose.waits import Waits, count
-from syncpoint.measure.pasted import STMT_NAME
 from syncpoint.measure.trace_reading import covered_nanoseconds
+from syncpoint.report.findings import line_in
 
 # Kernel times repeat much better than the host's, so a difference in them says more.
 _GPU_WEIGHT = 10
@@ -63,12 +63,13 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
     twins = waits.twins(shown)
     sites = stalls.sites(alone, shown, {run: waits.of(run) for run in seen.looped}, pace)
     lines, helpers = breakdown.by_line(shown, alone[shown], seen.sources)
-    verdict = Verdict(shown, sites, pace, lines)
+    costs = {line_in(line.file, line.line): line for line in lines}
+    verdict = Verdict(shown, sites, pace, costs)
     shares = list(breakdown.shares(shown, twins))
 
-    tuning = repeated_work.autotuning(seen.closely, {site.example.statement for site in sites}, lines)
+    tuning = repeated_work.autotuning(seen.closely, {site.example.statement for site in sites}, costs)
     reported = [site for site in sites if not _is_part_of(site, tuning)]
-    setting = stall_findings.Setting(pace, lines, verdict.host_bound, len(sites))
+    setting = stall_findings.Setting(pace, costs, verdict.host_bound, len(sites))
     findings = [
         *tuning,
         *side_streams.findings([*seen.alone, *seen.delayed]),
@@ -93,7 +94,7 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
         ),
         findings,
         _blind_spots(seen, shown, twins, missed_stall),
-        timeline.build(shown, alone[shown], twins, shares, seen.sources[STMT_NAME]),
+        timeline.build(shown, alone[shown], twins, shares, costs),
         counts.pop() if len(counts) == 1 else None,
     )
 
@@ -101,7 +102,7 @@ def diagnose(recorded: dict[str, Any], timed: Result) -> Diagnosed:
 def _is_part_of(site: stalls.Site, tuning: Sequence[Finding]) -> bool:
     """A search differs from call to call, so its stalls cannot always be matched with their operator."""
     wait = site.example
-    return any(found.line == wait.statement for found in tuning) and (
+    return any(found.where == wait.statement for found in tuning) and (
         not wait.twin or repeated_work.is_convolution(wait.operators)
     )
 

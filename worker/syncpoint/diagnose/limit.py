@@ -1,9 +1,9 @@
 """What sets the pace of a call in a steady loop, and whether the host ever waits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from syncpoint.contract.diagnosis import Finding, Limit, LineCost
-from syncpoint.diagnose.observation import NANOSECOND, Run, duration
+from syncpoint.contract.diagnosis import Finding, Limit, Line, LineCost
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration, located
 from syncpoint.diagnose.stalls import Pace, Site
 from syncpoint.report.causes import LIMITS
 from syncpoint.report.units import how_often, plural, seconds, share
@@ -20,7 +20,7 @@ _SAME_RATIO = 1.15
 
 
 class Verdict:
-    def __init__(self, run: Run, sites: Sequence[Site], pace: Pace, lines: Sequence[LineCost]) -> None:
+    def __init__(self, run: Run, sites: Sequence[Site], pace: Pace, lines: Mapping[Line, LineCost]) -> None:
         self._pace, self._sites, self._lines = pace, sites, lines
         self._launches = sum(bool(call.work) for call in run.calls)
         self._stalled = sum(site.idle for site in sites)
@@ -56,14 +56,14 @@ class Verdict:
             return "The call is all the host's own work: it launches nothing on the GPU."
         used = f"the GPU works for {share(min(1.0, pace.on_gpu / pace.period))} of that"
         launches = plural(self._launches, "launch", "launches")
-        busiest = max(self._lines, key=lambda line: line.host - line.wait)
+        busiest = max(self._lines, key=lambda line: self._lines[line].host - self._lines[line].wait)
         evidence = {
             "gpu": f", and {used}",
             "copies": f", of which {seconds(min(self._copying, pace.period))} is copying between host "
             "and GPU",
             "stalls": f", of which stalls leave the GPU idle for {seconds(self._stalled)}",
             "launching": f" for {launches}, and {used}",
-            "host": f", and {used}. The host works longest on line {busiest.line}",
+            "host": f", and {used}. The host works longest on {busiest}",
         }
         how = "run back to back, " if pace.is_of_loop else ""
         takes = f"{how}a call takes {seconds(pace.period)}{evidence[self.limit]}"
@@ -90,7 +90,8 @@ class Verdict:
     def launch_bound(self) -> list[Finding]:
         if self.limit != "launching" or self._launches < _FEWEST_BOUND_LAUNCHES:
             return []
-        worst, pace = max(self._lines, key=lambda line: (line.launches, line.host)), self._pace
+        line, worst = max(self._lines.items(), key=lambda item: (item[1].launches, item[1].host))
+        pace = self._pace
         saving = pace.period - pace.on_gpu
         where = "all" if worst.launches >= self._launches else f"{worst.launches:,} of them"
         blocked = " Any stall, even a harmless one, prevents a graph across it." if self._sites else ""
@@ -98,10 +99,10 @@ class Verdict:
             Finding(
                 kind="launch_bound",
                 message=f"The GPU waits for the host, which makes {self._launches:,} launches a call, "
-                f"{where} on line {worst.line}. A CUDA graph or fusion could save at most "
+                f"{where} on {line}. A CUDA graph or fusion could save at most "
                 f"{seconds(saving)} a call "
                 f"({share(saving / pace.period)}), and faster kernels little.",
-                line=worst.line,
+                **located(line),
                 count=self._launches,
                 saving=saving,
                 fix="Launch fewer, larger operations: a bigger batch, torch._foreach_ functions, or "

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from syncpoint.contract.diagnosis import Frame
-from syncpoint.measure.pasted import STMT_NAME
+from syncpoint.contract.diagnosis import Frame, Line
+from syncpoint.measure.pasted import SETUP_NAME
+from syncpoint.report.findings import line_in
 
 NANOSECOND = 1e-9
 # The host's clock and the device's agree this closely.
@@ -40,9 +41,10 @@ class Place:
         return stack[::-1]
 
     @cached_property
-    def statement(self) -> int | None:
-        """The innermost line of the statements. Line 0 holds our own preparations."""
-        return next((place.line or None for place in self.stack[::-1] if place.file == STMT_NAME), None)
+    def statement(self) -> Line | None:
+        """The innermost line of the statements, or of a repository. Line 0 holds our own preparations."""
+        place = next((one for one in self.stack[::-1] if one.is_users and one.file != SETUP_NAME), None)
+        return line_in(place.file, place.line) if place and place.line else None
 
     @cached_property
     def outer_statement(self) -> int:
@@ -50,9 +52,9 @@ class Place:
 
     @cached_property
     def helper(self) -> tuple[str, int] | None:
-        """The innermost of the user's lines, if that is not one of the statements."""
+        """The innermost of the user's lines, if that is in a snippet's set-up."""
         place = next(place for place in self.stack[::-1] if place.is_users)
-        return None if place.file == STMT_NAME else (place.file, place.line)
+        return (place.file, place.line) if place.file == SETUP_NAME else None
 
     @cached_property
     def modules(self) -> tuple[Module, ...]:
@@ -60,7 +62,9 @@ class Place:
         return tuple({place.module.name: place.module for place in self.stack if place.module}.values())
 
     def frame(self) -> Frame:
-        return Frame(file=self.file, line=self.line, function=self.function, code=self.code)
+        return Frame(
+            file=self.file, line=self.line, function=self.function, code=self.code, is_users=self.is_users
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -79,7 +83,7 @@ class Call:
     work: "list[Work]" = field(default_factory=list)
 
     @property
-    def statement(self) -> int | None:
+    def statement(self) -> Line | None:
         return self.place.statement if self.place else None
 
 
@@ -92,6 +96,11 @@ class Work:
     end: int
     stream: int
     call: Call
+
+
+def located(line: Line | None) -> dict[str, Any]:
+    """As the fields of a finding."""
+    return {"file": line.file, "line": line.number} if line else {}
 
 
 def duration(work: Iterable[Work]) -> int:

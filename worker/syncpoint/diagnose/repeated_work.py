@@ -1,13 +1,14 @@
 """Compiling and tuning, which should happen once and happen again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from syncpoint.contract.diagnosis import Finding, LineCost
+from syncpoint.contract.diagnosis import Finding, Line, LineCost
 from syncpoint.diagnose import frames
-from syncpoint.diagnose.observation import Run
-from syncpoint.measure.pasted import STMT_NAME
+from syncpoint.diagnose.observation import Run, located
+from syncpoint.measure.pasted import SETUP_NAME
+from syncpoint.report.findings import line_in
 from syncpoint.report.units import line_or_call, plural, seconds
 
 _RECOMPILE_FIX = (
@@ -24,7 +25,7 @@ def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list
     for one in observed["compiles"]:
         # A function or a branch that only a later call reaches is compiled once, with no guard failing.
         if one["reason"] or times[one["defined"]] > 1:
-            line = next((line for file, line in reversed(one["lines"]) if file == STMT_NAME), None)
+            line = next((line_in(*place) for place in reversed(one["lines"]) if place[0] != SETUP_NAME), None)
             groups[line, one["function"]].append(one)
     gave_up = observed["gave_up"]
     if (
@@ -39,7 +40,7 @@ def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list
         Finding(
             kind="recompile",
             message=_recompile_in_words(line, function, compiles, gave_up),
-            line=line,
+            **located(line),
             count=len(compiles) or None,
             fix=_RECOMPILE_FIX,
             risk=_RECOMPILE_RISK,
@@ -49,7 +50,7 @@ def recompiles(observed: dict[str, Any], functions_run: Collection[str]) -> list
 
 
 def _recompile_in_words(
-    line: int | None, function: str | None, compiles: list[dict[str, Any]], gave_up: dict[str, str] | None
+    line: Line | None, function: str | None, compiles: list[dict[str, Any]], gave_up: dict[str, str] | None
 ) -> str:
     name = f"{function}()" if function else "a function"
     stopped = gave_up if gave_up and gave_up["function"] == function else None
@@ -70,7 +71,7 @@ def _recompile_in_words(
 
 
 def autotuning(
-    runs: Sequence[Run], stalled: Collection[int | None], lines: Sequence[LineCost]
+    runs: Sequence[Run], stalled: Collection[Line | None], lines: Mapping[Line, LineCost]
 ) -> list[Finding]:
     """A convolution waits for its own kernels only to compare algorithms.
 
@@ -84,7 +85,11 @@ def autotuning(
     found = []
     for line, timed in trials.items():
         _, example = timed[0]
-        cost = f" The line takes the host {seconds(lines[line - 1].host)}, and stalls it." if line else ""
+        cost = (
+            f" The line takes the host {seconds(lines[line].host)}, and stalls it."
+            if line and line in lines
+            else ""
+        )
         in_some = len({run for run, _ in timed}) < len(runs)
         frame = frames.library_frame(example.place)
         found.append(
@@ -93,7 +98,7 @@ def autotuning(
                 message=f"{line_or_call(line)} makes cuDNN search for the fastest "
                 f"convolution in {'some calls' if in_some else 'every call'}, as it does for each new shape "
                 f"when cudnn.benchmark is on.{cost}",
-                line=line,
+                **located(line),
                 stack=frames.shown_stack(example.place),
                 frame=frame.frame() if frame else None,
                 operator=frames.operator_label(example.operators, example.in_backward),

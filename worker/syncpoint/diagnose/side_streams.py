@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from syncpoint.contract.diagnosis import Finding
-from syncpoint.diagnose.observation import NANOSECOND, Run, duration
+from syncpoint.contract.diagnosis import Finding, Line
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration, located
 from syncpoint.report.units import line_or_call, seconds
 
 # Consecutive kernels can overlap by a moment.
@@ -12,7 +12,7 @@ _OVERLAP_NANOSECONDS = 2_000
 
 def findings(runs: Sequence[Run]) -> list[Finding]:
     """It is unjoined if it is still running when a kernel queued after the call has started."""
-    unjoined: dict[int | None, int] = {}
+    unjoined: dict[Line | None, int] = {}
     for run in runs:
         if not run.fence:
             continue
@@ -26,7 +26,7 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
             message=f"{line_or_call(line)} puts {seconds(time * NANOSECOND)} of work on "
             "another stream, and the call ends without waiting for it. Events on the current stream "
             "miss that work, and later code may read its results too early. wall and busy count it.",
-            line=line,
+            **located(line),
             fix="Before its results are used, call torch.cuda.current_stream().wait_stream(side).",
             risk="Later work no longer overlaps it. A prefetch that the next call joins is right as it is.",
         )

@@ -1,11 +1,11 @@
 """Puts a priced stall into words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from syncpoint.contract.diagnosis import Finding, LineCost
+from syncpoint.contract.diagnosis import Finding, Line, LineCost
 from syncpoint.diagnose import frames
-from syncpoint.diagnose.observation import Place
+from syncpoint.diagnose.observation import Place, located
 from syncpoint.diagnose.stalls import HARMLESS_SHARE, Pace, Site
 from syncpoint.diagnose.waits import Wait
 from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH
@@ -25,7 +25,7 @@ class Setting:
     """The call around the stalls."""
 
     pace: Pace
-    lines: Sequence[LineCost]
+    lines: Mapping[Line, LineCost]
     host_bound: bool
     sites: int
 
@@ -40,7 +40,7 @@ def finding(site: Site, setting: Setting) -> Finding:
     subject = line_or_call(wait.statement)
     deed = f"{subject} {DEEDS[wait.cause]} {how_often(site.count)}{_where(wait, place, frame, operator)}."
     if wait.cause == "queue_full":
-        launches = sum(line.launches for line in setting.lines)
+        launches = sum(line.launches for line in setting.lines.values())
         deed = (
             f"{subject} {DEEDS[wait.cause]}. It holds about {LAUNCH_QUEUE_DEPTH:,} operations, and the call "
             f"launches {launches:,} faster than the GPU runs them, so the later ones block."
@@ -48,7 +48,7 @@ def finding(site: Site, setting: Setting) -> Finding:
     return Finding(
         kind="stall",
         message=f"{deed} {_waiting(site, setting)} {_price(site, setting)}",
-        line=wait.statement,
+        **located(wait.statement),
         stack=frames.shown_stack(place),
         frame=frame.frame() if frame else None,
         operator=operator,
@@ -68,14 +68,14 @@ def _where(wait: Wait, place: Place | None, frame: Place | None, operator: str |
     said = f", in {operator}" if operator else ""
     origin = wait.twin.forward.statement if wait.twin and wait.twin.forward else None
     if origin not in (None, wait.statement):
-        said += f" for the gradient of line {origin}"
+        said += f" for the gradient of {origin}"
     places = [f"line {place.helper[1]} of the set-up"] if place and place.helper else []
     places += [f"{frame.file}:{frame.line}"] if frame else []
     return f"{said} ({', then '.join(places)})" if places else said
 
 
 def _waiting(site: Site, setting: Setting) -> str:
-    notable = [waited.line for waited in site.waited_for if waited.seconds > site.wait * _NAMED_SHARE]
+    notable = [waited.where for waited in site.waited_for if waited.seconds > site.wait * _NAMED_SHARE]
     own = site.example.statement
     said = f"The host waits {seconds(site.wait)} a call" + (" on average" if site.count < 1 else "")
     if sum(waited.seconds for waited in site.waited_for) < site.wait / 2:
@@ -83,7 +83,12 @@ def _waiting(site: Site, setting: Setting) -> str:
     if notable in ([], [own]):
         return f"{said}, for this line's own work." if notable else f"{said}."
     said += f", for the work of {lines_label(notable[:_MOST_NAMED_LINES])}"
-    if own and site.count >= 1 and site.wait > _GHOST_RATIO * (work := setting.lines[own - 1].gpu):
+    if (
+        own
+        and own in setting.lines
+        and site.count >= 1
+        and site.wait > _GHOST_RATIO * (work := setting.lines[own].gpu)
+    ):
         launched = f"only {seconds(work)} of work" if work else "no work"
         return f"{said}. That is ghost time: the line itself launches {launched}."
     return f"{said}."

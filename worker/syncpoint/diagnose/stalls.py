@@ -5,9 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from syncpoint.contract.diagnosis import WaitedFor
+from syncpoint.contract.diagnosis import Line, WaitedFor
 from syncpoint.diagnose import fixes, frames, idle
-from syncpoint.diagnose.observation import NANOSECOND, Run, duration
+from syncpoint.diagnose.observation import NANOSECOND, Run, duration, located
 from syncpoint.diagnose.replay import Replay
 from syncpoint.diagnose.waits import Wait, count, waited_for
 
@@ -80,11 +80,13 @@ def sites(
     return sorted(found.values(), key=lambda site: (-site.saving, -site.wait))
 
 
-def longest_waited(blames: Sequence[Mapping[int, int]], scale: float) -> list[WaitedFor]:
-    total = Counter[int]()
+def longest_waited(blames: Sequence[Mapping[Line, int]], scale: float) -> list[WaitedFor]:
+    total = Counter[Line]()
     for blame in blames:
         total.update(blame)
-    return [WaitedFor(line=line, seconds=time * scale) for line, time in total.most_common() if time > 0]
+    return [
+        WaitedFor(**located(line), seconds=time * scale) for line, time in total.most_common() if time > 0
+    ]
 
 
 class _Identities:

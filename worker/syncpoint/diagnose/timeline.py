@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+from syncpoint.contract.diagnosis import Line, LineCost
 from syncpoint.contract.timeline import CudaCall, DeviceWork, LineSpan, ModuleSpan, Timeline, WaitSpan
 from syncpoint.diagnose import frames, idle
 from syncpoint.diagnose.breakdown import Share, launching_operator
@@ -15,10 +16,11 @@ def build(
     waits: Sequence[Wait],
     twins: Mapping[Call, Call],
     shares: Sequence[Share],
-    code: list[str],
+    costs: Mapping[Line, LineCost],
 ) -> Timeline:
     names: dict[str, int] = {}
     zero, positions = run.start, {call: position for position, call in enumerate(run.calls)}
+    listed: dict[Line | None, int] = {line: position for position, line in enumerate(costs, 1)}
 
     def number(name: str) -> int:
         return names.setdefault(name, len(names))
@@ -30,8 +32,8 @@ def build(
     lines = []
     for line, group in itertools.groupby(run.stretches, key=lambda one: one.place and one.place.statement):
         stretches = list(group)
-        if line:
-            lines.append(LineSpan(stretches[0].start - zero, stretches[-1].end - zero, line))
+        if line in listed:
+            lines.append(LineSpan(stretches[0].start - zero, stretches[-1].end - zero, listed[line]))
     modules = [
         ModuleSpan(start - zero, end - zero, number(name), depth)
         for depth in range(max((len(share.modules) for share in shares), default=0))
@@ -39,7 +41,12 @@ def build(
     ]
     calls = [
         CudaCall(
-            call.start - zero, call.end - zero, number(call.name), call.statement, operator(call), call.thread
+            call.start - zero,
+            call.end - zero,
+            number(call.name),
+            listed.get(call.statement),
+            operator(call),
+            call.thread,
         )
         for call in run.calls
     ]
@@ -52,7 +59,8 @@ def build(
         gaps.append((finished, run.end))
     return Timeline(
         names=list(names),
-        code=code,
+        code=[cost.code for cost in costs.values()],
+        origins=[line for line in costs if line.file],
         returned=run.end - zero,
         current_stream=run.fence.stream if run.fence else 0,
         lines=lines,
@@ -60,7 +68,7 @@ def build(
         calls=calls,
         work=work,
         waits=[
-            WaitSpan(wait.start - zero, wait.end - zero, wait.cause, wait.statement, _where(wait))
+            WaitSpan(wait.start - zero, wait.end - zero, wait.cause, listed.get(wait.statement), _where(wait))
             for wait in waits
         ],
         idle=[(start - zero, end - zero) for start, end in gaps],

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-from syncpoint.contract.diagnosis import Finding
+from syncpoint.contract.diagnosis import Finding, Line
 from syncpoint.diagnose import frames, timer_pairs
-from syncpoint.diagnose.observation import NANOSECOND, Run, Work, duration
+from syncpoint.diagnose.observation import NANOSECOND, Run, Work, duration, located
 from syncpoint.diagnose.waits import Wait
 from syncpoint.report.units import lines_label, seconds
 
@@ -24,7 +24,7 @@ def findings(run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]) 
         drained = drains[max(0, bisect_left(drains, moment) - 1)]
         return work[bisect_left(launched, max(drained, since)) : bisect_left(launched, moment)]
 
-    found: dict[int | None, Finding] = {}
+    found: dict[Line | None, Finding] = {}
     for start, stop in timer_pairs.pairs(run.clock_readings, sources):
         if not (start.place and stop.place) or stop.place.statement in found:
             continue
@@ -44,7 +44,7 @@ def findings(run: Run, waits: Sequence[Wait], sources: Mapping[str, list[str]]) 
             kind="unsynced_timer",
             message=f"The timer read on {lines_label([start.place.statement, stop.place.statement])} "
             f"{fault}.",
-            line=stop.place.statement,
+            **located(stop.place.statement),
             stack=frames.shown_stack(stop.place),
             fix=_FIX,
             risk=_RISK,

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from syncpoint.contract.diagnosis import Cause
+from syncpoint.contract.diagnosis import Cause, Line
 from syncpoint.diagnose.held import Held, Unseen, is_query
 from syncpoint.diagnose.observation import CLOCK_TOLERANCE, Call, Observation, Place, Run, Work
 from syncpoint.diagnose.twins import Twins, fullest
@@ -30,7 +30,7 @@ class Wait:
     full_place: Place | None = None
 
     @property
-    def statement(self) -> int | None:
+    def statement(self) -> Line | None:
         return self.place.statement if self.place else None
 
     @property
@@ -116,7 +116,9 @@ class Waits:
 
     def _polling(self, run: Run) -> Iterator[Wait]:
         known = {unseen.place.statement: unseen.place for unseen in self._held.polling}
-        for line, calls in itertools.groupby(run.calls, key=lambda call: is_query(call) and call.statement):
+        for line, calls in itertools.groupby(
+            run.calls, key=lambda call: call.statement if is_query(call) else None
+        ):
             if line and line in known:
                 queries = list(calls)
                 first = queries[0]
@@ -177,10 +179,10 @@ def count(waits: Sequence[Wait]) -> int:
     )
 
 
-def waited_for(run: Run, waits: Sequence[Wait]) -> dict[Wait, dict[int, int]]:
+def waited_for(run: Run, waits: Sequence[Wait]) -> dict[Wait, dict[Line, int]]:
     """For each wait, the nanoseconds of it in which each line's work ran."""
     ends = [wait.end for wait in waits]
-    found: dict[Wait, dict[int, int]] = {wait: {} for wait in waits}
+    found: dict[Wait, dict[Line, int]] = {wait: {} for wait in waits}
     for work in run.work:
         index, line = bisect_left(ends, work.start), work.call.statement
         while line and index < len(waits) and (wait := waits[index]).start < work.end:

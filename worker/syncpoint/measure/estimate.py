@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_Z_95 = 1.96
+Z_95 = 1.96
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 _BLOCKS = len(_T_95) + 1
@@ -30,11 +30,16 @@ def estimate(samples: Sequence[float]) -> Estimate:
     """
     ordered = sorted(samples)
     median = statistics.median(ordered)
-    rank = max(0, math.floor((len(ordered) - _Z_95 * math.sqrt(len(ordered))) / 2) - 1)
+    rank = max(0, math.floor((len(ordered) - Z_95 * math.sqrt(len(ordered))) / 2) - 1)
     # In logarithms, so that the interval of a time never reaches below zero.
     levels = [math.log(level) for level in block_medians(samples, min(_BLOCKS, len(samples)))]
-    factor = math.exp(_T_95[len(levels) - 2] * statistics.stdev(levels) / math.sqrt(len(levels)))
+    factor = math.exp(student_t(len(levels) - 1) * statistics.stdev(levels) / math.sqrt(len(levels)))
     return Estimate(median, min(ordered[rank], median / factor), max(ordered[-1 - rank], median * factor))
+
+
+def student_t(freedom: int) -> float:
+    """At 97.5%. Beyond the table, the first term of its series is within 1%."""
+    return _T_95[freedom - 1] if freedom <= len(_T_95) else Z_95 + (Z_95**3 + Z_95) / (4 * freedom - 4)
 
 
 def block_medians(samples: Sequence[float], blocks: int) -> list[float]:

@@ -1,13 +1,16 @@
 """Turns an exception into a message that names the cause and the benchmark's own line."""
 
+import platform
+import sys
 import traceback
 from pathlib import Path
 
 import torch
 
+from syncpoint.measure.checkout import Checkout
 from syncpoint.measure.pasted import SOURCE_NAMES
 
-_OUR_DIRECTORY = str(Path(__file__).parent)
+_OUR_FRAMES = (str(Path(__file__).parent), "<frozen importlib")
 _MAX_MESSAGE_CHARACTERS = 1_000
 _MAX_TRACEBACK_CHARACTERS = 20_000
 
@@ -24,7 +27,17 @@ _HINTS = {
     "No CUDA GPUs are available": _NO_GPU,
     "Found no NVIDIA driver": _NO_GPU,
     "dummy base class": _NO_GPU,
+}
+_SNIPPET_HINTS = {
     "' is not defined": "Only torch, device and the parameters are given: import the rest in the set-up.",
+}
+# Where pip knows a module by another name.
+_PACKAGES = {
+    "PIL": "pillow",
+    "cv2": "opencv-python",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
 }
 
 
@@ -32,18 +45,36 @@ class BenchmarkError(Exception):
     """A mistake in a benchmark's description. Its message says it all, so it has no traceback."""
 
 
-def describe(error: BaseException) -> dict[str, str | None]:
+def describe(error: BaseException, checkout: Checkout | None = None) -> dict[str, str | None]:
     if isinstance(error, BenchmarkError):
         return {"kind": "invalid", "message": str(error), "traceback": None}
     report = traceback.TracebackException.from_exception(error)
     _hide_our_frames(report)
     kind, cause = _cause(error)
-    hint = next((hint for sign, hint in _HINTS.items() if sign in str(report)), "")
+    hints = _HINTS if checkout else _HINTS | _SNIPPET_HINTS
+    hint = next((hint for sign, hint in hints.items() if sign in str(report)), "")
+    if (
+        isinstance(error, ModuleNotFoundError)
+        and error.name
+        and error.name.partition(".")[0] not in sys.modules
+    ):
+        hint = _how_to_get(error.name.partition(".")[0], checkout)
+    message = f"{cause[:_MAX_MESSAGE_CHARACTERS]}{_place(error, report, checkout)}" + (hint and f". {hint}")
+    root = f"{checkout.root}/" if checkout else ""
     return {
         "kind": kind,
-        "message": f"{cause[:_MAX_MESSAGE_CHARACTERS]}{_place(error, report)}" + (hint and f". {hint}"),
-        "traceback": "".join(report.format())[-_MAX_TRACEBACK_CHARACTERS:],
+        "message": message.replace(root, ""),
+        "traceback": "".join(report.format()).replace(root, "")[-_MAX_TRACEBACK_CHARACTERS:],
     }
+
+
+def _how_to_get(module: str, checkout: Checkout | None) -> str:
+    if checkout and (folder := checkout.folder_with(module)):
+        return f'The repository has it: add "{folder}" to import-roots in [tool.syncpoint].'
+    return (
+        f"Install it on the worker's host, {platform.node()}, with: {sys.executable} -m pip install "
+        f"{_PACKAGES.get(module, module)}. Or start that worker with --python and an environment that has it."
+    )
 
 
 def _cause(error: BaseException) -> tuple[str, str]:
@@ -66,18 +97,20 @@ def _first_sentences(text: str, count: int) -> str:
     return ". ".join(text.split(". ")[:count])
 
 
-def _place(error: BaseException, report: traceback.TracebackException) -> str:
+def _place(error: BaseException, report: traceback.TracebackException, checkout: Checkout | None) -> str:
     places = [(frame.filename, frame.lineno) for frame in report.stack]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
     for filename, line in reversed(places):
         if filename in SOURCE_NAMES:
             return f" ({filename.strip('<>')}, line {line})"
+        if checkout and (name := checkout.name_of(filename)):
+            return f" ({name}:{line})"
     return ""
 
 
 def _hide_our_frames(report: traceback.TracebackException) -> None:
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_DIRECTORY)]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FRAMES)]
     for earlier in (report.__cause__, report.__context__):
         if earlier is not None:
             _hide_our_frames(earlier)

@@ -3,6 +3,9 @@
 Importing torch takes seconds; a fork has its CUDA context in a fraction of one. Over the socket,
 each request is one byte with the new process's descriptors, and each answer one line of JSON.
 When the socket closes, even because the worker was killed, everything started from here ends.
+
+A server runs one process at a time, and ends whatever that leaves behind. For two at once it
+forks a branch: another server, with a socket of its own.
 """
 
 import contextlib
@@ -13,48 +16,78 @@ import select
 import signal
 import socket
 from collections.abc import Sequence
+from typing import NoReturn
 
 import torch
 
-from syncpoint.measure import PROTOCOL_VERSION, descendants, process
+from syncpoint.measure import BRANCH_REQUEST, PROTOCOL_VERSION, descendants, preloading, process
 
-_DESCRIPTORS_PER_REQUEST = 4
+_MOST_DESCRIPTORS = 5
 
 
-def serve(worker: socket.socket) -> None:
+def serve(descriptor: int) -> NoReturn:
+    worker, branches = socket.socket(fileno=descriptor), set[int]()
     worker.set_inheritable(False)
     descendants.adopt_orphans()
     # Otherwise a fork's first garbage collection copies every page of torch's objects.
     gc.freeze()
     with contextlib.suppress(ConnectionError):
-        _answer(worker, ready=PROTOCOL_VERSION, cuda_build=torch.version.cuda is not None)
+        _answer(
+            worker, ready=PROTOCOL_VERSION, torch=str(torch.__version__), cuda_build=bool(torch.version.cuda)
+        )
         while True:
-            request, descriptors, _, _ = socket.recv_fds(worker, 1, _DESCRIPTORS_PER_REQUEST)
+            request, descriptors, _, _ = socket.recv_fds(worker, 1, _MOST_DESCRIPTORS)
             if not request:
                 break
-            _run(worker, descriptors)
+            branches = {pid for pid in branches if not os.waitpid(pid, os.WNOHANG)[0]}
+            if request == BRANCH_REQUEST:
+                branches.add(_branch(worker, descriptors))
+            else:
+                _run(worker, descriptors, frozenset(branches))
     # Unloading torch takes a second, and there is nothing to save.
     os._exit(0)
 
 
-def _answer(worker: socket.socket, **message: int) -> None:
+def _answer(worker: socket.socket, **message: object) -> None:
     worker.sendall(json.dumps(message).encode() + b"\n")
 
 
-def _run(worker: socket.socket, descriptors: Sequence[int]) -> None:
+def _fork(worker: socket.socket, descriptors: Sequence[int]) -> int:
+    """The descriptors stay open only in the child, and the socket only in the parent."""
     pid = os.fork()
     if pid == 0:
         worker.close()
+    else:
+        for descriptor in descriptors:
+            os.close(descriptor)
+    return pid
+
+
+def _branch(worker: socket.socket, descriptors: Sequence[int]) -> int:
+    pid = _fork(worker, descriptors)
+    if pid == 0:
+        try:
+            its_socket, preload_file = descriptors
+            with os.fdopen(preload_file) as file:
+                preloading.preload(**json.load(file))
+            serve(its_socket)
+        finally:
+            os._exit(1)
+    _answer(worker, pid=pid)
+    return pid
+
+
+def _run(worker: socket.socket, descriptors: Sequence[int], branches: frozenset[int]) -> None:
+    pid = _fork(worker, descriptors)
+    if pid == 0:
         process.main(*descriptors)
-    for descriptor in descriptors:
-        os.close(descriptor)
     try:
         _answer(worker, pid=pid)
         status = _wait(pid, worker)
     finally:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
-        descendants.end_children()
+        descendants.end_children(spare=branches)
     _answer(worker, exit=status)
 
 

@@ -3,6 +3,9 @@
 import itertools
 from collections.abc import Callable
 from time import perf_counter_ns
+from typing import Self
+
+import torch
 
 _NANOSECOND = 1e-9
 # Samples come in rounds. A fast call keeps running, unrecorded, to the end of its round, so that
@@ -23,6 +26,11 @@ class HostClocks:
         self._call, self._synchronize, self._prepare = call, synchronize, prepare
         self.calls = 0
         self._reading_nanoseconds = min(-perf_counter_ns() + perf_counter_ns() for _ in range(200))
+
+    @classmethod
+    def on(cls, device: torch.device, call: Callable[[], object], prepare: Callable[[], None] | None) -> Self:
+        # torch.cuda.synchronize spends microseconds in Python first, which would count as `wall`.
+        return cls(call, torch.accelerator.synchronize if device.type == "cuda" else None, prepare)
 
     def once(self) -> tuple[float, float]:
         """The `wall` and `host` seconds of one call."""
@@ -48,6 +56,9 @@ class HostClocks:
             if len(pairs) < _ROUND_SAMPLES:
                 pairs.append(pair)
         return pairs
+
+    def wall_round(self) -> list[float]:
+        return [wall for wall, _ in self.round()]
 
     def loop(self, calls: int) -> float:
         """Seconds per call in a run that is synchronized only at its ends."""

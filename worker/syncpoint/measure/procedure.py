@@ -1,23 +1,23 @@
 """Measures one combination of a benchmark's parameters: set up, warm up, time, trace, and diagnose last."""
 
 import math
-import random
 import statistics
-import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from syncpoint.measure import environment, models, sampling, snippet, warmup
+from syncpoint.measure import building, environment, memory, sampling, warmup
 from syncpoint.measure.estimate import percentile
 from syncpoint.measure.held_events import LONGEST_HOLD_SECONDS, HeldEvents
 from syncpoint.measure.host_clocks import HostClocks
 from syncpoint.measure.l2 import L2Flush
 from syncpoint.measure.observing.plan import Known, Observer
 from syncpoint.measure.observing.recompiles import Recompiles
+from syncpoint.measure.preloading import Imports
 from syncpoint.measure.reporter import Reporter
-from syncpoint.measure.rig import Rig
+from syncpoint.measure.rig import LONGEST_REST_SECONDS, Rig, rest_after
 from syncpoint.measure.trace_reading import IncompleteTraceError
 from syncpoint.measure.tracing import Tracer
 from syncpoint.measure.workload import Workload
@@ -29,6 +29,8 @@ _FEWEST_TIGHT_WALL_SAMPLES = 100
 # With no budget given: the time of this many calls, within these bounds.
 _BUDGET_CALLS = 1_000
 _BUDGET_BOUNDS_SECONDS = (1.0, 10.0)
+# Further processes follow in a comparison, and tell it more than further samples in this one would.
+_COMPARED_BUDGET_SHARE = 0.4
 _SHARES = {
     "cuda": {"wall": 0.35, "loop": 0.25, "gpu": 0.25, "trace": 0.15},
     "cpu": {"wall": 0.6, "loop": 0.4},
@@ -37,10 +39,6 @@ _SHARES = {
 # A loop is long enough when its synchronized ends are a small part of it.
 _LOOP_SECONDS = 0.02
 _LOOP_CALLS = 20
-
-# Rests keep a heavy kernel under the power cap, which otherwise bites within 100 ms.
-_REST_PER_CALL_SECOND = 1.5
-_LONGEST_REST_SECONDS = 0.25
 
 # Hosts change speed by a third or so by themselves. More than this is the code's own doing.
 _LEVEL_CHANGE = 2.0
@@ -63,27 +61,16 @@ _NO_TIME = "There was not enough time left before the job's timeout."
 
 
 def run(request: dict[str, Any], reporter: Reporter) -> None:
-    device = torch.device(request["device"])
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    _seed(request["seed"])
-
-    reporter.phase("setup")
+    device, imports = building.start_device(request), Imports()
     deadline = time.perf_counter() + request["seconds_left"]
-    if request["model"]:
-        workload = models.build(
-            request["model"], request["mode"], request["pretrained"], request["params"], device
-        )
-    else:
-        workload = snippet.build(request["setup"], request["stmt"], request["params"], device, reporter)
-    _Procedure(workload, device, request, deadline, reporter).run()
+    workload = building.build(request, device, reporter)
 
+    def after_host_timing() -> None:
+        if request["is_compared"]:
+            own = request["checkout"]["root"] if request["checkout"] else request["directory"]
+            reporter.observe(imports=imports.describe(own), memory_shares=memory.shares_taken(device))
 
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    torch.manual_seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed)
+    _Procedure(workload, device, request, deadline, reporter).run(after_host_timing)
 
 
 class _Procedure:
@@ -99,15 +86,13 @@ class _Procedure:
         self._deadline, self._reporter = deadline, reporter
         self._on_gpu = device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and request["l2"] == "cold" else None
-        # torch.cuda.synchronize spends microseconds in Python first, which would count as `wall`.
-        synchronize = torch.accelerator.synchronize if self._on_gpu else None
-        self._clocks = HostClocks(workload.call, synchronize, self._flush)
+        self._clocks = HostClocks.on(device, workload.call, self._flush)
         # The median call, the mean call with its rare slow ones, and a slowish return to the host.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._sometimes_late = False
         self._unmeasured: dict[str, str] = {}
 
-    def run(self) -> None:
+    def run(self, after_host_timing: Callable[[], None]) -> None:
         self._reporter.phase("warmup")
         recompiles = Recompiles(self._workload)
         first_call, _ = self._clocks.once()
@@ -115,7 +100,7 @@ class _Procedure:
             first_call=first_call, environment=environment.describe(self._device, self._request["seed"])
         )
         recompiles.start()
-        warmed = warmup.warm_up(self._wall_round, time.perf_counter)
+        warmed = warmup.warm_up(self._clocks.wall_round, time.perf_counter)
         recompiles.phase = "timing"
         self._wall_seconds = warmed.call_seconds
 
@@ -127,16 +112,17 @@ class _Procedure:
             warmup={"calls": warmed.calls, "seconds": warmed.seconds, "settled": warmed.settled and steady}
         )
         self._reporter.observe(recompiles=recompiles.stop())
+        after_host_timing()
         timed = self._time_on_device() if self._on_gpu else None
         if timed and self._request["diagnose"]:
             self._reporter.observe(diagnosis=self._observe(*timed))
 
-    def _wall_round(self) -> list[float]:
-        return [wall for wall, _ in self._clocks.round()]
-
     def _budget(self, phase: str) -> float:
         shortest, longest = _BUDGET_BOUNDS_SECONDS
-        budget = self._request["budget"] or min(max(self._wall_seconds * _BUDGET_CALLS, shortest), longest)
+        usual = min(max(self._wall_seconds * _BUDGET_CALLS, shortest), longest)
+        budget = self._request["budget"] or usual * (
+            _COMPARED_BUDGET_SHARE if self._request["is_compared"] else 1
+        )
         # Leave the later combinations of a grid their part of the job's time, start-up included.
         fair_share = self._request["seconds_left"] / self._request["combinations_left"] / 3
         return float(min(budget, fair_share) * _SHARES[self._device.type][phase])
@@ -170,7 +156,7 @@ class _Procedure:
         ):
             return not warmup.drifts(wall)
         recheck = statistics.median(
-            [seconds for _ in range(_RECHECK_ROUNDS) for seconds in self._wall_round()]
+            [seconds for _ in range(_RECHECK_ROUNDS) for seconds in self._clocks.wall_round()]
         )
         # Against the tails, since code that is slow on every other call has two levels for good.
         moved = not percentile(wall, 25) / _LEVEL_CHANGE < recheck < percentile(wall, 75) * _LEVEL_CHANGE
@@ -198,8 +184,7 @@ class _Procedure:
         )
         self._reporter.observe(wall={"samples": wall, "stop": stop}, host={"samples": host, "stop": None})
         if self._on_gpu:
-            ours = self._flush.allocated_bytes if self._flush else 0
-            self._reporter.observe(memory=torch.cuda.max_memory_allocated() - ours)
+            self._reporter.observe(memory=memory.peak_memory(self._flush))
         return wall
 
     def _time_loop(self) -> None:
@@ -215,13 +200,9 @@ class _Procedure:
     def _time_on_device(self) -> tuple[Rig, Known] | None:
         """Returns what a diagnosis starts from, if there was a trace."""
         self._reporter.phase("rest")
-        rig = Rig(
-            self._workload.call,
-            self._flush,
-            min(self._wall_seconds * _REST_PER_CALL_SECOND, _LONGEST_REST_SECONDS),
-        )
-        if self._fits(_LONGEST_REST_SECONDS):
-            rig.spin(_LONGEST_REST_SECONDS)
+        rig = Rig(self._workload.call, self._flush, rest_after(self._wall_seconds))
+        if self._fits(LONGEST_REST_SECONDS):
+            rig.spin(LONGEST_REST_SECONDS)
             torch.cuda.synchronize()
 
         # Twice the fewest samples, for the search for a hold and for a trace that must be taken again.

@@ -11,15 +11,17 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from syncpoint.measure import descendants, failure, procedure
+from syncpoint.measure import contestant, descendants, failure, marked, outputs, procedure
+from syncpoint.measure.checkout import Checkout
 from syncpoint.measure.reporter import Reporter
 
 
-def main(request_fd: int, report_fd: int, output_fd: int, stack_fd: int) -> NoReturn:
+def main(request_fd: int, report_fd: int, output_fd: int, stack_fd: int, command_fd: int) -> NoReturn:
     try:
         _detach(output_fd, stack_fd)
-        os.set_inheritable(report_fd, False)
-        _measure(request_fd, Reporter(report_fd))
+        for descriptor in (report_fd, command_fd):
+            os.set_inheritable(descriptor, False)
+        _work(request_fd, Reporter(report_fd), command_fd)
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
     except BaseException:
@@ -44,15 +46,26 @@ def _detach(output_fd: int, stack_fd: int) -> None:
     faulthandler.register(signal.SIGUSR1, stack_fd)
 
 
-def _measure(request_fd: int, reporter: Reporter) -> None:
+def _work(request_fd: int, reporter: Reporter, command_fd: int) -> None:
     with os.fdopen(request_fd) as file:
         request = json.load(file)
+    checkout = request["checkout"] and Checkout(**request["checkout"])
     try:
         os.chdir(request["directory"])
-        sys.path.insert(0, request["directory"])
+        if not checkout:
+            sys.path.insert(0, request["directory"])
         sys.argv = ["benchmark"]
-        procedure.run(request, reporter)
+        match request["task"]:
+            case "measure":
+                procedure.run(request, reporter)
+            case "contest":
+                contestant.run(request, reporter, map(json.loads, os.fdopen(command_fd)))
+            case "find":
+                reporter.phase("setup")
+                reporter.observe(found=marked.find(checkout, request["file"]))
+            case "check_outputs":
+                reporter.observe(outputs=outputs.check(*request["files"]))
     except BaseException as error:
-        reporter.send("failed", **failure.describe(error))
+        reporter.send("failed", **failure.describe(error, checkout))
     else:
         reporter.send("done")

@@ -29,5 +29,9 @@ class Reporter:
         """Sent as they are made, so that a later crash does not take them along."""
         self.send("observed", observations=observations)
 
+    def answer(self, **content: Any) -> None:
+        """To the worker's last command."""
+        self.send("answer", content=content)
+
     def note(self, kind: str, message: str) -> None:
         self.send("note", note={"kind": kind, "message": message})

@@ -7,6 +7,14 @@ import torch
 
 from syncpoint.measure.spin import Spin
 
+# Rests keep a heavy kernel under the power cap, which otherwise bites within 100 ms.
+_REST_PER_CALL_SECOND = 1.5
+LONGEST_REST_SECONDS = 0.25
+
+
+def rest_after(call_seconds: float) -> float:
+    return min(call_seconds * _REST_PER_CALL_SECOND, LONGEST_REST_SECONDS)
+
 
 class ReferenceKernel:
     """The least work that reads and writes memory, as real kernels do.

@@ -1,6 +1,7 @@
 """Builds the timed call from set-up code and statements."""
 
 import ast
+import copy
 import dis
 import linecache
 import sys
@@ -50,7 +51,29 @@ def build(
         stmt_tree.body[:0] = _on_no_line(f"{name} = None")
 
     # Module-level code made into a function keeps its names global, and costs less than exec().
-    return workload.of_snippet(types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope), scope)
+    call = types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope)
+    return workload.of_snippet(call, scope, lambda: _run_for_outputs(stmt_tree, scope))
+
+
+def _run_for_outputs(stmt_tree: ast.Module, scope: dict[str, Any]) -> dict[str, object]:
+    """The value of the last statement, and of each variable that the statements assign."""
+    tree = copy.deepcopy(stmt_tree)
+    body = tree.body
+    while body and isinstance(body[-1], ast.With):
+        body = body[-1].body
+    kept, last_name = ast.Name(workload.RESULT, ast.Store()), workload.RESULT
+    match body[-1:]:
+        case [ast.Expr(value=value) as last]:
+            body[-1] = ast.copy_location(ast.Assign([kept], value), last)
+        case [ast.Assign(targets=targets)]:
+            targets.append(kept)
+        case [ast.AugAssign(target=ast.Name(id=name)) | ast.AnnAssign(target=ast.Name(id=name))]:
+            last_name = name
+    exec(_compile(ast.fix_missing_locations(tree), pasted.STMT_NAME), scope)
+    assigned = {name: scope.get(name) for name in _names(stmt_tree, context=ast.Store)}
+    result = scope.get(last_name)
+    scope.pop(workload.RESULT, None)
+    return assigned | {workload.RESULT: result}
 
 
 def _on_no_line(code: str) -> list[ast.stmt]:

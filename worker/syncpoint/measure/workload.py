@@ -1,5 +1,6 @@
 """The call that is timed, and which code in it is its owner's."""
 
+import functools
 import inspect
 import linecache
 import sys
@@ -9,7 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
 
+from syncpoint.measure.checkout import Checkout
 from syncpoint.measure.pasted import SOURCE_NAMES, STMT_NAME
+
+# Among a call's outputs, the value that it ends with. No variable can have this name.
+RESULT = "<result>"
+Outputs = Callable[[], Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -22,11 +28,13 @@ class Workload:
     locate: Callable[[CodeType, int | None], tuple[str, int]]
     # Modules are named after these.
     variables: Mapping[str, object]
+    # Makes one call, and returns what that computed.
+    outputs: Outputs
 
 
-def of_snippet(call: Callable[[], object], scope: Mapping[str, object]) -> Workload:
+def of_snippet(call: Callable[[], object], scope: Mapping[str, object], outputs: Outputs) -> Workload:
     sources = {name: "".join(linecache.getlines(name)) for name in SOURCE_NAMES}
-    return Workload(call, sources, lambda code: code.co_filename in sources, _locate, scope)
+    return Workload(call, sources, lambda code: code.co_filename in sources, _locate, scope, outputs)
 
 
 def of_function(call: Callable[[], object], variables: Mapping[str, object]) -> Workload:
@@ -37,7 +45,29 @@ def of_function(call: Callable[[], object], variables: Mapping[str, object]) -> 
         return (STMT_NAME, (line or definition) - definition) if code is own else _locate(code, line)
 
     sources = {STMT_NAME: textwrap.dedent("".join(lines[1:]))}
-    return Workload(call, sources, lambda code: code is own, locate, variables)
+    return Workload(call, sources, lambda code: code is own, locate, variables, lambda: {RESULT: call()})
+
+
+def of_checkout(call: Callable[[], object], checkout: Checkout, variables: Mapping[str, object]) -> Workload:
+    """A file joins `sources` once a line of it has been located."""
+    sources: dict[str, str] = {}
+
+    @functools.cache
+    def name_of(file: str) -> str | None:
+        name = checkout.name_of(file)
+        return name if name and linecache.getlines(file) else None
+
+    def locate(code: CodeType, line: int | None) -> tuple[str, int]:
+        if not (name := name_of(code.co_filename)):
+            return _locate(code, line)
+        if name not in sources:
+            sources[name] = "".join(linecache.getlines(code.co_filename))
+        return name, line or 0
+
+    def is_users(code: CodeType) -> bool:
+        return name_of(code.co_filename) is not None
+
+    return Workload(call, sources, is_users, locate, variables, lambda: {RESULT: call()})
 
 
 def _locate(code: CodeType, line: int | None) -> tuple[str, int]:

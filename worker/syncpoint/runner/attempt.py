@@ -3,27 +3,30 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from sqlalchemy.exc import OperationalError
 
-from syncpoint.contract.job import Progress, Status
+from syncpoint.contract.job import Progress, Status, SuiteCase
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
 from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import attempts
 from syncpoint.jobs.attempts import Claim
-from syncpoint.runner.executor import Executor, StoppedError
+from syncpoint.runner.executor import Executor
+from syncpoint.runner.observer import StoppedError
 from syncpoint.runner.output import OutputBuffer, storable
+from syncpoint.sources.archive import Tree
+from syncpoint.store import sources
 from syncpoint.store.database import Database
 
 _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.3
-_WRITE_TRIES = 30
+_DATABASE_TRIES = 30
 
-Written = TypeVar("Written")
+Answer = TypeVar("Answer")
 
 
 class Attempt:
@@ -40,7 +43,7 @@ class Attempt:
         reporter.start()
         status: Status | None
         try:
-            status, error = executor.run(self._claim.spec, self)
+            status, error = executor.run(self._claim.spec, self, self)
         except StoppedError:
             status, error = "cancelled" if self._unwanted.is_set() else None, None
         except Exception as fault:
@@ -50,7 +53,9 @@ class Attempt:
             self._over.set()
             reporter.join()
         if status:
-            self._write(lambda: attempts.finish(self._database, self._claim, status, error, self._output()))
+            self._patiently(
+                lambda: attempts.finish(self._database, self._claim, status, error, self._output())
+            )
         else:
             attempts.hand_back(self._database, self._claim)
         _log.info("job %s: %s", self._claim.job_id, status or "back in the queue")
@@ -66,8 +71,14 @@ class Attempt:
         with self._printed_lock:
             self._printed.add(text)
 
+    def tree(self, source_id: str) -> Tree:
+        return self._patiently(lambda: sources.tree(self._database, source_id))
+
+    def discovered(self, cases: Mapping[str, Sequence[SuiteCase]]) -> None:
+        self._patiently(lambda: attempts.add_discovery(self._database, self._claim, cases))
+
     def result(self, position: int, case: Case, result: Result, timeline: Timeline | None) -> None:
-        if not self._write(
+        if not self._patiently(
             lambda: attempts.add_result(self._database, self._claim, position, case, result, timeline)
         ):
             self._unwanted.set()
@@ -90,12 +101,12 @@ class Attempt:
             except OperationalError as error:
                 _log.warning("job %s: could not report progress: %s", self._claim.job_id, error.orig)
 
-    def _write(self, write: Callable[[], Written]) -> Written:
+    def _patiently(self, use: Callable[[], Answer]) -> Answer:
         """Rides out a restart of the database, since a measurement is dear."""
-        for _ in range(_WRITE_TRIES - 1):
+        for _ in range(_DATABASE_TRIES - 1):
             try:
-                return write()
+                return use()
             except OperationalError as error:
-                _log.warning("job %s: could not write, will try again: %s", self._claim.job_id, error.orig)
+                _log.warning("job %s: no database, will try again: %s", self._claim.job_id, error.orig)
                 time.sleep(1)
-        return write()
+        return use()

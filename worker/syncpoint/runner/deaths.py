@@ -19,23 +19,24 @@ class Failure:
     traceback: str | None = None
 
 
-def from_exit_status(status: int, stack: str) -> Failure:
+def from_exit_status(status: int, stack: str, root: str | None) -> Failure:
     if status >= 0:
         return Failure(
             "exit", f"The measuring process exited with code {status} before it finished, as os._exit() does."
         )
     number = -status
     cause = _SIGNALS.get(number, f"was ended by signal {number} ({signal.strsignal(number)})")
-    return with_place("crash", f"The measuring process {cause}", stack)
+    return with_place("crash", f"The measuring process {cause}", stack, root)
 
 
-def with_place(kind: str, cause: str, stack: str) -> Failure:
-    """`stack` is what faulthandler wrote: the innermost frame comes first."""
-    place = re.search(r'File "<(setup|stmt)>", line (\d+)', stack)
+def with_place(kind: str, cause: str, stack: str, root: str | None) -> Failure:
+    """`stack` is what faulthandler wrote: the innermost frame comes first. `root` is a suite's."""
+    own_file = f"{re.escape(root)}/(.+)" if root else "<(setup|stmt)>"
+    place = re.search(rf'File "{own_file}", line (\d+)', stack)
     theirs = [
         line
-        for line in stack.splitlines()
-        if not re.search(r'syncpoint/measure/|"<frozen runpy>"|^Extension modules', line)
+        for line in (stack.replace(f"{root}/", "") if root else stack).splitlines()
+        if not re.search(r'syncpoint/measure/|"<frozen |^Extension modules', line)
     ]
-    message = f"{cause} ({place[1]}, line {place[2]})." if place else f"{cause}."
+    message = f"{cause} ({place[1]}{':' if root else ', line '}{place[2]})." if place else f"{cause}."
     return Failure(kind, message, "\n".join(theirs).strip() or None)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -10,14 +11,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
 
-from syncpoint.measure import PROTOCOL_VERSION
+from syncpoint import measure, suite
 from syncpoint.runner.devices import Device
 
 _START_SECONDS = 300
 _CLOSE_SECONDS = 10
+_OLDEST_TORCH = (2, 11)
 _SECRET_PREFIXES = ("SYNCPOINT_", "CELERY_", "PG", "POSTGRES_", "REDIS", "DATABASE_URL")
+# These describe the worker's own Python, and would mislead another.
+_OWN_PYTHON = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
 
 
 class LauncherError(Exception):
@@ -25,48 +31,47 @@ class LauncherError(Exception):
 
 
 class Launcher:
-    def __init__(self, device: Device, env: Mapping[str, str]) -> None:
-        self._device = device
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
-        self._socket, theirs = socket.socketpair()
-        self._unread = b""
-        self._ready = False
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "syncpoint.measure", str(theirs.fileno())],
-                env=_environment(device, env),
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                # Out of the terminal's reach, so that on Ctrl-C it lives to end its children.
-                start_new_session=True,
-            )
+    """Runs one measuring process at a time."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket, self._unread = connection, b""
+        self._greeting: dict[str, Any] | None = None
 
     def wait_until_ready(self, check: Callable[[], None]) -> None:
         """`check` is called while waiting, and may raise."""
         deadline = time.monotonic() + _START_SECONDS
-        while not self._ready:
+        while not self._greeting:
             check()
             if time.monotonic() > deadline:
                 raise LauncherError(f"Python did not import torch within {_START_SECONDS} s.")
-            if greeting := self.answer(0.1):
-                if greeting["ready"] != PROTOCOL_VERSION:
-                    raise LauncherError("Syncpoint was upgraded under this worker. Restart it.")
-                if self._device.type == "cuda" and not greeting["cuda_build"]:
-                    raise LauncherError(
-                        "This build of torch has no CUDA. Install one that has, or pass --cpu."
-                    )
-                self._ready = True
+            self._greeting = self.answer(0.1)
 
-    def fork(self, descriptors: Sequence[int]) -> int:
+    def fork(self, descriptors: Sequence[int], request: bytes = measure.RUN_REQUEST) -> int:
         with contextlib.suppress(ConnectionError):
-            socket.send_fds(self._socket, [b"f"], descriptors)
+            socket.send_fds(self._socket, [request], descriptors)
         if answer := self.answer(_START_SECONDS):
-            return answer["pid"]
+            return int(answer["pid"])
         raise LauncherError("The measuring process did not start.")
 
-    def answer(self, wait_seconds: float) -> dict[str, int] | None:
+    @contextlib.contextmanager
+    def branch(
+        self, check: Callable[[], None], preload: Mapping[str, Any] | None = None
+    ) -> Iterator["Launcher"]:
+        """Another launcher, forked from this one. It takes the arguments of `preloading.preload`."""
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, json_file(preload or {}) as file:
+                pid = self.fork([theirs.fileno(), file.fileno()], measure.BRANCH_REQUEST)
+            branch = Launcher(ours)
+            try:
+                branch.wait_until_ready(check)
+                yield branch
+            finally:
+                if not branch.hang_up():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+
+    def answer(self, wait_seconds: float) -> dict[str, Any] | None:
         while b"\n" not in self._unread:
             if not select.select([self._socket], [], [], wait_seconds)[0]:
                 return None
@@ -80,27 +85,95 @@ class Launcher:
         line, _, self._unread = self._unread.partition(b"\n")
         return dict(json.loads(line))
 
-    def close(self) -> None:
-        self._socket.close()
+    def hang_up(self) -> bool:
+        """Has it end its children and then itself. Returns whether it did."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
         try:
-            # Once ready it has children to end. Before that it is not listening.
-            self.process.wait(_CLOSE_SECONDS if self._ready else 0)
-        except subprocess.TimeoutExpired:
-            os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+            # Until it is ready it has no children, and is not listening.
+            while self.answer(_CLOSE_SECONDS if self._greeting else 0):
+                pass
+        except LauncherError:
+            return True
+        return False
+
+    def _last_words(self) -> str:
+        return "The parent of the measuring process was killed."
+
+
+class RootLauncher(Launcher):
+    """Starts Python afresh: the worker's own, or the one given."""
+
+    def __init__(self, device: Device, env: Mapping[str, str], python: Path | None) -> None:
+        self._device, self._python = device, str(python or sys.executable)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
+        packages = [Path(package.__path__[0]) for package in (measure, suite)]
+        arguments = [
+            packages[0] / "__main__.py",
+            theirs.fileno(),
+            *dict.fromkeys(one.parent for one in packages),
+        ]
+        with theirs:
+            try:
+                self.process = subprocess.Popen(
+                    [self._python, "-u", *map(str, arguments)],
+                    env=_environment(device, env, python),
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    # Out of the terminal's reach, so that on Ctrl-C it lives to end its children.
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise LauncherError(f"{self._python} cannot be run: {error.strerror}.") from error
+
+    def wait_until_ready(self, check: Callable[[], None]) -> None:
+        super().wait_until_ready(check)
+        assert self._greeting
+        if self._greeting["ready"] != measure.PROTOCOL_VERSION:
+            raise LauncherError("Syncpoint was upgraded under this worker. Restart it.")
+        version = self._greeting["torch"]
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_TORCH:
+            raise LauncherError(f"{self._python} has torch {version}, and measuring needs 2.11 or later.")
+        if self._device.type == "cuda" and not self._greeting["cuda_build"]:
+            raise LauncherError("This build of torch has no CUDA. Install one that has, or pass --cpu.")
+
+    def close(self) -> None:
+        if not self.hang_up():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self._socket.close()
         self._log.close()
 
     def _last_words(self) -> str:
-        if self._ready:
-            return "The parent of the measuring process was killed."
+        if self._greeting:
+            return super()._last_words()
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         causes = [line for line in lines if "error" in line.lower()] or lines or ["it gave no reason"]
-        return f"Python could not start with torch: {causes[-1]}"
+        if "No module named 'torch'" in causes[-1]:
+            return f"{self._python} has no torch. Install it with: {self._python} -m pip install torch"
+        return f"{self._python} could not start with torch: {causes[-1]}"
 
 
-def _environment(device: Device, env: Mapping[str, str]) -> dict[str, str]:
+@contextlib.contextmanager
+def json_file(content: object) -> Iterator[IO[str]]:
+    with tempfile.TemporaryFile("w+") as file:
+        json.dump(content, file)
+        file.seek(0)
+        yield file
+
+
+def _environment(device: Device, env: Mapping[str, str], python: Path | None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_SECRET_PREFIXES)}
+    if python:
+        inherited = {name: value for name, value in inherited.items() if name not in _OWN_PYTHON}
+        # As activating the environment would, for tools such as ninja.
+        inherited["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
     return {
         # The profiler would otherwise log each session into the benchmark's output.
         "KINETO_LOG_LEVEL": "6",

@@ -6,12 +6,14 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from syncpoint.contract.comparison import overall
 from syncpoint.contract.job import MAIN_BRANCH, Job, Progress, new_job_id
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.runner.devices import Device
-from syncpoint.runner.executor import Executor, StoppedError
+from syncpoint.runner.executor import Executor
+from syncpoint.runner.observer import StoppedError
 from syncpoint.runner.output import OutputBuffer
 
 
@@ -45,12 +47,13 @@ class _Collector:
 def run(
     spec: JobSpec,
     device: Device,
+    python: Path | None,
     on_progress: Callable[[Progress], None],
     cancelled: threading.Event,
     on_timeline: Callable[[int, Timeline], None],
 ) -> Job:
     collector, started = _Collector(on_progress, cancelled, on_timeline), datetime.now(UTC)
-    with closing(Executor(device, Path.cwd())) as executor:
+    with closing(Executor(device, Path.cwd(), python)) as executor:
         try:
             status, error = executor.run(spec, collector)
         except StoppedError:
@@ -59,6 +62,7 @@ def run(
         id=new_job_id(),
         status=status,
         error=error,
+        verdict=overall(result.comparison.verdict for result in collector.results if result.comparison),
         project=spec.project,
         branch=spec.branch or MAIN_BRANCH,
         commit=spec.commit,

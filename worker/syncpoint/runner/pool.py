@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from syncpoint.runner.devices import visible_gpus
 from syncpoint.settings import Settings
@@ -19,12 +20,13 @@ _CANNOT_START = 2
 
 
 @contextmanager
-def running_workers(settings: Settings, cpu: bool) -> Iterator[None]:
+def running_workers(settings: Settings, cpu: bool, python: Path | None) -> Iterator[None]:
     gpus = [] if cpu else visible_gpus()
     choices = [["--gpu", str(index)] for index in range(len(gpus))] or [["--cpu"]]
     if not gpus and not cpu:
         _log.info("No GPU found, so jobs will be measured on the CPU")
     command = [sys.executable, "-P", "-m", "syncpoint.cli", "worker", "--stop-with-stdin"]
+    command += ["--python", str(python)] if python else []
     stopping = threading.Event()
     keepers = [
         threading.Thread(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from syncpoint.contract.result import UNITS, Metric, Note, Result, SlowSamples, WarmUp
-from syncpoint.contract.spec import Case
+from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.timeline import Timeline
 from syncpoint.diagnose import conditions
 from syncpoint.diagnose.conditions import GpuReading
@@ -48,6 +48,8 @@ def build(
         device_type=device.type,
         environment=observed.get("environment", {}) | {"device": device.name},
     )
+    if isinstance(case.benchmark, SuiteBenchmark):
+        result.file, result.line = case.benchmark.file, case.benchmark.line
     if device.uuid:
         result.environment |= {"gpu": device.name, "gpu_uuid": device.uuid, "driver": device.driver}
     if failure:

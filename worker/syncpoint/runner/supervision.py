@@ -1,4 +1,4 @@
-"""Watches one measuring process to its end: its reports, its output, its time and its exit."""
+"""Watches one measuring process to its end: its reports and answers, its output, its time and its exit."""
 
 import codecs
 import contextlib
@@ -9,13 +9,13 @@ import select
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any, Self
 
 from syncpoint.runner import deaths
 from syncpoint.runner.deaths import Failure
-from syncpoint.runner.launcher import Launcher
+from syncpoint.runner.launcher import Launcher, LauncherError, json_file
 
 # Up to the end of the first call, and in all: we choose how often a `print` in the statements runs.
 _MOST_EARLY_OUTPUT_MEGABYTES = 10
@@ -55,69 +55,120 @@ class Supervision:
         self._diagnosis_started: float | None = None
         self._phase_deadline = math.inf
         self._done = False
+        self._answers: list[dict[str, Any]] = []
+        self._exit: dict[str, Any] | None = None
+        self._stopped_for: tuple[str, str] | None = None
 
-    def run(self, request: dict[str, Any], timeout_seconds: float) -> Outcome:
-        """Whatever `check` raises comes through, once the process is gone."""
+    @contextlib.contextmanager
+    def started(self, request: dict[str, Any], timeout_seconds: float) -> Iterator[Self]:
+        """The process is gone on leaving, even if `check` raised."""
+        self._seconds_left, self._timeout_seconds = request["seconds_left"], timeout_seconds
+        self._root = request["checkout"]["root"] if request["checkout"] else None
         with contextlib.ExitStack() as files:
-            request_file = files.enter_context(tempfile.TemporaryFile("w+"))
-            json.dump(request, request_file)
-            request_file.seek(0)
-            stack_file = files.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+            self._stack_file = files.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
             with contextlib.ExitStack() as theirs:
+                request_file = theirs.enter_context(json_file(request))
                 (reports, their_reports), (output, their_output) = os.pipe(), os.pipe()
-                for ours, their in ((reports, their_reports), (output, their_output)):
+                their_commands, self._commands = os.pipe()
+                for ours, their in (
+                    (reports, their_reports),
+                    (output, their_output),
+                    (self._commands, their_commands),
+                ):
                     files.callback(os.close, ours)
                     theirs.callback(os.close, their)
-                pid = self._launcher.fork(
-                    [request_file.fileno(), their_reports, their_output, stack_file.fileno()]
+                self._pid = self._launcher.fork(
+                    [
+                        request_file.fileno(),
+                        their_reports,
+                        their_output,
+                        self._stack_file.fileno(),
+                        their_commands,
+                    ]
                 )
             self._pipes = {reports: self._take_reports, output: self._take_output}
-            self._watch(pid, request["seconds_left"], timeout_seconds, stack_file)
+            self._forked = time.monotonic()
+            try:
+                yield self
+            finally:
+                self._end()
+
+    def tell(self, command: dict[str, Any]) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._commands, json.dumps(command).encode() + b"\n")
+        self._signal_group(signal.SIGCONT)
+
+    def answer(self) -> dict[str, Any] | None:
+        """Waits for its next answer. None if it ended, or broke a limit, first."""
+        while not (self._answers or self._is_over):
+            self._exit = self._launcher.answer(0 if self._pipes else _POLL_SECONDS)
+            self._drain(0 if self._exit else _POLL_SECONDS)
+            self._check()
+            self._stopped_for = None if self._exit else self._broken_limit()
+        return self._answers.pop(0) if self._answers else None
+
+    def pause(self) -> None:
+        """Until the next command."""
+        self._signal_group(signal.SIGSTOP)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def finish(self) -> Outcome:
+        """Waits for it to end by itself."""
+        while self.answer() is not None:
+            pass
+        if self._stopped_for:
+            self._signal(signal.SIGUSR1)
+            time.sleep(_STACK_DUMP_SECONDS)
+        self._end()
+        while self._drain(0):
+            pass
+
+        self._stack_file.seek(0)
+        stack = self._stack_file.read(20_000)
+        if self._stopped_for and not self._outcome.failure:
+            self._outcome.failure = deaths.with_place(*self._stopped_for, stack, self._root)
+        elif self._exit and not (self._done or self._outcome.failure):
+            self._outcome.failure = deaths.from_exit_status(self._exit["exit"], stack, self._root)
         if self._code_started is not None:
             self._outcome.seconds_used = (self._diagnosis_started or time.monotonic()) - self._code_started
         return self._outcome
 
-    def _watch(self, pid: int, seconds_left: float, timeout_seconds: float, stack_file: IO[str]) -> None:
-        forked, ended, stopped_for = time.monotonic(), None, None
-        try:
-            while not stopped_for and not (
-                ended := self._launcher.answer(0 if self._pipes else _POLL_SECONDS)
-            ):
-                self._drain(_POLL_SECONDS)
-                self._check()
-                stopped_for = self._broken_limit(forked, seconds_left, timeout_seconds)
-            if stopped_for:
-                _signal(pid, signal.SIGUSR1)
-                time.sleep(_STACK_DUMP_SECONDS)
-        finally:
-            if not ended:
-                _signal(pid, signal.SIGKILL)
-                ended = self._launcher.answer(_EXIT_SECONDS)
-                if not ended:
-                    self._launcher.close()
-        while self._drain(0):
-            pass
+    @property
+    def _is_over(self) -> bool:
+        return bool(self._exit or self._stopped_for)
 
-        stack_file.seek(0)
-        stack = stack_file.read(20_000)
-        if stopped_for and not self._outcome.failure:
-            self._outcome.failure = deaths.with_place(*stopped_for, stack)
-        elif ended and not (self._done or self._outcome.failure):
-            self._outcome.failure = deaths.from_exit_status(ended["exit"], stack)
+    def _end(self) -> None:
+        if not self._exit:
+            self.kill()
+            self._exit = self._launcher.answer(_EXIT_SECONDS)
+            if not self._exit:
+                raise LauncherError("The measuring process could not be ended.")
 
-    def _broken_limit(
-        self, forked: float, seconds_left: float, timeout_seconds: float
-    ) -> tuple[str, str] | None:
+    def _signal(self, number: signal.Signals) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, number)
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, number)
+
+    def _broken_limit(self) -> tuple[str, str] | None:
         now = time.monotonic()
         repeating = "first_call" in self._outcome.observations
         megabytes = _MOST_OUTPUT_MEGABYTES if repeating else _MOST_EARLY_OUTPUT_MEGABYTES
         if self._output_bytes > megabytes * 10**6:
             cause = f"Too much output: the benchmark printed more than {megabytes} MB"
             return "output", cause + (" over its many calls" if repeating else "")
-        if self._code_started is None and now - forked > _START_SECONDS:
+        if self._code_started is None and now - self._forked > _START_SECONDS:
             return "worker", f"The device did not start within {_START_SECONDS} s"
-        if self._code_started is not None and now - self._code_started > seconds_left and not self._done:
-            return "timeout", f"Timed out: the job's timeout of {timeout_seconds:g} s ran out"
+        if (
+            self._code_started is not None
+            and now - self._code_started > self._seconds_left
+            and not self._done
+        ):
+            return "timeout", f"Timed out: the job's timeout of {self._timeout_seconds:g} s ran out"
         if now > self._phase_deadline and not self._done:
             return "timeout", "It took far longer than the calls' own time explains"
         return None
@@ -152,14 +203,11 @@ class Supervision:
                     self._on_phase(report["name"])
                 case "observed":
                     self._outcome.observations |= report["observations"]
+                case "answer":
+                    self._answers.append(report["content"])
                 case "note":
                     self._outcome.notes.append(report["note"])
                 case "failed":
                     self._outcome.failure = Failure(**report)
                 case "done":
                     self._done = True
-
-
-def _signal(pid: int, number: signal.Signals) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, number)

@@ -7,6 +7,7 @@ import platform
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from celery.worker import state as celery_state
 from sqlalchemy.exc import OperationalError
@@ -15,7 +16,8 @@ from syncpoint.jobs import attempts, workers
 from syncpoint.jobs.broker import RUN_JOB, Broker
 from syncpoint.runner.attempt import Attempt
 from syncpoint.runner.devices import Device
-from syncpoint.runner.executor import Executor, StoppedError
+from syncpoint.runner.executor import Executor
+from syncpoint.runner.observer import StoppedError
 from syncpoint.settings import Settings
 from syncpoint.store.database import Database
 from syncpoint.store.schema import is_current
@@ -24,10 +26,10 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, settings: Settings, device: Device) -> None:
+    def __init__(self, settings: Settings, device: Device, python: Path | None) -> None:
         settings.make_folders()
         self._database, self._broker = Database(settings.database_url), Broker(settings.broker_url)
-        self._executor = Executor(device)
+        self._executor = Executor(device, python=python)
         self._name = f"{platform.node()[:150]}:{os.getpid()}"
         self._draining, self._aborting = threading.Event(), threading.Event()
 
@@ -75,7 +77,7 @@ class Worker:
         app = self._broker.app
 
         def run_job(job_id: str) -> None:
-            self._run_job(job_id)
+            self._run_next_job()
 
         app.task(name=RUN_JOB)(run_job)
         gone = threading.Event()
@@ -105,9 +107,9 @@ class Worker:
         with contextlib.suppress(OperationalError):
             workers.forget(self._database, self._name)
 
-    def _run_job(self, job_id: str) -> None:
+    def _run_next_job(self) -> None:
         if self._draining.is_set():
             return
-        if claim := attempts.claim(self._database, job_id, self._name, self._executor.device.name):
-            _log.info("job %s: started", job_id)
+        if claim := attempts.claim_next(self._database, self._name, self._executor.device.name):
+            _log.info("job %s: started", claim.job_id)
             Attempt(self._database, claim, self._aborting).run(self._executor)

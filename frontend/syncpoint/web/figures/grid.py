@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.result import Metric, Result
-from syncpoint.contract.spec import canonical_json
 from syncpoint.report.units import assignments, scale_for, seconds, uncertainty, value_text
 from syncpoint.web.figures import Figure, axis, colour, plain, time_axis
 

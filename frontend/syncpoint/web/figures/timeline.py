@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from syncpoint.contract.timeline import Timeline
 from syncpoint.report import causes
 from syncpoint.report.kernels import short_name
-from syncpoint.report.units import scale_for, seconds
+from syncpoint.report.units import line_or_call, scale_for, seconds
 from syncpoint.web.figures import Figure, axis, colour, plain
 
 # About one for every two pixels.
@@ -107,22 +107,25 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
     names = timeline.names
 
     def of_line(span: Any) -> tuple[str, str]:
-        label = f"{span.line}: {timeline.code[span.line - 1].strip()[:_LONGEST_CODE]}"
-        return label, f"Line {label}"
+        origin, code = timeline.origin(span.line), timeline.code[span.line - 1].strip()[:_LONGEST_CODE]
+        return f"{origin.number}: {code}", f"{line_or_call(origin)}: {code}"
+
+    def on(line: int | None) -> str:
+        return f" on {timeline.origin(line)}" if line else ""
 
     def of_module(span: Any) -> tuple[str, str]:
         return re.sub(r"^.*\.(?=[^\d.])", "", names[span.name]), names[span.name]
 
     def of_wait(span: Any) -> tuple[str, str]:
         cause = causes.NAMES[span.cause]
-        return cause, f"Stall on line {span.line}: {cause}\n{span.where}".strip()
+        return cause, f"Stall{on(span.line)}: {cause}\n{span.where}".strip()
 
     def of_work(span: Any) -> tuple[str, str]:
         call, name = timeline.calls[span.call], short_name(names[span.name])
         operator = "" if call.operator is None else f" by {names[call.operator]}"
         return (
-            f"{call.line}: {name}" if call.line else name,
-            f"{name}\nlaunched on line {call.line}{operator}",
+            f"{timeline.origin(call.line).number}: {name}" if call.line else name,
+            f"{name}\nlaunched{on(call.line)}{operator}",
         )
 
     def hatched(name: str) -> dict[str, Any]:

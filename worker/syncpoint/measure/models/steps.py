@@ -15,9 +15,9 @@ def inference(task: Task, dtype: torch.dtype) -> Callable[[], object]:
     model = task.model.eval().to(dtype)
     args, kwargs = _cast(task.args, dtype), _cast(task.kwargs, dtype)
 
-    def forward() -> None:
+    def forward() -> object:
         with torch.inference_mode():
-            model(*args, **kwargs)
+            return model(*args, **kwargs)
 
     return forward
 

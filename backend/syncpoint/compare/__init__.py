@@ -1,0 +1,1 @@
+"""Measurements of two sides in, verdicts out. Pure functions."""

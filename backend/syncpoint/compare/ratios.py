@@ -1,0 +1,103 @@
+"""The ratio of two times, with a 95% interval that includes how much processes differ from each other.
+
+Everything is in logarithms, where a ratio is a difference and its error is the same either way.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from syncpoint.measure.estimate import Z_95, student_t
+
+# Left out at each end, since a host has hiccups.
+_TRIMMED_SHARE = 0.2
+# Two processes say little about their spread, so up to this many times its variance the floor is trusted.
+_EXPECTED_VARIANCE_RATIO = 2.5
+
+
+class Level(NamedTuple):
+    """One process's time, and the variance that its own samples leave."""
+
+    log: float
+    variance: float
+
+
+class Paired(NamedTuple):
+    """Two processes that took turns. The variance is of their difference."""
+
+    baseline: float
+    candidate: float
+    variance: float
+
+
+class Ratio(NamedTuple):
+    baseline: float
+    candidate: float
+    low: float
+    high: float
+    processes: int
+
+    @property
+    def value(self) -> float:
+        return self.candidate / self.baseline
+
+
+def level(samples: Sequence[float]) -> Level:
+    logs = [math.log(sample) for sample in samples]
+    kept, variance = _trimmed(logs)
+    return Level(statistics.fmean(logs[index] for index in kept), variance)
+
+
+def level_between(median: float, low: float, high: float) -> Level:
+    return Level(math.log(median), (math.log(high / low) / 2 / Z_95) ** 2)
+
+
+def paired(baseline: Sequence[float], candidate: Sequence[float]) -> Paired:
+    """Takes each side's time in each turn. Both levels come from the same turns."""
+    kept, variance = _trimmed([math.log(new / old) for old, new in zip(baseline, candidate, strict=True)])
+    old, new = (statistics.fmean(math.log(side[index]) for index in kept) for side in (baseline, candidate))
+    return Paired(old, new, variance)
+
+
+def of_pairs(pairs: Sequence[Paired], floor: float) -> Ratio:
+    """`floor` is the least standard deviation that a pair's ratio is known to have."""
+    differences = [pair.candidate - pair.baseline for pair in pairs]
+    expected = floor**2 + statistics.fmean(pair.variance for pair in pairs)
+    observed = statistics.variance(differences) if len(pairs) > 1 else 0
+    margin = _margin(expected, observed, len(pairs) - 1) / math.sqrt(len(pairs))
+    old, new = (statistics.fmean(side) for side in list(zip(*pairs, strict=True))[:2])
+    return _ratio(old, new, margin, len(pairs))
+
+
+def of_sides(baseline: Sequence[Level], candidate: Sequence[Level], floor: float) -> Ratio:
+    """Takes as many processes on each side. `floor` is the least standard deviation between processes."""
+    count, sides = len(baseline), [[one.log for one in side] for side in (baseline, candidate)]
+    expected = floor**2 + statistics.fmean(one.variance for one in (*baseline, *candidate))
+    observed = statistics.fmean(map(statistics.variance, sides)) if count > 1 else 0
+    margin = _margin(expected, observed, 2 * count - 2) * math.sqrt(2 / count)
+    return _ratio(statistics.fmean(sides[0]), statistics.fmean(sides[1]), margin, count)
+
+
+def _margin(expected: float, observed: float, freedom: int) -> float:
+    """For one process: the wider of what the floor foretells, and what the processes showed."""
+    is_as_expected = freedom < 2 and observed <= expected * _EXPECTED_VARIANCE_RATIO
+    return max(
+        Z_95 * math.sqrt(expected), (Z_95 if is_as_expected else student_t(freedom)) * math.sqrt(observed)
+    )
+
+
+def _ratio(old: float, new: float, margin: float, processes: int) -> Ratio:
+    return Ratio(
+        math.exp(old), math.exp(new), math.exp(new - old - margin), math.exp(new - old + margin), processes
+    )
+
+
+def _trimmed(values: Sequence[float]) -> tuple[list[int], float]:
+    """The positions of the middle values, and the variance of their mean (Yuen's)."""
+    count, cut = len(values), int(len(values) * _TRIMMED_SHARE)
+    kept = sorted(range(count), key=values.__getitem__)[cut : count - cut]
+    if len(kept) < 2:
+        return kept, 0.0
+    clipped = [min(max(value, values[kept[0]]), values[kept[-1]]) for value in values]
+    return kept, statistics.variance(clipped) * (count - 1) / (len(kept) * (len(kept) - 1))

@@ -1,0 +1,130 @@
+"""Which stalls a change brought and which it removed. Lines move, so none is known by its number."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from syncpoint.contract.comparison import StallChange, Verdict
+from syncpoint.contract.diagnosis import Finding, Frame
+from syncpoint.contract.result import Result
+
+_ALLOWING_COMMENT = re.compile(r"#.*\bsyncpoint:\s*allow[-_ ]stalls?\b", re.IGNORECASE)
+# Had the baseline stalled as often, its calls would have shown this many.
+_CONVINCING_COUNT = 5
+
+
+@dataclass(eq=False)
+class _Site:
+    finding: Finding
+    # The stalls a call that are not yet matched with any on the other side, and those that are.
+    left: float
+    matched: float = 0
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for frame in self.finding.stack if frame.is_users]
+
+    @property
+    def function(self) -> Hashable:
+        return [(frame.file, frame.function) for frame in self.frames][-1] if self.frames else None
+
+    @property
+    def code(self) -> str:
+        return "".join(self.frames[-1].code.partition("#")[0].split()) if self.frames else ""
+
+
+# From the surest to the loosest: untouched, moved, edited, and both. Rewriting a stall makes no new one.
+_LIKENESSES: tuple[Callable[[_Site], Hashable], ...] = (
+    lambda site: (site.function, site.code, site.finding.cause, site.finding.operator),
+    lambda site: (site.code, site.finding.cause),
+    lambda site: (site.function, site.finding.cause),
+    lambda site: (site.finding.cause, site.finding.operator),
+)
+
+
+def compare(baseline: Result, candidate: Result, allowed: Sequence[str]) -> tuple[list[StallChange], Verdict]:
+    old, new = _sites(baseline), _sites(candidate)
+    if not (baseline.diagnosis and candidate.diagnosis):
+        return [], _by_counts(
+            baseline, candidate, bool(allowed) or any(_is_allowed(site, ()) for site in new)
+        )
+    for likeness in _LIKENESSES:
+        _match(old, new, likeness)
+    changes = [
+        StallChange(
+            change="allowed" if _is_allowed(site, allowed) else "gained" if is_sure else "unclear",
+            finding=site.finding,
+            baseline_count=site.matched,
+            candidate_count=site.matched + site.left,
+        )
+        for site in new
+        if site.left and ((is_sure := _is_sure(site, candidate, baseline)) or not site.matched)
+    ]
+    changes += [
+        StallChange(
+            change="lost",
+            finding=site.finding,
+            baseline_count=site.matched + site.left,
+            candidate_count=site.matched,
+        )
+        for site in old
+        if site.left and _is_sure(site, baseline, candidate)
+    ]
+    kinds = {change.change for change in changes}
+    if "gained" in kinds:
+        return changes, "slower"
+    if "unclear" in kinds or (not changes and _by_counts(baseline, candidate, False) == "slower"):
+        return changes, "unsure"
+    return changes, "faster" if kinds == {"lost"} else "same"
+
+
+def _sites(result: Result) -> list[_Site]:
+    """Whether the launch queue fills depends on the host's speed at the moment, not on the code alone."""
+    return [
+        _Site(finding, finding.count or 1)
+        for finding in result.findings
+        if finding.kind == "stall" and finding.cause != "queue_full"
+    ]
+
+
+def _match(old: list[_Site], new: list[_Site], likeness: Callable[[_Site], Hashable]) -> None:
+    waiting: dict[Hashable, list[_Site]] = {}
+    for site in old:
+        waiting.setdefault(likeness(site), []).append(site)
+    # In the order of their lines, so that of two equal lines it is the later one that is new.
+    for site in sorted(new, key=lambda site: site.finding.line or 0):
+        for other in waiting.get(likeness(site), []):
+            shared = min(site.left, other.left)
+            for one in (site, other):
+                one.left, one.matched = one.left - shared, one.matched + shared
+
+
+def _is_sure(site: _Site, own: Result, other: Result) -> bool:
+    """Whether the other side really lacks it. A count that varies between calls may differ by chance."""
+    ours, theirs = own.metrics.get("stalls"), other.metrics.get("stalls")
+    if ours and theirs and ours.low > theirs.high:
+        return True
+    if site.left >= 1 and not site.matched:
+        return True
+    if not theirs or theirs.low < theirs.high:
+        return False
+    if site.matched:
+        return site.left >= 1 and bool(ours and ours.low == ours.high)
+    return site.left * theirs.count >= _CONVINCING_COUNT
+
+
+def _is_allowed(site: _Site, patterns: Sequence[str]) -> bool:
+    """By a comment on any of the user's lines that lead to it, or by text in such a line or in its place."""
+    texts = [text for frame in site.frames for text in (frame.code, f"{frame.file}::{frame.function}")]
+    return any(
+        _ALLOWING_COMMENT.search(text) or any(pattern in text for pattern in patterns) for text in texts
+    )
+
+
+def _by_counts(baseline: Result, candidate: Result, may_be_allowed: bool) -> Verdict:
+    old, new = baseline.metrics.get("stalls"), candidate.metrics.get("stalls")
+    if not (old and new):
+        return "unsure"
+    if new.low > old.high:
+        return "unsure" if may_be_allowed else "slower"
+    return "faster" if new.high < old.low else "same"

@@ -1,0 +1,73 @@
+"""How a result differs from its baseline. A ratio is new over baseline."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from syncpoint.contract.diagnosis import Finding
+
+Verdict = Literal["slower", "faster", "unsure", "same"]
+_PRECEDENCE: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
+# How `wall` was taken: by two processes taking turns, by one after the other, or in separate jobs.
+Method = Literal["turns", "apart", "stored"]
+
+
+def overall(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    given = set(verdicts)
+    return next((verdict for verdict in _PRECEDENCE if verdict in given), None)
+
+
+class MetricChange(BaseModel):
+    baseline: int | float
+    candidate: int | float
+    # None if it rose from zero. `low` and `high` bound a time's at 95%, and are the range of any other's.
+    ratio: float | None
+    low: float | None
+    high: float | None
+    # Only a gated metric has a verdict. Its threshold is a fraction; `stalls` has none.
+    verdict: Verdict | None = None
+    threshold: float | None = None
+    # On each side.
+    processes: int = 1
+
+
+class KernelChange(BaseModel):
+    """Counts and seconds are per call, of all the kernels with this shortened name."""
+
+    name: str
+    operator: str | None
+    change: Literal["appeared", "went", "slower", "faster", "more", "fewer"]
+    baseline_count: int
+    candidate_count: int
+    baseline: float
+    candidate: float
+
+
+class StallChange(BaseModel):
+    # `allowed` is gained but excused, and `unclear` one that the baseline may have had unseen.
+    change: Literal["gained", "lost", "allowed", "unclear"]
+    # The baseline's if it was lost, otherwise the candidate's.
+    finding: Finding
+    baseline_count: int | float
+    candidate_count: int | float
+
+
+class OutputCheck(BaseModel):
+    # None if they could not be compared.
+    agree: bool | None
+    message: str
+
+
+class Comparison(BaseModel):
+    verdict: Verdict
+    method: Method | None = None
+    # Why it could not be made, such as a baseline that crashed. It then has no metrics, and the job fails.
+    error: str | None = None
+    traceback: str | None = None
+    metrics: dict[str, MetricChange] = {}
+    kernels: list[KernelChange] = []
+    stalls: list[StallChange] = []
+    outputs: OutputCheck | None = None
+    # What limits it, and how the two environments differ.
+    warnings: list[str] = []

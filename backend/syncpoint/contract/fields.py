@@ -1,0 +1,83 @@
+"""What the parts of a submitted job are made of."""
+
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+MAX_CODE_CHARACTERS = 200_000
+MAX_TIMEOUT_SECONDS = 86_400
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if value is not None}
+        return fields
+
+
+def canonical_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError("must be one line, without control characters")
+    return text
+
+
+def not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _numbers_as_text(env: Any) -> Any:
+    if isinstance(env, dict):
+        return {name: str(value) if type(value) in (int, float) else value for name, value in env.items()}
+    return env
+
+
+def _can_be_set(env: dict[str, str]) -> dict[str, str]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError(f"{name!r} is not the name of an environment variable")
+        if name == "CUDA_VISIBLE_DEVICES":
+            raise ValueError("cannot set CUDA_VISIBLE_DEVICES, which pins the worker to its GPU")
+        if "\0" in value or len(value.encode()) > 10_000:
+            raise ValueError(f"{name} must be at most 10,000 bytes, without NUL characters")
+    return env
+
+
+def _within_the_tree(text: str) -> str:
+    path = PurePosixPath(one_line(text))
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{text!r} must lie within the repository, and be given relative to it")
+    return str(path)
+
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(one_line)
+]
+Code = Annotated[str, StringConstraints(max_length=MAX_CODE_CHARACTERS)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS), BeforeValidator(not_a_boolean)]
+Env = Annotated[dict[str, str], BeforeValidator(_numbers_as_text), AfterValidator(_can_be_set)]
+TreePath = Annotated[str, StringConstraints(min_length=1, max_length=1_000), AfterValidator(_within_the_tree)]

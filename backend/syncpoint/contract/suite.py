@@ -1,0 +1,54 @@
+"""A job's benchmarks when they are `@benchmark` functions in an uploaded tree."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue, StringConstraints, field_validator
+
+from syncpoint.contract.fields import Env, Name, Seconds, Spec, TreePath, canonical_json, listed
+from syncpoint.contract.gate import StallPatterns, Thresholds
+from syncpoint.contract.name_filter import NameFilter
+
+SourceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Paths = Annotated[list[TreePath], BeforeValidator(listed), Field(max_length=1_000)]
+
+
+class Source(BaseModel):
+    """An uploaded tree."""
+
+    id: SourceId
+    files: int
+    unpacked_bytes: int
+
+
+class Suite(Spec):
+    """Every path is relative to the tree's root."""
+
+    source: SourceId
+    base: SourceId | None = None
+    base_commit: Name | None = None
+    # Folders, files, or `file::name`.
+    paths: Paths = Field(["benchmarks"], min_length=1)
+    import_roots: Paths = [".", "src"]
+    working_directory: TreePath = "."
+    filter: Annotated[str, StringConstraints(max_length=1_000)] | None = None
+    # Only the combination that has exactly these values.
+    params: dict[str, JsonValue] | None = None
+    check_outputs: bool = False
+    # A benchmark's own settings go before these, or add to them.
+    thresholds: Thresholds = Thresholds()
+    allow_stalls: StallPatterns = []
+    env: Env = {}
+    budget: Seconds | None = None
+    compare_budget: Seconds | None = None
+
+    @field_validator("filter")
+    @classmethod
+    def _can_be_read(cls, expression: str) -> str:
+        NameFilter(expression)
+        return expression
+
+    @field_validator("params")
+    @classmethod
+    def _can_be_stored(cls, params: dict[str, Any]) -> dict[str, Any]:
+        canonical_json(params)
+        return params

@@ -1,0 +1,1 @@
+"""A repository's files, on their way from a client to a worker."""

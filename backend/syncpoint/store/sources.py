@@ -1,0 +1,38 @@
+"""Uploaded trees, each kept once under the hash of its contents."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.suite import Source
+from syncpoint.sources.archive import Tree
+from syncpoint.store.database import Database, NotFoundError, insert_if_new
+from syncpoint.store.tables import SourceRow
+
+
+def add(database: Database, archive: bytes) -> Source:
+    """Raises ArchiveError, and then stores nothing."""
+    source = Tree.from_archive(archive).describe()
+    with database.transaction() as session:
+        insert_if_new(session, SourceRow, **source.model_dump(), archive=archive)
+    return source
+
+
+def exists(session: Session, source_id: str) -> bool:
+    return session.scalar(select(SourceRow.id).where(SourceRow.id == source_id)) is not None
+
+
+def find(database: Database, source_id: str) -> Source:
+    with database.transaction() as session:
+        return Source.model_validate(_row(session, source_id), from_attributes=True)
+
+
+def tree(database: Database, source_id: str) -> Tree:
+    with database.transaction() as session:
+        archive = _row(session, source_id).archive
+    return Tree.from_archive(archive)
+
+
+def _row(session: Session, source_id: str) -> SourceRow:
+    if row := session.get(SourceRow, source_id):
+        return row
+    raise NotFoundError(f"There is no source with the id {source_id!r}.")

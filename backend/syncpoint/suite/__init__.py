@@ -1,0 +1,46 @@
+"""Marks a repository's benchmarks. It imports nothing heavy, and needs only the standard library."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeVar, overload
+
+__all__ = ["benchmark"]
+
+# The attribute in which a function keeps its settings.
+MARK = "_syncpoint_benchmark"
+
+SetUp = TypeVar("SetUp", bound=Callable[..., Any])
+
+
+@overload
+def benchmark(function: SetUp, /) -> SetUp: ...
+@overload
+def benchmark(
+    *,
+    name: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    thresholds: Mapping[str, str | bool] | None = None,
+    allow_stalls: Iterable[str] | None = None,
+    env: Mapping[str, str | int] | None = None,
+    l2: Literal["warm", "cold"] | None = None,
+    budget: float | None = None,
+    compare_budget: float | None = None,
+    seed: int | None = None,
+) -> Callable[[SetUp], SetUp]: ...
+def benchmark(function: Any = None, /, **settings: Any) -> Any:
+    """The function is the set-up, and returns the call to time. It stays an ordinary function.
+
+        @benchmark(params={"batch": [1, 32]}, thresholds={"wall": "10%"})
+        def forward(device, batch):
+            model, x = Net().to(device), torch.randn(batch, 512, device=device)
+            return lambda: model(x)
+
+    It is given each parameter, and `device` if it asks for it. The worker checks the settings.
+    """
+
+    def mark(set_up: SetUp) -> SetUp:
+        if not callable(set_up):
+            raise TypeError('@benchmark takes its settings by name, as in @benchmark(name="forward")')
+        setattr(set_up, MARK, settings)
+        return set_up
+
+    return mark if function is None else mark(function)

@@ -1,0 +1,53 @@
+"""A comparison starts many processes. The large libraries that both sides import are loaded once for all."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+# These take seconds to import. Any other package might start threads, which a fork would lose.
+_LIBRARIES = ("numpy", "scipy", "sympy", "timm", "torch", "torchvision", "transformers", "triton")
+
+
+class Imports:
+    """Make one before the benchmark's code runs."""
+
+    def __init__(self) -> None:
+        self._modules, self._environ = set(sys.modules), dict(os.environ)
+
+    def describe(self, directory: str) -> dict[str, Any]:
+        """The arguments of `preload`. What is under `directory` is the benchmark's own."""
+        files = {
+            name: spec.origin
+            for name, module in list(sys.modules.items())
+            if name not in self._modules
+            and isinstance(module, ModuleType)
+            and (spec := vars(module).get("__spec__"))
+            and spec.name == name
+            and spec.has_location
+        }
+        own = {_package(name) for name, file in files.items() if file.startswith(directory + os.sep)}
+        return {
+            "modules": [name for name in files if _package(name) in _LIBRARIES and _package(name) not in own],
+            "own": sorted(own),
+            "environ": dict(os.environ.items() - self._environ.items()),
+        }
+
+
+def preload(
+    modules: Sequence[str] = (), own: Sequence[str] = (), environ: Mapping[str, str] | None = None
+) -> None:
+    # Libraries read variables as they are imported, and a benchmark may have set some just before.
+    os.environ.update(environ or {})
+    before = set(sys.modules)
+    for name in sorted(modules, key=lambda name: name.count(".")):
+        importlib.import_module(name)
+    for name in sys.modules.keys() - before:
+        if _package(name) in own:
+            del sys.modules[name]
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

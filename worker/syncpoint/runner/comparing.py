@@ -1,0 +1,191 @@
+"""Measures a candidate and its baseline, and goes on until the verdict is clear or the time is spent."""
+
+import contextlib
+import dataclasses
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from syncpoint.compare.evidence import Evidence
+from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, Wish
+from syncpoint.contract.comparison import Comparison, Method
+from syncpoint.contract.result import Result
+from syncpoint.contract.timeline import Timeline
+from syncpoint.runner.bench import Bench, Measured, Side, scratch_folder
+from syncpoint.runner.deaths import Failure
+from syncpoint.runner.launcher import Launcher, LauncherError
+from syncpoint.runner.output import storable
+from syncpoint.runner.rounds import BASELINE, RoundError, Rounds
+
+# With no budget given: this long, or this many times what the first two processes took.
+_BUDGET_SECONDS, _BUDGET_RATIO = 30, 4
+_TIME_MARGIN = 1.5
+_FULLEST_SHARE = 0.95
+# Failures that a second process can cause. Any other is the benchmark's own, however rare.
+_CROWDING = re.compile(
+    r"out of memory|SIGKILL|ALLOC_FAILED|CUDNN_STATUS_|CUBLAS_STATUS_NOT_INITIALIZED|unable to find an engine"
+    r"|busy or unavailable|already in use|EADDRINUSE",
+    re.IGNORECASE,
+)
+_APART = "so wall was taken one after the other, and its interval is wider."
+_NO_TIME = "The job's timeout left too little time to finish this comparison."
+
+
+def run(
+    bench: Bench, baseline: Side, candidate: Side, label: str, checks_outputs: bool
+) -> tuple[Result, Timeline | None]:
+    # A cold cache on one side only would be no change in the code.
+    its_benchmark = baseline.case.benchmark.model_copy(update={"l2": candidate.case.benchmark.l2})
+    baseline = dataclasses.replace(baseline, case=dataclasses.replace(baseline.case, benchmark=its_benchmark))
+    started = time.monotonic()
+    new = bench.measure(candidate, label, is_compared=True)
+    result = new.result
+    if result.error:
+        return result, None
+    old = bench.measure(baseline, f"{label}, baseline", is_compared=True)
+    if old.result.error:
+        result.comparison = _not_made(
+            "The baseline failed", Failure("", old.result.error, old.result.traceback)
+        )
+        return result, new.timeline
+    contest = _Contest(bench, (baseline, candidate), (old, new), label, time.monotonic() - started)
+    try:
+        result.comparison = contest.run(checks_outputs)
+    except RoundError as error:
+        bench.observer.output(error.output)
+        whose = "baseline" if error.side == BASELINE else "benchmark"
+        result.comparison = _not_made(f"The {whose} failed when it was run again", error.failure)
+    except LauncherError as error:
+        bench.launchers.close()
+        result.comparison = _not_made("A further process failed", Failure("worker", str(error)))
+    metrics = {
+        name: metric.model_copy(update={"samples": None}) for name, metric in old.result.metrics.items()
+    }
+    result.baseline = old.result.model_copy(update={"metrics": metrics, "diagnosis": None})
+    return result, new.timeline
+
+
+def _not_made(what: str, failure: Failure) -> Comparison:
+    return Comparison(
+        verdict="unsure",
+        error=f"{what}: {storable(failure.message)}",
+        traceback=failure.traceback and storable(failure.traceback),
+    )
+
+
+class _Contest:
+    def __init__(
+        self, bench: Bench, sides: Sequence[Side], first: Sequence[Measured], label: str, first_seconds: float
+    ) -> None:
+        """Takes the baseline first."""
+        self._bench, self._sides, self._label = bench, sides, label
+        self._benchmark = sides[1].case.benchmark
+        self._evidence = Evidence(first[0].result, first[1].result)
+        self._preload = _common_imports(*(one.observations["imports"] for one in first))
+        self._why_apart = _lack_of_room(*(one.observations["memory_shares"] for one in first))
+        self._round_seconds = first_seconds
+        budget = self._benchmark.compare_budget or max(_BUDGET_SECONDS, first_seconds * _BUDGET_RATIO)
+        # The later combinations keep their part of the job's time.
+        self._budget_end = time.monotonic() + min(budget, bench.seconds_left / (bench.total - bench.done))
+        self._rounds_made = {"wall": 0, "alone": 0}
+        self._is_out_of_time = False
+
+    def run(self, checks_outputs: bool) -> Comparison:
+        with scratch_folder() as folder, self._launchers() as launchers:
+            rounds = Rounds(self._bench, self._sides, launchers, folder if checks_outputs else None)
+            try:
+                self._measure(rounds, needs_a_round=checks_outputs)
+            except RoundError as error:
+                # A library that touches CUDA as it is imported spoils every later fork.
+                if error.has_started or not self._preload:
+                    raise
+            else:
+                return self._conclusion(rounds if checks_outputs else None)
+        self._preload = None
+        return self.run(checks_outputs)
+
+    @contextlib.contextmanager
+    def _launchers(self) -> Iterator[list[Launcher]]:
+        check = self._bench.observer.check
+        old_root, new_root = map(self._bench.launcher, self._sides)
+        with contextlib.ExitStack() as stack:
+            try:
+                first = stack.enter_context(old_root.branch(check, self._preload))
+            except LauncherError:
+                self._preload = None
+                first = stack.enter_context(old_root.branch(check))
+            second = first.branch(check) if new_root is old_root else new_root.branch(check, self._preload)
+            yield [first, stack.enter_context(second)]
+
+    def _judgement(self) -> Judgement:
+        method: Method = "turns" if self._evidence.turns else "apart"
+        return Judgement(self._evidence, self._benchmark.thresholds, self._benchmark.allow_stalls, method)
+
+    def _measure(self, rounds: Rounds, needs_a_round: bool) -> None:
+        while kind := self._next_round(needs_a_round):
+            started, needs_a_round = time.monotonic(), False
+            self._rounds_made[kind] += 1
+            doing = "taking turns" if kind == "wall" and not self._why_apart else "each side alone"
+            self._bench.say(f"{self._label}: {doing}, round {self._rounds_made[kind]}")
+            try:
+                self._run_round(rounds, kind)
+            finally:
+                self._round_seconds = time.monotonic() - started
+                self._bench.seconds_left -= self._round_seconds
+
+    def _next_round(self, needs_a_round: bool) -> str | None:
+        # A round can fail to add anything, as when the profiler loses records.
+        wishes = [
+            wish for wish in self._judgement().wishes() if self._rounds_made[wish.round] < MOST_PROCESSES
+        ]
+        if not self._evidence.turns and not self._why_apart:
+            wishes.insert(0, Wish("wall", is_needed=True))
+        elif needs_a_round:
+            wishes.append(Wish("alone", is_needed=True))
+        if time.monotonic() + self._round_seconds > self._budget_end:
+            wishes = [wish for wish in wishes if wish.is_needed]
+        if wishes and self._bench.seconds_left < self._round_seconds * _TIME_MARGIN:
+            self._is_out_of_time = True
+            return None
+        # Two unclear metrics share the budget.
+        return (
+            min(wishes, key=lambda wish: (not wish.is_needed, self._rounds_made[wish.round])).round
+            if wishes
+            else None
+        )
+
+    def _run_round(self, rounds: Rounds, kind: str) -> None:
+        if kind == "alone" or self._why_apart:
+            with_wall = bool(self._why_apart)
+            self._evidence.add_alone(*rounds.alone(with_wall, with_busy="busy" in self._evidence.levels))
+            return
+        try:
+            self._evidence.add_turns(*rounds.in_turns())
+        except RoundError as error:
+            if not _CROWDING.search(error.failure.message):
+                raise
+            self._why_apart = f"The two could not run at once ({storable(error.failure.message).rstrip('.')})"
+            self._evidence.turns.clear()
+
+    def _conclusion(self, with_outputs: Rounds | None) -> Comparison:
+        comparison = self._judgement().comparison
+        if self._why_apart:
+            comparison.warnings.append(f"{self._why_apart}, {_APART}")
+        if self._is_out_of_time:
+            comparison.warnings.append(_NO_TIME)
+        comparison.outputs = with_outputs.check_outputs() if with_outputs else None
+        return comparison
+
+
+def _common_imports(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any] | None:
+    shared = set(new["modules"])
+    modules = [name for name in old["modules"] if name in shared]
+    if not modules or old["environ"] != new["environ"]:
+        return None
+    return {"modules": modules, "own": old["own"] + new["own"], "environ": old["environ"]}
+
+
+def _lack_of_room(old: dict[str, float], new: dict[str, float]) -> str | None:
+    full = [place for place in old if old[place] + new.get(place, 0) > _FULLEST_SHARE]
+    return f"The two do not fit in the {full[-1]}'s memory together" if full else None

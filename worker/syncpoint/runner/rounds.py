@@ -1,0 +1,139 @@
+"""The further processes of a comparison: two that take turns, or each with the device to itself."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from syncpoint.compare.evidence import TURN_CLOCKS, Turn
+from syncpoint.contract.comparison import OutputCheck
+from syncpoint.runner.bench import Bench, Side
+from syncpoint.runner.deaths import Failure
+from syncpoint.runner.launcher import Launcher
+from syncpoint.runner.output import OutputBuffer, storable
+from syncpoint.runner.supervision import Supervision
+
+BASELINE, CANDIDATE = 0, 1
+
+# Turns go on for this long, or for this share of what the processes took to start.
+_TURNS_SECONDS, _START_SHARE = 0.6, 0.5
+_FEWEST_TURNS, _FEWEST_LONG_TURNS = 6, 4
+# A turn's first call finds caches cold, which a call this long hardly feels.
+_LONG_CALL_SECONDS = 0.05
+_TRACE_SECONDS, _TRACED_CALLS, _LONGEST_TRACE_SECONDS = 0.1, 30, 1.0
+
+
+class RoundError(Exception):
+    def __init__(self, side: int, failure: Failure, has_started: bool, output: str) -> None:
+        """`has_started` is whether the benchmark's own code had begun to run."""
+        self.side, self.failure, self.has_started, self.output = side, failure, has_started, output
+
+
+class _Contestant:
+    """Speaks to `syncpoint.measure.contestant`. Between commands it is stopped, with all its threads."""
+
+    def __init__(self, side: int, process: Supervision, printed: OutputBuffer) -> None:
+        self.side, self.process, self._printed = side, process, printed
+
+    def ask(self, action: str, **arguments: object) -> dict[str, Any]:
+        self.process.tell({"action": action, **arguments})
+        return self.answer()
+
+    def answer(self) -> dict[str, Any]:
+        if (answer := self.process.answer()) is None:
+            outcome = self.process.finish()
+            failure = outcome.failure or Failure("exit", "The measuring process ended before it was told to.")
+            raise RoundError(self.side, failure, outcome.phase != "start", self._printed.text())
+        self.process.pause()
+        return answer
+
+
+class Rounds:
+    def __init__(
+        self, bench: Bench, sides: Sequence[Side], launchers: Sequence[Launcher], outputs_folder: Path | None
+    ) -> None:
+        """Takes the baseline first. With a folder, each side's first process leaves its outputs there."""
+        self._bench, self._sides, self._launchers = bench, sides, launchers
+        self._outputs = [outputs_folder / f"{side}.pt" for side in (BASELINE, CANDIDATE) if outputs_folder]
+        self._count = 0
+
+    def in_turns(self) -> tuple[list[Turn], list[Turn]]:
+        started, turns = time.monotonic(), (list[Turn](), list[Turn]())
+        with self._started(self._next_order()) as pair:
+            # One at a time, so that neither tunes its kernels on a busy GPU.
+            states = [self._warm_up(one) for one in pair]
+            for how in _turns(states, time.monotonic() - started):
+                for one in pair:
+                    turns[one.side].append(one.ask("turn", **how))
+                # In the order ABBA, a steady drift favours neither.
+                pair.reverse()
+        return turns
+
+    def alone(self, with_wall: bool, with_busy: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Each side's `memory`, and its samples of the clocks that were asked for."""
+        found: tuple[dict[str, Any], dict[str, Any]] = ({}, {})
+        for side in self._next_order():
+            with self._started([side]) as [one]:
+                state = self._warm_up(one)
+                found[side]["memory"] = state["memory"]
+                if with_wall:
+                    turns = [one.ask("turn", **how) for how in _turns([state], 0)]
+                    found[side].update({name: [turn[name] for turn in turns] for name in TURN_CLOCKS})
+                if with_busy:
+                    budget = min(
+                        max(_TRACE_SECONDS, state["call_seconds"] * _TRACED_CALLS), _LONGEST_TRACE_SECONDS
+                    )
+                    if calls := one.ask("trace", budget_seconds=budget).get("calls"):
+                        found[side]["busy"] = [max(call["busy"], 1e-9) for call in calls]
+        return found
+
+    def check_outputs(self) -> OutputCheck:
+        if not all(file.exists() for file in self._outputs):
+            return OutputCheck(agree=None, message="Outputs were not compared, for lack of time.")
+        request = {"task": "check_outputs", "files": list(map(str, self._outputs))}
+        with self._bench.process(self._launchers[CANDIDATE], request, None, lambda text: None) as process:
+            outcome = process.finish()
+        if outcome.failure:
+            return OutputCheck(
+                agree=None, message=f"Outputs were not compared. {storable(outcome.failure.message)}"
+            )
+        return OutputCheck(**outcome.observations["outputs"])
+
+    def _next_order(self) -> list[int]:
+        self._count += 1
+        return [BASELINE, CANDIDATE] if self._count % 2 else [CANDIDATE, BASELINE]
+
+    def _warm_up(self, one: _Contestant) -> dict[str, Any]:
+        is_due = self._outputs and not self._outputs[one.side].exists()
+        return one.ask("warm_up", outputs_file=str(self._outputs[one.side]) if is_due else None)
+
+    @contextlib.contextmanager
+    def _started(self, sides: Sequence[int]) -> Iterator[list[_Contestant]]:
+        with contextlib.ExitStack() as stack:
+            contestants = []
+            for index in sides:
+                side, printed = self._sides[index], OutputBuffer()
+                request = side.request() | {"task": "contest"}
+                process = self._bench.process(self._launchers[index], request, side.tree, printed.add)
+                contestants.append(_Contestant(index, stack.enter_context(process), printed))
+            for one in contestants:
+                one.answer()
+            yield contestants
+            # Both at once, since giving up a CUDA context takes a while.
+            for one in contestants:
+                one.process.kill()
+
+
+def _turns(states: Sequence[dict[str, Any]], start_seconds: float) -> Iterator[dict[str, Any]]:
+    """The same instructions for both sides, an even number of times."""
+    is_long = min(state["call_seconds"] for state in states) > _LONG_CALL_SECONDS
+    how = {
+        "core": states[-1]["core"],
+        "pinned": not any(state["has_other_threads"] for state in states),
+        "skip_first": not is_long,
+    }
+    end, taken = time.monotonic() + max(_TURNS_SECONDS, start_seconds * _START_SHARE), 0
+    while taken < (_FEWEST_LONG_TURNS if is_long else _FEWEST_TURNS) or time.monotonic() < end:
+        yield from (how, how)
+        taken += 2
