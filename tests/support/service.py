@@ -25,8 +25,9 @@ def wait_for(condition, what, seconds=90, pause=0.05):
 
 
 def environment(**settings):
-    """Without the settings of whoever runs the tests, which may point at a service in use."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("SYNCPOINT_")} | settings
+    """Without the settings of whoever runs the tests, which may name a real service or pull request."""
+    theirs = ("SYNCPOINT_", "GITHUB_", "GH_", "GITLAB_", "CI_", "GIT_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | settings
 
 
 def run_cli(*arguments, cwd=None, stdin=None, **settings):

@@ -1,15 +1,15 @@
 """/api/v1/jobs"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Header, HTTPException, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from syncpoint.api.context import CurrentService, RawBody
 from syncpoint.contract.job import Job, JobSummary, Page, Status
 from syncpoint.contract.parsing import parse_job
 from syncpoint.jobs import reading, submission
-from syncpoint.report import perfetto
+from syncpoint.report import junit, markdown, perfetto
 
 router = APIRouter(prefix="/api/v1/jobs", tags=["jobs"])
 
@@ -48,6 +48,24 @@ def list_jobs(
 @router.get("/{job_id}")
 def get_job(service: CurrentService, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
     return reading.job(service.database, job_id, samples, diagnosis)
+
+
+@router.get("/{job_id}/summary")
+def get_summary(service: CurrentService, job_id: str) -> JobSummary:
+    return reading.summary(service.database, job_id)
+
+
+@router.get("/{job_id}/report", response_class=Response)
+def get_report(
+    request: Request, service: CurrentService, job_id: str, format: Literal["markdown", "junit"] = "markdown"
+) -> Response:
+    job = reading.job(service.database, job_id, with_samples=False, with_diagnosis=False)
+    if not job.finished:
+        raise HTTPException(409, f"The job is {job.status}, and has a report once it has finished.")
+    job_url = f"{request.base_url}jobs/{job.id}"
+    if format == "junit":
+        return Response(junit.report(job, job_url), media_type="application/xml")
+    return Response(markdown.report(job, job_url), media_type="text/markdown")
 
 
 @router.get("/{job_id}/results/{position}/trace")

@@ -8,13 +8,17 @@ from urllib.parse import quote
 
 import httpx2
 
-from syncpoint.contract.job import Job
+from syncpoint.contract.job import Job, JobSummary
 from syncpoint.contract.spec import JobSpec
+from syncpoint.sources.archive import Tree
 
 _TIMEOUT_SECONDS = 30
+_UPLOAD_SECONDS = 300
 # Long enough for a server to restart. One that never answered gets less: the URL may be wrong.
 _PATIENCE_SECONDS = 60
 _FIRST_CONTACT_SECONDS = 3
+# In CI nobody is there to try again.
+_UNATTENDED_PATIENCE_RATIO = 5
 _UNAVAILABLE = (502, 503, 504)
 
 Answer = TypeVar("Answer")
@@ -25,7 +29,7 @@ class ClientError(Exception):
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, is_unattended: bool = False) -> None:
         if not url.startswith(("http://", "https://")):
             raise ClientError(f"SYNCPOINT_URL should start with http:// or https://, but it is {url!r}.")
         if not (token.isascii() and token.isprintable()):
@@ -34,8 +38,14 @@ class Client:
         self.url = url.partition("/login?")[0].rstrip("/")
         self._http = httpx2.Client(headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT_SECONDS)
         self._has_answered = False
+        self._patience = _UNATTENDED_PATIENCE_RATIO if is_unattended else 1
         # Called before each further try. It may raise, to stop trying.
         self.on_silence: Callable[[], None] = lambda: None
+
+    def upload(self, tree: Tree) -> None:
+        """Unless the server has it already."""
+        if not self._send("GET", f"{self.url}/api/v1/sources/{tree.describe().id}").is_success:
+            self._ask("POST", "sources", bytes, content=tree.to_archive(), timeout=_UPLOAD_SECONDS)
 
     def submit(self, spec: JobSpec) -> Job:
         # The key makes it safe to send again when an answer is lost.
@@ -47,17 +57,20 @@ class Client:
             "GET", f"/{quote(job_id, safe='')}", params={"samples": samples, "diagnosis": diagnosis}
         )
 
+    def summary(self, job_id: str) -> JobSummary:
+        return self._ask("GET", f"jobs/{quote(job_id, safe='')}/summary", JobSummary.model_validate_json)
+
     def trace(self, job_id: str, position: int) -> bytes:
-        return self._ask("GET", f"/{quote(job_id, safe='')}/results/{position}/trace", bytes)
+        return self._ask("GET", f"jobs/{quote(job_id, safe='')}/results/{position}/trace", bytes)
 
     def cancel(self, job_id: str) -> Job:
         return self._job("POST", f"/{quote(job_id, safe='')}/cancel")
 
     def _job(self, method: str, path: str, **options: Any) -> Job:
-        return self._ask(method, path, Job.model_validate_json, **options)
+        return self._ask(method, f"jobs{path}", Job.model_validate_json, **options)
 
     def _ask(self, method: str, path: str, read: Callable[[bytes], Answer], **options: Any) -> Answer:
-        response = self._send(method, f"{self.url}/api/v1/jobs{path}", **options)
+        response = self._send(method, f"{self.url}/api/v1/{path}", **options)
         if response.status_code == 401:
             raise ClientError(f"{self.url} does not know the token in SYNCPOINT_TOKEN.")
         try:
@@ -70,7 +83,9 @@ class Client:
             ) from None
 
     def _send(self, method: str, url: str, **options: Any) -> httpx2.Response:
-        deadline = time.monotonic() + (_PATIENCE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS)
+        deadline = time.monotonic() + self._patience * (
+            _PATIENCE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
+        )
         while True:
             try:
                 response = self._http.request(method, url, **options)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from syncpoint.cli.plain_text import plain
 from syncpoint.settings import StartupError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -17,6 +18,9 @@ class CommandError(click.ClickException):
     """The command could not do its work. Status 1 is kept for a job that ran and did not succeed."""
 
     exit_code = 2
+
+    def format_message(self) -> str:
+        return plain(self.message).plain
 
 
 @contextmanager
@@ -42,6 +46,9 @@ def _find_python(context: click.Context, option: click.Parameter, given: str | N
     return Path(found).absolute()
 
 
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the job document, with its raw samples."
+)
 python_option = click.option(
     "--python",
     metavar="PATH",

@@ -2,7 +2,7 @@
 
 import click
 
-from syncpoint.cli import job_commands, service_commands
+from syncpoint.cli import ci_commands, job_commands, service_commands
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,5 +19,7 @@ for command in (
     job_commands.submit,
     job_commands.measure,
     job_commands.cancel,
+    ci_commands.init,
+    ci_commands.ci,
 ):
     main.add_command(command)

@@ -1,4 +1,4 @@
-"""Users' text is neither Rich's markup nor the terminal's escape codes."""
+"""Users' text is not Rich's markup, the terminal's escape codes, or a command to a CI runner."""
 
 import re
 
@@ -6,9 +6,13 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from syncpoint.report.units import printable
+
 
 def plain(content: str, style: str = "") -> Text:
-    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", content), style)
+    # GitHub's runner obeys a line that starts with ::, and ##[ anywhere.
+    text = re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(content)).replace("##[", "## [")
+    return Text(text, style)
 
 
 def say(console: Console, content: str, style: str = "", indent: int = 0) -> None:

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import click
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
+from syncpoint.cli.comparison_view import print_comparison
 from syncpoint.cli.diagnosis_view import print_breakdown, print_findings
 from syncpoint.cli.plain_text import plain, say
 from syncpoint.contract.job import Job, Progress
 from syncpoint.contract.result import UNITS, Result
-from syncpoint.report import sentences
+from syncpoint.report import comparison, sentences
 from syncpoint.report.units import case_label, quantity, seconds, uncertainty
 
 _OUTPUT_LINES = 15
@@ -24,7 +26,7 @@ def progress_line() -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         nonlocal shown
-        line = f"[{progress.done}/{progress.total} done] {progress.message}"
+        line = (f"[{progress.done}/{progress.total} done] " if progress.total else "") + progress.message
         if progress.message and line != shown:
             shown = line
             if console.is_terminal:
@@ -34,6 +36,11 @@ def progress_line() -> Iterator[Callable[[Progress], None]]:
 
     with console.status("Starting") as status:
         yield show
+
+
+def print_json(job: Job) -> None:
+    # The same document, without what `plain` would have to keep from a CI runner.
+    click.echo(job.model_dump_json().replace("##[", "##\\u005b").encode())
 
 
 def print_job(job: Job) -> None:
@@ -48,6 +55,8 @@ def print_job(job: Job) -> None:
         if previous and result.error and result.error == previous.error:
             console.print(plain("The same error.\n", "red"))
             continue
+        if result.comparison:
+            print_comparison(console, result.comparison)
         console.print(plain(sentences.headline(result), "red" if result.error else ""), soft_wrap=True)
         if result.diagnosis:
             say(console, result.diagnosis.summary)
@@ -59,7 +68,7 @@ def print_job(job: Job) -> None:
         _print_remarks(console, result)
         print_breakdown(console, result)
         console.print()
-    reason = f": {job.error}" if job.error and not any(result.error for result in job.results) else ""
+    reason = f": {job.error}" if job.error and comparison.job_failure(job) else ""
     console.print(plain(f"Job {job.status}{reason}", "green" if job.status == "succeeded" else "red"))
 
 

@@ -5,11 +5,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
-from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec, ProjectName
 from syncpoint.contract.suite import Suite
 
 _HOLDERS: dict[object, type[BaseModel]] = {"against": Against, "suite": Suite, "thresholds": Thresholds}
@@ -51,7 +51,15 @@ def validate_job(document: Any) -> JobSpec:
         raise InvalidJobError([field_error(detail) for detail in error.errors()]) from None
 
 
-def field_error(detail: Mapping[str, Any]) -> FieldError:
+def checked_project(name: str) -> str:
+    try:
+        return TypeAdapter[str](ProjectName).validate_python(name)
+    except ValidationError as error:
+        raise InvalidJobError([field_error({**error.errors()[0], "loc": ["project"]})]) from None
+
+
+def field_error(detail: Mapping[str, Any], model: type[BaseModel] = JobSpec) -> FieldError:
+    """`model` is the one that was being read."""
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if detail["type"] in ("missing", "string_too_short"):
@@ -65,12 +73,12 @@ def field_error(detail: Mapping[str, Any]) -> FieldError:
     elif detail["type"] == "model_type":
         message = "should be a JSON object"
     elif detail["type"] == "extra_forbidden":
-        message = _unknown_field(str(detail["loc"][-1]), _holder(detail["loc"]))
+        message = _unknown_field(str(detail["loc"][-1]), _holder(detail["loc"]) or model)
     return FieldError(field=_printable(path.lstrip(".")) or "job", message=_printable(message))
 
 
-def _holder(path: Sequence[object]) -> type[BaseModel]:
-    return _HOLDERS.get(path[-2], BenchmarkSpec) if len(path) > 1 else JobSpec
+def _holder(path: Sequence[object]) -> type[BaseModel] | None:
+    return _HOLDERS.get(path[-2], BenchmarkSpec) if len(path) > 1 else None
 
 
 def _unknown_field(name: str, model: type[BaseModel]) -> str:
@@ -78,9 +86,10 @@ def _unknown_field(name: str, model: type[BaseModel]) -> str:
         return f'belongs in params, as in "params": {{"{name}": [...]}}'
     if model is JobSpec and name in BenchmarkSpec.model_fields:
         return "belongs in each of the benchmarks"
-    if close := difflib.get_close_matches(name.lower(), model.model_fields, n=1):
+    known = [field.alias or known_name for known_name, field in model.model_fields.items()]
+    if close := difflib.get_close_matches(name.lower(), known, n=1):
         return f"is not a known field; did you mean {close[0]}?"
-    return f"is not one of the known fields: {', '.join(model.model_fields)}"
+    return f"is not one of the known fields: {', '.join(known)}"
 
 
 def _printable(text: str) -> str:

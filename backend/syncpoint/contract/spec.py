@@ -41,6 +41,7 @@ def _one_value_is_a_list_of_one(params: Any) -> Any:
     return params
 
 
+ProjectName = Annotated[Name, AfterValidator(_fits_in_a_path)]
 Grid = Annotated[dict[str, list[JsonValue]], BeforeValidator(_one_value_is_a_list_of_one)]
 
 
@@ -201,7 +202,7 @@ class Case:
 
 
 class JobSpec(Spec):
-    project: Annotated[Name, AfterValidator(_fits_in_a_path)]
+    project: ProjectName
     commit: Name | None = None
     commit_time: datetime | None = None
     branch: Name | None = None

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, undefer
+from sqlalchemy.orm.interfaces import ORMOption
 
 from syncpoint.contract.job import Job, JobSummary, Page, Progress, Status
 from syncpoint.contract.result import Result
@@ -17,15 +18,15 @@ from syncpoint.store.tables import JobRow, WorkerRow
 
 def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
     with database.transaction() as session:
-        row = session.scalar(select(JobRow).where(JobRow.id == job_id).options(undefer("*")))
-        if row is None:
-            raise NotFoundError(f"There is no job with the id {job_id!r}.")
-        fields = _fields(row)
-        if row.status == "queued":
-            fields["progress"].message = _place_in_queue(session, row)
+        row, fields = _find(session, job_id, undefer("*"))
         # Read after the status, so that a finished job always has all of its results.
         found = results.of_job(session, job_id, with_samples, with_diagnosis)
         return Job(**fields, spec=row.spec, output=row.output, results=found, **row.discovery or {})
+
+
+def summary(database: Database, job_id: str) -> JobSummary:
+    with database.transaction() as session:
+        return JobSummary(**_find(session, job_id)[1])
 
 
 def result(database: Database, job_id: str, position: int) -> Result | None:
@@ -61,6 +62,16 @@ def newest(
             items=[JobSummary(**_fields(row)) for row in rows[:limit]],
             next=str(rows[limit - 1].number) if len(rows) > limit else None,
         )
+
+
+def _find(session: Session, job_id: str, *options: ORMOption) -> tuple[JobRow, dict[str, Any]]:
+    row = session.scalar(select(JobRow).where(JobRow.id == job_id).options(*options))
+    if row is None:
+        raise NotFoundError(f"There is no job with the id {job_id!r}.")
+    fields = _fields(row)
+    if row.status == "queued":
+        fields["progress"].message = _place_in_queue(session, row)
+    return row, fields
 
 
 def _fields(row: JobRow) -> dict[str, Any]:

@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from syncpoint.contract.comparison import Comparison, KernelChange, MetricChange, StallChange, Verdict
+from syncpoint.contract.comparison import Comparison, KernelChange, MetricChange, StallChange
 from syncpoint.contract.job import Job, SuiteCase
 from syncpoint.contract.result import UNITS, Result
 from syncpoint.report import causes
 from syncpoint.report.units import case_label, how_often, joined, plural, quantity, seconds
 
 # So that colour is never the only signal.
-SYMBOLS: dict[Verdict, str] = {"slower": "▲", "faster": "▼", "unsure": "?", "same": "="}
+SYMBOLS = {"error": "✕", "slower": "▲", "faster": "▼", "unsure": "?", "same": "="}
 _STALL_CHANGES = {
     "gained": "New stall",
     "lost": "Stall gone",
     "allowed": "New stall, allowed",
     "unclear": "Stall that may be new",
 }
+_GATES = {"passed": "Passed", "regression": "Regression", "error": "Could not measure"}
 _LARGEST_PERCENTAGE_RATIO = 3
 
 
@@ -155,17 +156,17 @@ def standing(job: Job, position: int) -> str:
 
 
 def gate_headline(job: Job) -> str:
-    """Of a finished job."""
+    """Of a finished job. It holds none of the users' text."""
     counts = Counter(standing(job, position) for position in range(len(job.results)))
     counts["removed"] = len(job.removed)
     order = ("error", "slower", "faster", "unsure", "same", "new", "measured", "removed")
     tally = [f"{counts[word]:,} {'failed' if word == 'error' else word}" for word in order if counts[word]]
+    return _GATES[job.gate or "error"] + (f": {', '.join(tally)}." if tally else ".")
+
+
+def job_failure(job: Job) -> str | None:
+    """Why a job did not pass, where none of its results says so."""
     if job.status == "cancelled":
-        return "Could not measure: the job was cancelled."
-    if job.gate == "error":
-        return (
-            f"Could not measure: {', '.join(tally)}."
-            if counts["error"]
-            else f"Could not measure. {job.error}"
-        )
-    return f"{'Regression' if job.gate == 'regression' else 'Passed'}: {', '.join(tally)}."
+        return "The job was cancelled."
+    is_explained = any(standing(job, position) == "error" for position in range(len(job.results)))
+    return None if is_explained else job.error

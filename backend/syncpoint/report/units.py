@@ -1,6 +1,7 @@
 """Numbers with their unit and three significant digits."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -46,6 +47,11 @@ def uncertainty(name: str, metric: Metric) -> str:
     return f"±{percent:.0f}%" if percent >= 9.95 else f"±{max(percent, 0.1):.1f}%"
 
 
+def printable(text: str) -> str:
+    """Without what a terminal would obey, and what UTF-8 or XML cannot hold."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+
+
 def value_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
@@ -56,6 +62,10 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def case_label(benchmark: str, params: Mapping[str, Any]) -> str:
     return f"{benchmark} ({assignments(params)})" if params else benchmark
+
+
+def short_commit(commit: str) -> str:
+    return commit[:7] if re.fullmatch(r"[0-9a-f]{8,}", commit) else commit
 
 
 def job_title(benchmarks: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from syncpoint.api import history, jobs, sources
+from syncpoint.api import client_wheel, history, jobs, sources
 from syncpoint.api.context import Service
 from syncpoint.api.errors import Error
 from syncpoint.contract.spec import JobSpec
@@ -36,7 +36,7 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    for routes in (jobs, sources, history):
+    for routes in (jobs, sources, history, client_wheel):
         app.include_router(routes.router, responses={"4XX": {"model": Error}})
     for pages in (assets, login, submit_page, job_pages, history_pages):
         app.include_router(pages.router, include_in_schema=False)

@@ -1,6 +1,5 @@
 """Jinja, with the filters that the templates share."""
 
-import re
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -13,7 +12,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from syncpoint.contract.result import CLOCKS, UNITS
-from syncpoint.report import findings, sentences, units
+from syncpoint.report import comparison, findings, gate, sentences, units
 from syncpoint.report.kernels import short_name
 from syncpoint.web import assets
 from syncpoint.web.figures.timeline import line_colour
@@ -23,10 +22,6 @@ def link(*segments: object, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None}
     path = "/" + "/".join(quote(str(segment), safe="") for segment in segments)
     return f"{path}?{urlencode(given)}" if given else path
-
-
-def short_commit(commit: str) -> str:
-    return commit[:7] if re.fullmatch(r"[0-9a-f]{8,}", commit) else commit
 
 
 def _flag_label(kind: str) -> str:
@@ -50,7 +45,9 @@ _templates.globals.update(
     asset=assets.url,
     link=link,
     line_colour=line_colour,
+    comparison=comparison,
     findings=findings,
+    gate=gate,
     sentences=sentences,
     units=units,
     UNITS=UNITS,
@@ -59,7 +56,7 @@ _templates.globals.update(
 _templates.filters.update(
     flag_label=_flag_label,
     highlighted_lines=_highlighted_lines,
-    short_commit=short_commit,
+    short_commit=units.short_commit,
     short_name=short_name,
 )
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from syncpoint.compare import ratios
 from syncpoint.compare.evidence import TURN_CLOCKS, Turn
 from syncpoint.contract.comparison import OutputCheck
 from syncpoint.runner.bench import Bench, Side
@@ -18,6 +19,8 @@ BASELINE, CANDIDATE = 0, 1
 
 # Turns go on for this long, or for this share of what the processes took to start.
 _TURNS_SECONDS, _START_SHARE = 0.6, 0.5
+# And up to this many times as long, while the turns say less about the ratio than a fresh pair would.
+_LONGEST_RATIO, _TIGHT_ERROR = 4, 0.015
 _FEWEST_TURNS, _FEWEST_LONG_TURNS = 6, 4
 # A turn's first call finds caches cold, which a call this long hardly feels.
 _LONG_CALL_SECONDS = 0.05
@@ -60,10 +63,15 @@ class Rounds:
 
     def in_turns(self) -> tuple[list[Turn], list[Turn]]:
         started, turns = time.monotonic(), (list[Turn](), list[Turn]())
+
+        def is_tight() -> bool:
+            walls = ([turn["wall"] for turn in side] for side in turns)
+            return ratios.paired(*walls).variance <= _TIGHT_ERROR**2
+
         with self._started(self._next_order()) as pair:
             # One at a time, so that neither tunes its kernels on a busy GPU.
             states = [self._warm_up(one) for one in pair]
-            for how in _turns(states, time.monotonic() - started):
+            for how in _turns(states, time.monotonic() - started, is_tight):
                 for one in pair:
                     turns[one.side].append(one.ask("turn", **how))
                 # In the order ABBA, a steady drift favours neither.
@@ -78,7 +86,7 @@ class Rounds:
                 state = self._warm_up(one)
                 found[side]["memory"] = state["memory"]
                 if with_wall:
-                    turns = [one.ask("turn", **how) for how in _turns([state], 0)]
+                    turns = [one.ask("turn", **how) for how in _turns([state], 0, lambda: True)]
                     found[side].update({name: [turn[name] for turn in turns] for name in TURN_CLOCKS})
                 if with_busy:
                     budget = min(
@@ -125,7 +133,9 @@ class Rounds:
                 one.process.kill()
 
 
-def _turns(states: Sequence[dict[str, Any]], start_seconds: float) -> Iterator[dict[str, Any]]:
+def _turns(
+    states: Sequence[dict[str, Any]], start_seconds: float, is_tight: Callable[[], bool]
+) -> Iterator[dict[str, Any]]:
     """The same instructions for both sides, an even number of times."""
     is_long = min(state["call_seconds"] for state in states) > _LONG_CALL_SECONDS
     how = {
@@ -133,7 +143,7 @@ def _turns(states: Sequence[dict[str, Any]], start_seconds: float) -> Iterator[d
         "pinned": not any(state["has_other_threads"] for state in states),
         "skip_first": not is_long,
     }
-    end, taken = time.monotonic() + max(_TURNS_SECONDS, start_seconds * _START_SHARE), 0
-    while taken < (_FEWEST_LONG_TURNS if is_long else _FEWEST_TURNS) or time.monotonic() < end:
+    started, usual_seconds = time.monotonic(), max(_TURNS_SECONDS, start_seconds * _START_SHARE)
+    yield from [how] * (_FEWEST_LONG_TURNS if is_long else _FEWEST_TURNS)
+    while time.monotonic() - started < usual_seconds * (1 if is_tight() else _LONGEST_RATIO):
         yield from (how, how)
-        taken += 2

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from syncpoint.contract.history import HistoryItem
-from syncpoint.report.units import quantity, scale_for
+from syncpoint.report.units import quantity, scale_for, short_commit
 from syncpoint.web.figures import Figure, axis, colour, plain
-from syncpoint.web.rendering import link, short_commit
+from syncpoint.web.rendering import link
 
 _MOST_TICKS = 6
 # An axis that hugs the data makes noise look like change.

@@ -1,0 +1,82 @@
+"""Questions to git about one repository."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from syncpoint.ci import CiError
+
+_DEEPEN = (
+    "This clone is shallow. Deepen it with `git fetch --unshallow`; or set `fetch-depth: 0` for GitHub's "
+    "actions/checkout, or `GIT_DEPTH: 0` on GitLab."
+)
+
+
+class Git:
+    def __init__(self, root: Path, env: Mapping[str, str] | None = None) -> None:
+        self.root, self._env = root, env or {}
+
+    @classmethod
+    def around(cls, folder: Path) -> Self:
+        try:
+            top = cls(folder).run("rev-parse", "--show-toplevel")
+        except CiError as error:
+            raise CiError(
+                f"The files to upload are chosen by git, so this must run in a repository. {error}"
+            ) from None
+        return cls(Path(top.removesuffix("\n")))
+
+    def run(self, *arguments: str, given: str = "") -> str:
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self.root,
+                env={**os.environ, **self._env},
+                input=os.fsencode(given),
+                capture_output=True,
+            )
+        except FileNotFoundError:
+            raise CiError("git is not installed.") from None
+        if done.returncode:
+            raise CiError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        return os.fsdecode(done.stdout)
+
+    def listing(self, command: str, *arguments: str) -> list[str]:
+        return self.run(command, "-z", *arguments).split("\0")[:-1]
+
+    def commit(self, name: str) -> str | None:
+        return self._ask("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    def commit_time(self, name: str) -> datetime | None:
+        commit = self.commit(name)
+        time = commit and self._ask("log", "-1", "--no-show-signature", "--format=%cI", commit, "--")
+        return datetime.fromisoformat(time) if time else None
+
+    def branch(self) -> str | None:
+        return (self._ask("symbolic-ref", "HEAD") or "").removeprefix("refs/heads/") or None
+
+    def merge_base(self, name: str) -> str:
+        # A CI checkout has the remote's branches, and none of its own.
+        base = self.commit(name) or self.commit(f"origin/{name}")
+        if merge_base := base and self._ask("merge-base", "HEAD", base):
+            return merge_base
+        if not self.commit("HEAD"):
+            raise CiError("There is no commit yet, so there is no base to compare with.")
+        problem = f"HEAD and {name} have no commit in common."
+        if not base:
+            branch = name.removeprefix("origin/")
+            problem = (
+                f"git does not know {name}. If it is a branch, fetch it with "
+                f"`git fetch origin {branch}:refs/remotes/origin/{branch}`."
+            )
+        is_shallow = self._ask("rev-parse", "--is-shallow-repository") == "true"
+        raise CiError(f"{problem} {_DEEPEN}" if is_shallow else problem)
+
+    def _ask(self, *arguments: str) -> str | None:
+        try:
+            return self.run(*arguments).strip()
+        except CiError:
+            return None

@@ -1,0 +1,112 @@
+"""The files to upload: those of the working tree, or of a commit."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from syncpoint.ci import CiError
+from syncpoint.ci.git import Git
+from syncpoint.sources.archive import MAX_UNPACKED_BYTES, ArchiveTooLargeError, File, Tree, leads_outside
+
+_SUBMODULE_MODE = "160000"
+
+
+class Trees:
+    def __init__(self, git: Git, excluded: Collection[str], outputs: Collection[Path] = ()) -> None:
+        """`excluded` has patterns of paths from the root. `outputs` are files that this run will write."""
+        self._git, self._excluded, self._outputs = git, excluded, outputs
+        self.outward_links: set[str] = set()
+
+    def working(self) -> Tree:
+        """What git does not ignore, whether it is committed or not."""
+        return self._tree(self._working_files(self._git, ""))
+
+    def committed(self, commit: str) -> Tree:
+        return self._tree(self._committed_files(self._git, "", commit))
+
+    def uncommitted(self) -> list[str]:
+        changed = self._git.listing("status", "--porcelain", "--no-renames", "--untracked-files=no")
+        paths = [entry[len("XY ") :] for entry in changed] + self._untracked(self._git)
+        return [path for path in paths if self._is_wanted(path)]
+
+    def _tree(self, found: Iterator[tuple[str, File]]) -> Tree:
+        files, size = dict[str, File](), 0
+        for path, file in found:
+            files[path] = file
+            # The tree then says so, and names its largest files.
+            if (size := size + len(file.content)) > MAX_UNPACKED_BYTES:
+                break
+        outward = {path for path, file in files.items() if file.kind == "link" and leads_outside(path, files)}
+        self.outward_links |= outward
+        return Tree(item for item in files.items() if item[0] not in outward)
+
+    def _is_wanted(self, path: str) -> bool:
+        within = [PurePosixPath(path), *PurePosixPath(path).parents]
+        return (
+            "__pycache__" not in within[0].parts
+            and self._git.root / path not in self._outputs
+            and not any(fnmatchcase(str(one), pattern) for one in within for pattern in self._excluded)
+        )
+
+    @staticmethod
+    def _untracked(git: Git) -> list[str]:
+        """Less any virtual environment, which older Pythons do not tell git to ignore."""
+        paths = git.listing("ls-files", "--others", "--exclude-standard")
+        environments = tuple(
+            path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")
+        )
+        return [path.rstrip("/") for path in paths if not path.startswith(environments)]
+
+    def _working_files(self, git: Git, prefix: str) -> Iterator[tuple[str, File]]:
+        for path in dict.fromkeys([*git.listing("ls-files", "--cached"), *self._untracked(git)]):
+            if not self._is_wanted(prefix + path):
+                continue
+            if file := _read(git.root / path, prefix + path):
+                yield prefix + path, file
+            elif (git.root / path / ".git").exists():
+                yield from self._working_files(Git(git.root / path), f"{prefix}{path}/")
+
+    def _committed_files(self, git: Git, prefix: str, commit: str) -> Iterator[tuple[str, File]]:
+        """Checked out through an index of its own, so that LFS and line endings are as in a working tree."""
+        entries = [line.split("\t", 1) for line in git.listing("ls-tree", "-r", commit)]
+        wanted = {path: facts.split() for facts, path in entries if self._is_wanted(prefix + path)}
+        paths = [path for path, (mode, *_) in wanted.items() if mode != _SUBMODULE_MODE]
+        with tempfile.TemporaryDirectory(prefix="syncpoint-") as folder:
+            aside = Git(git.root, {"GIT_INDEX_FILE": f"{folder}/index"})
+            aside.run("read-tree", commit)
+            aside.run(
+                "checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin", given="\0".join([*paths, ""])
+            )
+            for path in paths:
+                if file := _read(Path(folder, "tree", path), prefix + path):
+                    yield prefix + path, file
+        for path, (mode, _, pinned) in wanted.items():
+            if mode == _SUBMODULE_MODE and (git.root / path / ".git").exists():
+                if not (submodule := Git(git.root / path)).commit(pinned):
+                    raise CiError(
+                        f"The base has the submodule {prefix}{path} at a commit that is not here. "
+                        f"Fetch it with `git -C {prefix}{path} fetch origin {pinned}`."
+                    )
+                yield from self._committed_files(submodule, f"{prefix}{path}/", pinned)
+
+
+def _read(file: Path, name: str) -> File | None:
+    """None for a folder, and for a file that was deleted."""
+    try:
+        facts = file.lstat()
+        if stat.S_ISLNK(facts.st_mode):
+            return File(os.fsencode(file.readlink()), "link")
+        if not stat.S_ISREG(facts.st_mode):
+            return None
+        if facts.st_size > MAX_UNPACKED_BYTES:
+            raise ArchiveTooLargeError(
+                f"{name} alone is larger than the limit of {MAX_UNPACKED_BYTES // 10**6} MB."
+            )
+        return File(file.read_bytes(), "executable" if facts.st_mode & stat.S_IXUSR else "file")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise CiError(f"{name} cannot be read: {error.strerror}.") from error

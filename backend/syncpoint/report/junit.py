@@ -1,0 +1,41 @@
+"""A job as JUnit XML: a regression is a failure, and what could not be measured an error."""
+
+from xml.etree import ElementTree
+
+from syncpoint.contract.job import Job
+from syncpoint.report import comparison, gate
+from syncpoint.report.units import printable
+
+_ELEMENTS = {"slower": "failure", "error": "error", "removed": "skipped"}
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def report(job: Job, job_url: str) -> str:
+    """Of a finished job."""
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name=job.project)
+    rows = gate.rows(job)
+    if failure := comparison.job_failure(job):
+        rows.insert(0, gate.Row("the job", "error", None, None, {}, [failure]))
+    for row in rows:
+        case = ElementTree.SubElement(suite, "testcase", classname=row.file or job.project, name=row.label)
+        if row.file:
+            case.set("file", row.file)
+        if row.standing in _ELEMENTS:
+            outcome = ElementTree.SubElement(
+                case, _ELEMENTS[row.standing], message=[*row.remarks, row.standing][0]
+            )
+            outcome.text = "\n".join([*row.remarks, row.traceback or ""]).strip()
+        figures = [
+            f"{name}: {figure}" + (span and f" ({span})") for name, (figure, span) in row.cells.items()
+        ]
+        link = job_url if row.position is None else f"{job_url}?result={row.position}"
+        ElementTree.SubElement(case, "system-out").text = "\n".join(
+            [row.standing, *figures, *row.remarks, link]
+        )
+    counts = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTS.items()}
+    for element in (suites, suite):
+        element.attrib |= {"tests": str(len(rows)), **counts}
+    ElementTree.indent(suites)
+    text = printable(ElementTree.tostring(suites, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'

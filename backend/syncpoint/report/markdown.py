@@ -1,0 +1,80 @@
+"""A job in GitHub's and GitLab's Markdown.
+
+Users' text appears only as code. Elsewhere, however it is escaped, `@name` would notify and `#1` would link.
+"""
+
+import re
+import sys
+from urllib.parse import quote
+
+from syncpoint.contract.job import Job
+from syncpoint.report import comparison, gate
+from syncpoint.report.units import plural, printable, short_commit
+
+_LONGEST_LABEL = 300
+_LONGEST_REMARKS = 6_000
+# For the line that says what was left out.
+_SPARE_BYTES = 200
+_ICONS = {"passed": "✅", "regression": "❌", "error": "⚠️"}
+
+
+def report(job: Job, job_url: str, most_bytes: int = sys.maxsize) -> str:
+    """Of a finished job. What does not fit is left out, from the least important on."""
+    rows = gate.rows(job)
+    columns, link = gate.columns(rows), quote(job_url, safe=":/%[]")
+    head = f"### {_ICONS[job.gate or 'error']} Syncpoint · {comparison.gate_headline(job)}\n\n"
+    head += f"{_facts(job)} · [Details]({link})\n\n"
+    if failure := comparison.job_failure(job):
+        head += _block([failure]) + "\n"
+    if rows:
+        head += _table_line(["Benchmark", "Verdict", *columns]) + _table_line(
+            ["---", "---", *["---:"] * len(columns)]
+        )
+    lines, sections, room = [], [], most_bytes - len(head.encode()) - _SPARE_BYTES
+    for row in rows:
+        cells = [row.cells.get(name, ("", "")) for name in columns]
+        figures = [figure + (span and f"<br><sub>{span}</sub>") for figure, span in cells]
+        line = _table_line([_code(row.label), row.marked_standing, *figures])
+        section = (
+            f"\n**{row.standing.capitalize()}:** {_code(row.label)}\n\n{_block(row.remarks)}"
+            if row.remarks
+            else ""
+        )
+        if (room := room - len((line + section).encode())) < 0:
+            break
+        lines.append(line)
+        sections.append(section)
+    left_out = len(rows) - len(lines)
+    rest = f"\nThere is no room here for {plural(left_out, 'more benchmark')}.\n" if left_out else ""
+    return "".join([head, *lines, rest, *sections])
+
+
+def _facts(job: Job) -> str:
+    suite = job.spec.get("suite")
+    base = suite.get("base_commit") if isinstance(suite, dict) else None
+    parts = [
+        _code(job.project),
+        _code(short_commit(job.commit)) + (f" against {_code(short_commit(str(base)))}" if base else "")
+        if job.commit
+        else "",
+        _code(job.device) if job.device else "",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _table_line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _code(text: str) -> str:
+    text = " ".join(printable(text[:_LONGEST_LABEL]).split())
+    if not re.search(r"[`|\\<>&]", text):
+        return f"`{text}`"
+    # Renderers disagree on how these are escaped between backticks in a table.
+    return "<code>" + re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", text) + "</code>"
+
+
+def _block(lines: list[str]) -> str:
+    text = printable("\n".join(lines)[:_LONGEST_REMARKS])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}\n"
