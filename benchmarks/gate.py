@@ -120,11 +120,12 @@ def measure(file, names, seconds):
     ]
     if not planned or not seconds:
         return
-    processes, deadline = multiprocessing.get_context("forkserver"), time.monotonic() + seconds
+    processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["torch.utils.benchmark", "torchvision"])
     with idle_service() as service, tempfile.TemporaryDirectory() as folder:
         repository = Repository(shutil.copytree(Path(__file__).with_name("gated"), Path(folder, "gated")))
         repository.commit()
+        deadline = time.monotonic() + seconds
         # Interleaved, so that a part of the work has some of each.
         for _, name, workload in sorted(planned):
             if time.monotonic() > deadline:

@@ -24,6 +24,8 @@ _LARGEST_PERCENTAGE_RATIO = 3
 def change(ratio: float) -> str:
     if ratio >= _LARGEST_PERCENTAGE_RATIO:
         return f"×{ratio:,.1f}"
+    if 0 < ratio <= 1 / _LARGEST_PERCENTAGE_RATIO:
+        return f"÷{1 / ratio:,.1f}"
     size = abs(ratio - 1) * 100
     digits = f"{size:.0f}" if size >= 9.95 else f"{size:.1f}" if size >= 0.995 else f"{size:.2f}"
     return "0%" if not float(digits) else f"{'+' if ratio > 1 else '−'}{digits}%"
