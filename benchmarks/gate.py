@@ -21,7 +21,6 @@ from benchmarks.common import idle_service, print_hardware, print_table
 from tests.support.repository import Repository
 
 HARNESS, PLAIN = "src/harness.py", "benchmarks/bench_plain.py"
-PEER_SECONDS = 0.5
 PEER_THRESHOLDS = (0.01, 0.05)
 _STEP = "        output = step()\n"
 _SLOWER_HOST = """\
@@ -80,7 +79,7 @@ def peer_median(root, workload):
     sys.path.insert(0, f"{root}/src")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     call = runpy.run_path(f"{root}/{file_of(workload)}")[workload](device)
-    return Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=PEER_SECONDS).median
+    return Timer("call()", globals={"call": call}).blocked_autorange().median
 
 
 def run_trial(service, processes, repository, change, workload):

@@ -26,11 +26,10 @@ _HOST_PRECISION = 0.01
 # While the budget lasts, enough for a p99.
 _FEWEST_TIGHT_WALL_SAMPLES = 100
 
-# With no budget given: the time of this many calls, within these bounds.
-_BUDGET_CALLS = 1_000
-_BUDGET_BOUNDS_SECONDS = (1.0, 10.0)
+# With no budget given: the time of this many calls, within these seconds.
+_BUDGET = (1_000, 1.0, 10.0)
 # Further processes follow in a comparison, and tell it more than further samples in this one would.
-_COMPARED_BUDGET_SHARE = 0.4
+_COMPARED_BUDGET = (100, 0.4, 4.0)
 _SHARES = {
     "cuda": {"wall": 0.35, "loop": 0.25, "gpu": 0.25, "trace": 0.15},
     "cpu": {"wall": 0.6, "loop": 0.4},
@@ -118,11 +117,8 @@ class _Procedure:
             self._reporter.observe(diagnosis=self._observe(*timed))
 
     def _budget(self, phase: str) -> float:
-        shortest, longest = _BUDGET_BOUNDS_SECONDS
-        usual = min(max(self._wall_seconds * _BUDGET_CALLS, shortest), longest)
-        budget = self._request["budget"] or usual * (
-            _COMPARED_BUDGET_SHARE if self._request["is_compared"] else 1
-        )
+        calls, shortest, longest = _COMPARED_BUDGET if self._request["is_compared"] else _BUDGET
+        budget = self._request["budget"] or min(max(self._wall_seconds * calls, shortest), longest)
         # Leave the later combinations of a grid their part of the job's time, start-up included.
         fair_share = self._request["seconds_left"] / self._request["combinations_left"] / 3
         return float(min(budget, fair_share) * _SHARES[self._device.type][phase])

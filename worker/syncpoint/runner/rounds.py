@@ -57,7 +57,7 @@ class Rounds:
         self, bench: Bench, sides: Sequence[Side], launchers: Sequence[Launcher], outputs_folder: Path | None
     ) -> None:
         """Takes the baseline first. With a folder, each side's first process leaves its outputs there."""
-        self._bench, self._sides, self._launchers = bench, sides, launchers
+        self._bench, self._sides, self._launchers = bench, sides, list(launchers)
         self._outputs = [outputs_folder / f"{side}.pt" for side in (BASELINE, CANDIDATE) if outputs_folder]
         self._count = 0
 
@@ -110,6 +110,9 @@ class Rounds:
 
     def _next_order(self) -> list[int]:
         self._count += 1
+        # Whatever a process owes to its parent then falls to each side in turn.
+        if self._sides[BASELINE].case.benchmark.env == self._sides[CANDIDATE].case.benchmark.env:
+            self._launchers.reverse()
         return [BASELINE, CANDIDATE] if self._count % 2 else [CANDIDATE, BASELINE]
 
     def _warm_up(self, one: _Contestant) -> dict[str, Any]:
@@ -139,8 +142,8 @@ def _turns(
     """The same instructions for both sides, an even number of times."""
     is_long = min(state["call_seconds"] for state in states) > _LONG_CALL_SECONDS
     how = {
-        "core": states[-1]["core"],
-        "pinned": not any(state["has_other_threads"] for state in states),
+        "cores": [core for state in reversed(states) for core in state["cores"]],
+        "pinned": all(state["can_pin"] for state in states),
         "skip_first": not is_long,
     }
     started, usual_seconds = time.monotonic(), max(_TURNS_SECONDS, start_seconds * _START_SHARE)
