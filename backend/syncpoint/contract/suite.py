@@ -41,6 +41,11 @@ class Suite(Spec):
     budget: Seconds | None = None
     compare_budget: Seconds | None = None
 
+    @property
+    def is_a_trial(self) -> bool:
+        """Of an edit that should leave the outputs as they were."""
+        return self.check_outputs and self.base is not None
+
     @field_validator("filter")
     @classmethod
     def _can_be_read(cls, expression: str) -> str:

@@ -13,7 +13,7 @@ from syncpoint.jobs import workers
 from syncpoint.report.units import plural
 from syncpoint.store import projects, results
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import JobRow, WorkerRow
+from syncpoint.store.tables import JobRow, ResultRow, WorkerRow
 
 
 def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
@@ -35,6 +35,19 @@ def result(database: Database, job_id: str, position: int) -> Result | None:
             iter(results.of_job(session, job_id, with_samples=True, with_diagnosis=True, position=position)),
             None,
         )
+
+
+def recent_results(database: Database, limit: int) -> list[tuple[JobSummary, int, Result]]:
+    """Those of the latest that have figures, each with its job and its position there."""
+    with database.transaction() as session:
+        rows = session.execute(
+            select(JobRow, ResultRow).join(ResultRow).order_by(ResultRow.id.desc()).limit(limit)
+        )
+        return [
+            (JobSummary(**_fields(row)), found.position, Result.model_validate(found.document))
+            for row, found in rows
+            if not found.document["error"]
+        ]
 
 
 def timeline(database: Database, job_id: str, position: int) -> Timeline:

@@ -7,13 +7,13 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from syncpoint.api import client_wheel, history, jobs, sources
+from syncpoint.api import client_wheel, comparisons, history, jobs, sources
 from syncpoint.api.context import Service
 from syncpoint.api.errors import Error
 from syncpoint.contract.spec import JobSpec
 from syncpoint.server import errors
 from syncpoint.server.guard import Guard
-from syncpoint.web import assets, history_pages, job_pages, login, submit_page
+from syncpoint.web import assets, compare_page, fix_pages, history_pages, job_pages, login, submit_page
 
 
 class _App(FastAPI):
@@ -36,9 +36,9 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    for routes in (jobs, sources, history, client_wheel):
+    for routes in (jobs, sources, comparisons, history, client_wheel):
         app.include_router(routes.router, responses={"4XX": {"model": Error}})
-    for pages in (assets, login, submit_page, job_pages, history_pages):
+    for pages in (assets, login, submit_page, job_pages, fix_pages, compare_page, history_pages):
         app.include_router(pages.router, include_in_schema=False)
     errors.install(app)
     app.add_middleware(GZipMiddleware, compresslevel=4)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,16 @@ EXAMPLES = {
                 setup="x = torch.randn(n, n, device=device)",
                 stmt="x @ x",
                 params={"n": [128, 512, 1024, 2048]},
+            ),
+        ),
+        Example(
+            "Two ways to write it",
+            "Is the fused attention really faster, and does it give the same result?",
+            BenchmarkSpec(
+                name="attention",
+                setup="q, k, v = torch.randn(3, 4, 8, 256, 64, device=device)",
+                stmt="torch.nn.functional.scaled_dot_product_attention(q, k, v)",
+                against=Against(stmt="scores = q @ k.transpose(-2, -1) / 8\nscores.softmax(-1) @ v"),
             ),
         ),
         Example(

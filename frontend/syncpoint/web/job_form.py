@@ -7,10 +7,14 @@ from pydantic import BaseModel
 
 from syncpoint.contract.models import MODEL_PARAMS, check_model_params
 from syncpoint.contract.parsing import InvalidJobError, validate_job
-from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import Against, BenchmarkSpec, Case, JobSpec
 from syncpoint.measure import pasted
 from syncpoint.report.units import value_text
 from syncpoint.web import grid_text
+
+_NO_VARIABLES = "none"
+# What a model has when they are left out. A baseline must say so, or it would inherit the fix.
+_MODEL_DEFAULTS: dict[str, Any] = {"batch": 1, "dtype": "float32", "compile": False}
 
 
 class FormError(Exception):
@@ -43,20 +47,46 @@ class JobForm(BaseModel):
     seed: str = ""
     branch: str = ""
     commit: str = ""
+    device: str = ""
+    track: str = "True"
+    compare: str = ""
+    against_setup: str = ""
+    against_stmt: str = ""
+    against_model: str = ""
+    against_params: str = ""
+    against_env: str = ""
 
     @classmethod
     def from_spec(cls, job: JobSpec, benchmark: BenchmarkSpec) -> Self:
         """Without the commit, since edited code is no longer that commit's."""
-        given = job.model_dump(include={"project", "branch", "timeout"}, exclude_defaults=True)
-        given |= benchmark.model_dump(exclude={"params", "env"}, exclude_defaults=True)
+        given = job.model_dump(
+            include={"project", "branch", "timeout", "device", "track"}, exclude_defaults=True
+        )
+        given |= benchmark.model_dump(exclude={"params", "env", "against"}, exclude_defaults=True)
         fields: dict[str, Any] = {name: _text(value) for name, value in given.items()}
         fields["env"] = grid_text.write_env(benchmark.env)
+        if against := benchmark.against:
+            fields |= {f"against_{name}": getattr(against, name) or "" for name in ("setup", "stmt", "model")}
+            fields |= {"compare": "True", "against_params": grid_text.write_params(against.params)}
+            if against.env is not None:
+                fields["against_env"] = grid_text.write_env(against.env) or _NO_VARIABLES
         if not benchmark.model:
             return cls(**fields, params=grid_text.write_params(benchmark.params))
         for name, values in benchmark.params.items():
             ticked = name in ("dtype", "compile")
             fields[name] = list(map(value_text, values)) if ticked else grid_text.write_values(values)
         return cls(**fields, kind="model")
+
+    @classmethod
+    def for_a_fix(cls, job: JobSpec, case: Case) -> Self:
+        """One combination, against itself as it was."""
+        original = case.benchmark
+        as_it_was = original.model_dump(include={"model", "setup", "stmt", "env"})
+        params = {name: [value] for name, value in case.params.items()}
+        if original.model:
+            as_it_was["params"] = _MODEL_DEFAULTS | params
+        benchmark = original.model_copy(update={"params": params, "against": Against(**as_it_was)})
+        return cls.from_spec(job.model_copy(update={"track": False}), benchmark)
 
     def to_spec(self) -> JobSpec:
         errors: dict[str, str] = {}
@@ -82,7 +112,22 @@ class JobForm(BaseModel):
         else:
             benchmark |= {name: read(name, _checked_code) for name in ("setup", "stmt")}
             benchmark["params"] = read("params", grid_text.read_params)
-        job = self._filled("branch", "commit", "timeout") | {
+        if self.compare:
+            readers: dict[str, Callable[[str], Any]] = {
+                "params": grid_text.read_params,
+                "env": _baselines_env,
+            }
+            readers |= (
+                {"model": str.strip}
+                if self.kind == "model"
+                else dict.fromkeys(("setup", "stmt"), _checked_code)
+            )
+            benchmark["against"] = {
+                name: read(f"against_{name}", reader)
+                for name, reader in readers.items()
+                if self._filled(f"against_{name}")
+            }
+        job = self._filled("branch", "commit", "timeout", "device", "track") | {
             "project": self.project,
             "benchmarks": [benchmark],
         }
@@ -90,7 +135,12 @@ class JobForm(BaseModel):
             spec = validate_job(job)
         except InvalidJobError as invalid:
             for error in invalid.fields:
-                field = error.field.removeprefix("benchmarks[0].").partition(".")[0]
+                field = (
+                    error.field.removeprefix("benchmarks[0].")
+                    .replace("against.", "against_")
+                    .partition(".")[0]
+                )
+                field = "compare" if field == "against" else field
                 shown_at = "batch" if field == "params" and self.kind == "model" else field
                 errors.setdefault(shown_at, _sentence(error.message))
         if errors:
@@ -127,11 +177,21 @@ def _sentence(message: str) -> str:
     )
 
 
+def _baselines_env(text: str) -> dict[str, str]:
+    return {} if text.strip().lower() == _NO_VARIABLES else grid_text.read_env(text)
+
+
 def _checked_code(code: str) -> str:
-    try:
-        compile(pasted.parse(code, "<form>")[0], "<form>", "exec", dont_inherit=True)
-    except SyntaxError as error:
-        raise ValueError(f"Syntax error on line {error.lineno or 1}: {error.msg}") from None
-    except RecursionError:
-        raise ValueError("is nested too deeply") from None
+    if problem := syntax_problem(code, is_pasted=True):
+        raise ValueError(problem)
     return code
+
+
+def syntax_problem(code: str, is_pasted: bool = False) -> str | None:
+    try:
+        compile(pasted.parse(code, "<form>")[0] if is_pasted else code, "<form>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        return f"Syntax error on line {error.lineno or 1}: {error.msg}"
+    except (RecursionError, MemoryError, ValueError):
+        return "This is nested too deeply, or is not text"
+    return None

@@ -11,7 +11,9 @@ from syncpoint.contract.job import Job, Status
 from syncpoint.contract.result import CLOCKS
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.jobs import reading, submission
+from syncpoint.report import gate
 from syncpoint.report.environment import environment_rows
+from syncpoint.web import fix_pages
 from syncpoint.web.figures import Figure, distribution, grid, timeline
 from syncpoint.web.rendering import link, render
 
@@ -47,13 +49,10 @@ def job_page(
     end: Whole = None,
 ) -> Response:
     job = reading.job(service.database, job_id, with_samples=False, with_diagnosis=False)
-    spec = JobSpec.model_validate(job.spec)
-    cases = spec.cases()
+    spec, cases = JobSpec.model_validate(job.spec), job.cases()
     if result is None:
-        result = next(
-            (index for index, found in enumerate(job.results) if series and found.series == series), 0
-        )
-    if result >= len(cases):
+        result = _first_shown(job, series)
+    if result >= max(len(cases), 1):
         raise HTTPException(404)
     details: dict[str, Any] | None = None
     if job.finished and result < len(job.results):
@@ -66,7 +65,10 @@ def job_page(
         job=job,
         cases=cases,
         position=result,
-        benchmark_index=spec.benchmarks.index(cases[result].benchmark),
+        spec=spec,
+        edits=fix_pages.edits(service, spec.suite)
+        if details and spec.suite and spec.suite.is_a_trial
+        else None,
         details=details,
     )
 
@@ -82,6 +84,20 @@ def timeline_window(
 def cancel_job(service: CurrentService, job_id: str) -> Response:
     submission.cancel(service.database, job_id)
     return RedirectResponse(link("jobs", job_id), 303)
+
+
+@router.post("/jobs/{job_id}/again")
+def run_again(service: CurrentService, job_id: str) -> Response:
+    spec = JobSpec.model_validate(reading.job(service.database, job_id, False, False).spec)
+    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
+
+
+def _first_shown(job: Job, series: str | None) -> int:
+    """That of the series, or else of a gate the worst."""
+    wanted = [index for index, found in enumerate(job.results) if series and found.series == series]
+    if job.finished and (job.found or job.verdict):
+        wanted += [row.position for row in gate.rows(job) if row.position is not None]
+    return wanted[0] if wanted else 0
 
 
 def _details(service: Service, job: Job, cases: list[Case], position: int, clock: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from syncpoint.contract.result import CLOCKS, UNITS
 from syncpoint.report import comparison, findings, gate, sentences, units
 from syncpoint.report.kernels import short_name
 from syncpoint.web import assets
+from syncpoint.web.figures import interval
 from syncpoint.web.figures.timeline import line_colour
 
 
@@ -44,6 +45,7 @@ _templates = jinja2.Environment(
 _templates.globals.update(
     asset=assets.url,
     link=link,
+    interval_places=interval.places,
     line_colour=line_colour,
     comparison=comparison,
     findings=findings,

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from syncpoint.api.context import CurrentService, Service
+from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.models import COMPILE_MODES, DTYPES
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import reading, submission, workers
@@ -27,14 +28,14 @@ def form_page(
     project: str = "sandbox",
 ) -> Response:
     if job is None and example is None:
-        return _render(request, service, JobForm(project=project), {})
+        return render_form(request, service, JobForm(project=project), {})
     if job is None:
         spec = _example(example or "").spec
     else:
         spec = JobSpec.model_validate(reading.job(service.database, job, with_samples=False).spec)
     if benchmark >= len(spec.benchmarks):
         raise HTTPException(404)
-    return _render(request, service, JobForm.from_spec(spec, spec.benchmarks[benchmark]), {})
+    return render_form(request, service, JobForm.from_spec(spec, spec.benchmarks[benchmark]), {})
 
 
 @router.post("/submit")
@@ -42,7 +43,7 @@ def submit_form(request: Request, service: CurrentService, form: Annotated[JobFo
     try:
         return _submit(service, form.to_spec())
     except FormError as error:
-        return _render(request, service, form, error.by_field)
+        return render_form(request, service, form, error.by_field)
 
 
 @router.post("/examples/{name}")
@@ -60,13 +61,17 @@ def _submit(service: Service, spec: JobSpec) -> Response:
     return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
 
 
-def _render(request: Request, service: Service, form: JobForm, errors: dict[str, str]) -> Response:
+def render_form(
+    request: Request, service: Service, form: JobForm, errors: dict[str, str], finding: Finding | None = None
+) -> Response:
     return render(
         request,
         "submit.html",
         422 if errors else 200,
         form=form,
         errors=errors,
+        finding=finding,
+        is_a_fix=bool(form.compare) and form.track == "False",
         examples=EXAMPLES,
         projects=projects.names(service.database),
         devices=workers.live_devices(service.database),

@@ -24,7 +24,11 @@ class Placement:
         """The cores that its busy threads are on, and whether keeping each on one core would do no harm."""
         total, before = _total_seconds(), _thread_seconds()
         make_calls()
-        used = {thread: seconds - before[thread] for thread, seconds in _thread_seconds().items() if thread in before}
+        used = {
+            thread: seconds - before[thread]
+            for thread, seconds in _thread_seconds().items()
+            if thread in before
+        }
         total = _total_seconds() - total
         self._threads += sorted(
             thread for thread in used.keys() - self._threads if used[thread] > total * _BUSY_SHARE

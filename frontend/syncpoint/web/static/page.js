@@ -12,6 +12,14 @@
   }
 
   const form = document.getElementById("job-form");
+  const editor = form?.querySelector("textarea[data-line]");
+  if (editor) {
+    const lines = editor.value.split("\n");
+    const end = lines.slice(0, editor.dataset.line).join("\n").length;
+    editor.focus({ preventScroll: true });
+    editor.setSelectionRange(end - (lines[editor.dataset.line - 1] ?? "").trimStart().length, end);
+    editor.scrollTop = (editor.scrollHeight * editor.dataset.line) / lines.length - editor.clientHeight / 2;
+  }
   form?.querySelector("input[aria-invalid], textarea[aria-invalid], [aria-invalid] input")?.focus();
   form?.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {

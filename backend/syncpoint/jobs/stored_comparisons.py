@@ -1,0 +1,60 @@
+"""Compares any two results that are in the database."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qs
+
+from syncpoint.compare import judgement
+from syncpoint.contract.comparison import Comparison
+from syncpoint.contract.job import Job
+from syncpoint.contract.parsing import FieldError, InvalidJobError
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import Case
+from syncpoint.jobs import reading
+from syncpoint.report.units import assignments, case_label, plural
+from syncpoint.store.database import Database, NotFoundError
+
+_REFERENCE = re.compile(r"(?:\S*/jobs/)?([0-9a-f]+)(?:/(\d{1,9}))?/?(?:\?([^#]*))?(?:#.*)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Stored:
+    job: Job
+    position: int
+    case: Case
+    result: Result
+
+
+def find(database: Database, field: str, reference: str) -> Stored:
+    """`reference` is a job's id, with `/N` for its result N, or its page's address. Errors name `field`."""
+    try:
+        return _find(database, reference.strip())
+    except NotFoundError as error:
+        raise InvalidJobError([FieldError(field=field, message=str(error))]) from None
+
+
+def compare(baseline: Stored, candidate: Stored) -> Comparison:
+    compared = judgement.of_stored(baseline.result, candidate.result, candidate.case.benchmark.thresholds)
+    if baseline.case.identity() != candidate.case.identity():
+        old, new = map(_describe, (baseline.case, candidate.case))
+        compared.warnings.append(f"These are different benchmarks: {old}, then {new}.")
+    return compared
+
+
+def _find(database: Database, reference: str) -> Stored:
+    if not (parts := _REFERENCE.fullmatch(reference)):
+        raise NotFoundError("This should be the address of a job's page, or its id.")
+    job, query = reading.job(database, parts[1], with_samples=False, with_diagnosis=False), parse_qs(parts[3])
+    in_series = (index for index, found in enumerate(job.results) if [found.series] == query.get("series"))
+    given = parts[2] or query.get("result", [""])[0]
+    position = int(given) if re.fullmatch(r"[0-9]{1,9}", given) else next(in_series, 0)
+    if not (result := reading.result(database, job.id, position)):
+        raise NotFoundError(f"That job has {plural(len(job.results), 'result')}, and they count from 0.")
+    if result.error:
+        raise NotFoundError("That result failed, so it has no figures.")
+    return Stored(job, position, job.cases()[position], result)
+
+
+def _describe(case: Case) -> str:
+    settings = assignments(case.benchmark.options() | case.benchmark.env)
+    return case_label(case.benchmark.name, case.params) + (settings and f" with {settings}")

@@ -1,0 +1,36 @@
+"""Any two stored results, side by side."""
+
+from fastapi import APIRouter, Request, Response
+
+from syncpoint.api.context import CurrentService
+from syncpoint.contract.parsing import InvalidJobError
+from syncpoint.jobs import reading, stored_comparisons
+from syncpoint.web.rendering import render
+
+router = APIRouter()
+
+_RECENT_RESULTS = 50
+
+
+@router.get("/compare")
+def compare_page(
+    request: Request, service: CurrentService, baseline: str = "", candidate: str = ""
+) -> Response:
+    given, found, errors = {"baseline": baseline, "candidate": candidate}, {}, {}
+    for field, reference in given.items():
+        try:
+            if reference.strip():
+                found[field] = stored_comparisons.find(service.database, field, reference)
+        except InvalidJobError as error:
+            errors[field] = error.fields[0].message
+    is_whole = len(found) == len(given)
+    return render(
+        request,
+        "compare.html",
+        422 if errors else 200,
+        form=given,
+        errors=errors,
+        found=found,
+        compared=stored_comparisons.compare(found["baseline"], found["candidate"]) if is_whole else None,
+        recent=[] if is_whole else reading.recent_results(service.database, _RECENT_RESULTS),
+    )

@@ -1,0 +1,149 @@
+"""Try a fix: edit the code of a finding, and compare the edit with the code as it was."""
+
+import difflib
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from syncpoint.api.context import CurrentService, Service
+from syncpoint.api.jobs import ResultPosition
+from syncpoint.contract.diagnosis import Finding
+from syncpoint.contract.job import Job
+from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
+from syncpoint.contract.suite import Suite
+from syncpoint.jobs import reading, submission
+from syncpoint.sources.archive import File, Tree
+from syncpoint.store import sources
+from syncpoint.web import submit_page
+from syncpoint.web.job_form import JobForm, syntax_problem
+from syncpoint.web.rendering import link, render
+
+router = APIRouter(prefix="/jobs/{job_id}/results/{position}/fix")
+
+FindingNumber = Annotated[int | None, Query(ge=0)]
+
+_MOST_DIFF_LINES = 400
+
+
+@router.get("")
+def fix_page(
+    request: Request,
+    service: CurrentService,
+    job_id: str,
+    position: ResultPosition,
+    finding: FindingNumber = None,
+    file: str | None = None,
+) -> Response:
+    job, case, found = _subject(service, job_id, position, finding)
+    spec = JobSpec.model_validate(job.spec)
+    if not spec.suite:
+        return submit_page.render_form(request, service, JobForm.for_a_fix(spec, case), {}, found)
+    tree, files = sources.tree(service.database, spec.suite.source), _files(case, found)
+    file = file or files[0]
+    return _editor(request, job, position, finding, found, files, file, _text(tree, file), None)
+
+
+@router.post("")
+def try_fix(
+    request: Request,
+    service: CurrentService,
+    job_id: str,
+    position: ResultPosition,
+    file: str,
+    code: Annotated[str, Form()] = "",
+    finding: FindingNumber = None,
+) -> Response:
+    job, case, found = _subject(service, job_id, position, finding)
+    spec = JobSpec.model_validate(job.spec)
+    if not (spec.suite and isinstance(case.benchmark, SuiteBenchmark)):
+        raise HTTPException(404)
+    tree, code = sources.tree(service.database, spec.suite.source), code.replace("\r\n", "\n")
+    problem = "Nothing has been changed yet." if code == _text(tree, file) else syntax_problem(code)
+    if problem:
+        return _editor(request, job, position, finding, found, _files(case, found), file, code, problem)
+    edited = Tree((tree.files | {file: File(code.encode(), tree.files[file].kind)}).items())
+    suite = spec.suite.model_copy(
+        update={
+            "source": sources.add(service.database, edited.to_archive()).id,
+            "base": spec.suite.source,
+            "base_commit": None,
+            "paths": [f"{case.benchmark.file}::{case.benchmark.function}"],
+            "filter": None,
+            "params": case.params,
+            "check_outputs": True,
+        }
+    )
+    trial = spec.model_copy(update={"suite": suite, "track": False, "commit": None, "commit_time": None})
+    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, trial)), 303)
+
+
+def edits(service: Service, suite: Suite) -> str:
+    """What a tried fix changed, as a unified diff."""
+    old, new = (sources.tree(service.database, str(one)).files for one in (suite.base, suite.source))
+    lines: list[str] = []
+    for path in sorted(
+        path for path in old.keys() & new.keys() if path.endswith(".py") and old[path] != new[path]
+    ):
+        before, after = (
+            side[path].content.decode("utf-8-sig", "replace").splitlines() for side in (old, new)
+        )
+        lines += difflib.unified_diff(before, after, path, path, lineterm="")
+    return "\n".join(lines[:_MOST_DIFF_LINES])
+
+
+def _subject(
+    service: Service, job_id: str, position: int, finding: int | None
+) -> tuple[Job, Case, Finding | None]:
+    job = reading.job(service.database, job_id, with_samples=False, with_diagnosis=False)
+    if position >= len(job.results) or (
+        finding is not None and finding >= len(job.results[position].findings)
+    ):
+        raise HTTPException(404)
+    return job, job.cases()[position], None if finding is None else job.results[position].findings[finding]
+
+
+def _files(case: Case, finding: Finding | None) -> list[str]:
+    """The finding's own first."""
+    assert isinstance(case.benchmark, SuiteBenchmark)
+    named = (
+        [finding.file, *(frame.file for frame in finding.stack[::-1] if frame.is_users)] if finding else []
+    )
+    return list(dict.fromkeys(filter(None, [*named, case.benchmark.file])))
+
+
+def _text(tree: Tree, file: str) -> str:
+    if file not in tree.files or tree.files[file].kind == "link":
+        raise HTTPException(422, f"The repository has no ordinary file named {file}.")
+    try:
+        return tree.files[file].content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise HTTPException(422, f"{file} is not in UTF-8, so it cannot be edited here.") from None
+
+
+def _editor(
+    request: Request,
+    job: Job,
+    position: int,
+    number: int | None,
+    finding: Finding | None,
+    files: list[str],
+    file: str,
+    code: str,
+    problem: str | None,
+) -> Response:
+    lines = [frame.line for frame in finding.stack if frame.file == file] if finding else []
+    context: dict[str, Any] = {
+        "job": job,
+        "position": position,
+        "finding": finding,
+        "addresses": {
+            name: link("jobs", job.id, "results", position, "fix", finding=number, file=name)
+            for name in [*files, file]
+        },
+        "file": file,
+        "line": finding.line if finding and finding.file == file else next(reversed(lines), None),
+        "form": {"code": code},
+        "errors": {"code": problem} if problem else {},
+    }
+    return render(request, "fix.html", 422 if problem else 200, **context)
