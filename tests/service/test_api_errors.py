@@ -35,5 +35,5 @@ def test_every_error_has_one_shape_and_names_its_cause(service, method, path, bo
 
 def test_the_openapi_document_describes_a_job(embedded):
     document = embedded.http.get("/openapi.json").json()
-    assert document["components"]["schemas"]["JobSpec"]["required"] == ["project", "benchmarks"]
+    assert document["components"]["schemas"]["JobSpec"]["required"] == ["project"]
     assert "BenchmarkSpec" in document["components"]["schemas"]

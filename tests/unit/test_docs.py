@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from syncpoint.api import history, jobs
+from syncpoint.api import client_wheel, comparisons, history, jobs, sources
+from syncpoint.ci.config import Config
 from syncpoint.cli.main import main
+from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.suite import Suite
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,9 +35,23 @@ def test_every_field_of_a_job_file_is_documented():
 
 
 def test_every_route_and_field_of_the_api_is_documented():
-    routes = [f"{route.path}`" for route in (*jobs.router.routes, *history.router.routes)]
-    fields = [f"`{name}`" for model in (Job, Result, Finding, Diagnosis) for name in model.model_fields]
+    routes = [
+        f"{route.path}`"
+        for module in (jobs, sources, comparisons, history, client_wheel)
+        for route in module.router.routes
+    ]
+    fields = [
+        f"`{name}`"
+        for model in (Job, Result, Finding, Diagnosis, Comparison, Suite)
+        for name in model.model_fields
+    ]
     assert missing_from("api.md", routes + fields) == []
+
+
+def test_every_setting_and_option_of_the_gate_is_documented():
+    settings = [f"`{field.alias}`" for field in Config.model_fields.values()]
+    options = [(option.secondary_opts or option.opts)[-1] for option in main.commands["ci"].params[1:]]
+    assert missing_from("ci.md", settings + options) == []
 
 
 def test_every_cause_of_a_stall_is_documented():
