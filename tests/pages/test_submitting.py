@@ -28,7 +28,11 @@ def test_an_example_runs_in_one_click(open_page):
 def test_every_example_succeeds(embedded):
     smallest = [
         example.benchmark.model_dump()
-        | {"budget": 0.01, "params": {name: values[:2] for name, values in example.benchmark.params.items()}}
+        | {
+            "budget": 0.01,
+            "compare_budget": 0.01,
+            "params": {name: values[:2] for name, values in example.benchmark.params.items()},
+        }
         for example in EXAMPLES.values()
     ]
     assert embedded.run(*smallest)["error"] is None
@@ -36,16 +40,20 @@ def test_every_example_succeeds(embedded):
 
 def test_errors_stand_beside_their_fields_and_the_input_is_kept(open_page):
     page = open_page("/submit")
-    typed = {"Set-up": "\n\tx = '</textarea>'", "Statements to time": "x\nx = = 1", "Parameters": "n 5"}
+    typed = {
+        "Set-up": "\n\tx = '</textarea>'",
+        "Statements to time": "x\nx = = 1",
+        "Parameters (optional)": "n 5",
+    }
     for label, text in typed.items():
-        page.get_by_label(label).fill(text)
+        page.get_by_label(label, exact=True).fill(text)
     page.get_by_role("button", name="Run benchmark").click()
     expect(page.get_by_label("Name", exact=True)).to_be_focused()
     expect(page.get_by_label("Statements to time")).to_have_accessible_description(
         re.compile("error on line 2")
     )
-    expect(page.get_by_label("Parameters")).to_have_attribute("aria-invalid", "true")
-    assert {label: page.get_by_label(label).input_value() for label in typed} == typed
+    expect(page.get_by_label("Parameters (optional)")).to_have_attribute("aria-invalid", "true")
+    assert {label: page.get_by_label(label, exact=True).input_value() for label in typed} == typed
 
 
 def test_the_model_fields_replace_the_code_and_keep_their_choices(open_page):
@@ -64,7 +72,7 @@ def test_a_job_is_submitted_by_keyboard_watched_cancelled_and_edited(open_page):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     setup = "import time\nfor step in range(600): print('<b>step', step); time.sleep(0.3)"
-    for text in ("by-keyboard", "keys", "", setup, "pass"):
+    for text in ("by-keyboard", "keys", "", "", setup, "pass"):
         page.keyboard.press("Tab")
         page.keyboard.insert_text(text)
     page.keyboard.press("Control+Enter")
@@ -75,7 +83,7 @@ def test_a_job_is_submitted_by_keyboard_watched_cancelled_and_edited(open_page):
     expect(page.get_by_text("This job was cancelled")).to_be_visible()
 
     page.get_by_role("link", name="Edit and run again").press("Enter")
-    expect(page.get_by_label("Set-up")).to_have_value(setup)
+    expect(page.get_by_label("Set-up", exact=True)).to_have_value(setup)
     expect(page.get_by_label("Project")).to_have_value("keys")
 
 

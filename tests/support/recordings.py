@@ -61,6 +61,17 @@ def _recorded():
     return json.loads(lzma.decompress(FILE.read_bytes()))
 
 
+def names():
+    return list(_recorded())
+
+
+def as_repository(name):
+    """As if its statements and its set-up had been a repository's files."""
+    return json.loads(
+        _recorded()[name].replace("<stmt>", "benchmarks/bench_a.py").replace("<setup>", "src/model.py")
+    )
+
+
 def load(name):
     return json.loads(_recorded()[name])
 

@@ -13,6 +13,21 @@ _GIT_SETTINGS = (
     "protocol.file.allow=always",
 )
 
+# Sleeping takes the same time on a busy machine, so verdicts on it can be tested.
+SLEEPER = {
+    "pyproject.toml": "[tool.syncpoint]\nproject = 'team'\nbudget = 0.02\nthresholds.wall = '30%'",
+    "src/work/__init__.py": "",
+    "src/work/pace.py": "import time\n\n\ndef pause():\n    time.sleep(0.002)\n    return 1.0\n",
+    "benchmarks/bench_work.py": """
+        from syncpoint.suite import benchmark
+        from work import pace
+
+        @benchmark
+        def pause():
+            return pace.pause
+        """,
+}
+
 
 class Repository:
     def __init__(self, root, files=None):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from syncpoint.contract.comparison import StallChange, Verdict
 from syncpoint.contract.diagnosis import Finding, Frame
 from syncpoint.contract.result import Result
+from syncpoint.measure.trace_reading import LAUNCH_QUEUE_DEPTH
 
 _ALLOWING_COMMENT = re.compile(r"#.*\bsyncpoint:\s*allow[-_ ]stalls?\b", re.IGNORECASE)
 # Had the baseline stalled as often, its calls would have shown this many.
@@ -125,6 +126,11 @@ def _by_counts(baseline: Result, candidate: Result, may_be_allowed: bool) -> Ver
     old, new = baseline.metrics.get("stalls"), candidate.metrics.get("stalls")
     if not (old and new):
         return "unsure"
-    if new.low > old.high:
+    if new.low - _may_fill_queue(candidate) > old.high:
         return "unsure" if may_be_allowed else "slower"
-    return "faster" if new.high < old.low else "same"
+    return "faster" if new.high < old.low - _may_fill_queue(baseline) else "same"
+
+
+def _may_fill_queue(result: Result) -> bool:
+    """A full queue counts as one stall."""
+    return "launches" in result.metrics and result.metrics["launches"].high >= LAUNCH_QUEUE_DEPTH

@@ -37,7 +37,7 @@ def finding(site: Site, setting: Setting) -> Finding:
         place = wait.full_place or wait.place
         operator = frames.operator_label(wait.operators, bool(wait.twin and wait.twin.in_backward))
     frame = frames.library_frame(place)
-    subject = line_or_call(wait.statement)
+    subject = line_or_call(wait.blamed)
     deed = f"{subject} {DEEDS[wait.cause]} {how_often(site.count)}{_where(wait, place, frame, operator)}."
     if wait.cause == "queue_full":
         launches = sum(line.launches for line in setting.lines.values())
@@ -48,7 +48,7 @@ def finding(site: Site, setting: Setting) -> Finding:
     return Finding(
         kind="stall",
         message=f"{deed} {_waiting(site, setting)} {_price(site, setting)}",
-        **located(wait.statement),
+        **located(wait.blamed),
         stack=frames.shown_stack(place),
         frame=frame.frame() if frame else None,
         operator=operator,

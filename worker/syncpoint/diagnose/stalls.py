@@ -115,7 +115,7 @@ class _Identities:
             return (wait.cause, wait.statement), fix
         frame = frames.library_frame(place)
         within = (frame.file, frame.function) if frame and not frame.file.startswith("torch/") else None
-        return (wait.cause, wait.statement, place and place.helper, within, fix or wait.operators[:1]), fix
+        return (wait.cause, wait.blamed, place and place.helper, within, fix or wait.operators[:1]), fix
 
 
 def _price(

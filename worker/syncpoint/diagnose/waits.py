@@ -34,6 +34,12 @@ class Wait:
         return self.place.statement if self.place else None
 
     @property
+    def blamed(self) -> Line | None:
+        """In a repository, a stall in a hook of backward() is that hook's line's, though its time is not."""
+        inner = self.full_place.statement if self.full_place and not self.is_of_any_launch else None
+        return inner if inner and inner.file else self.statement
+
+    @property
     def operators(self) -> tuple[str, ...]:
         return self.twin.operators if self.twin else ()
 

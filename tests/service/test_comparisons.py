@@ -1,0 +1,86 @@
+"""Two snippets in one job, and two stored results."""
+
+import re
+
+from tests.support.service import is_gone, run_cli, wait_for
+
+QUICK = {"budget": 0.02, "compare_budget": 0.1, "thresholds": {"wall": "30%"}}
+SLEEP = "import time\nx = torch.ones(3)"
+
+
+def test_a_baseline_inherits_what_it_omits_and_stays_out_of_the_history(embedded):
+    benchmark = {
+        "setup": SLEEP,
+        "stmt": "time.sleep(seconds)\nx * int(__import__('os').environ['FACTOR'])",
+        "params": {"seconds": 0.002},
+        "env": {"FACTOR": 1},
+        "against": {"params": {"seconds": 0.006}, "env": {"FACTOR": 2}},
+    }
+    job = embedded.run(benchmark | QUICK, project="against")
+    compared, baseline = (job["results"][0][name] for name in ("comparison", "baseline"))
+    wall = compared["metrics"]["wall"]
+    assert (job["verdict"], compared["verdict"], wall["processes"]) == ("faster", "faster", 3)
+    assert wall["low"] < wall["ratio"] < wall["high"] < 0.7 and baseline["params"] == {"seconds": 0.006}
+    assert compared["outputs"]["agree"] is False
+    points = embedded.http.get("/api/v1/projects/against/history", params={"metric": "wall"}).json()["items"]
+    assert [point["params"] for point in points] == [{"seconds": 0.002}]
+
+
+def test_sides_that_cannot_run_at_once_are_timed_apart_with_a_wider_interval(embedded, tmp_path):
+    setup = f"""{SLEEP}
+import fcntl
+try:
+    fcntl.flock(held := open("{tmp_path}/room", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+except OSError:
+    raise MemoryError("there is room for one")"""
+    compared = embedded.result(setup=setup, stmt="time.sleep(0.002)\nx", against={}, **QUICK)["comparison"]
+    wall = compared["metrics"]["wall"]
+    assert (compared["method"], compared["outputs"]["agree"]) == ("apart", True)
+    assert wall["high"] / wall["low"] > 1.5 and "one after the other" in compared["warnings"][0]
+
+
+def test_a_crash_in_a_later_process_fails_the_job(embedded, tmp_path):
+    setup = f"with open('{tmp_path}/runs', 'a') as runs:\n    assert runs.tell() < 2\n    runs.write('x')"
+    job = embedded.run({"setup": setup, "stmt": "pass", "against": {}} | QUICK)
+    assert job["gate"] == "error"
+    assert re.search(r"failed when it was run again: AssertionError \(setup, line 2\)", job["error"])
+
+
+def test_cancelling_during_the_turns_leaves_no_process(embedded, tmp_path):
+    setup = f"""import os, subprocess
+child = subprocess.Popen(["sleep", "99"], start_new_session=True)
+print(os.getpid(), child.pid, file=open("{tmp_path}/pids", "a"), flush=True)"""
+    (pids := tmp_path / "pids").touch()
+    job_id = embedded.submit(
+        {"setup": setup, "stmt": "pass", "against": {}}
+        | QUICK
+        | {"thresholds": {"wall": "0.1%"}, "compare_budget": 60}
+    )
+    wait_for(lambda: len(pids.read_text().splitlines()) >= 4, "the first pair")
+    embedded.http.post(f"/api/v1/jobs/{job_id}/cancel")
+    assert embedded.wait(job_id)["status"] == "cancelled"
+    assert all(is_gone(int(pid)) for pid in pids.read_text().split())
+
+
+def test_any_two_stored_results_are_compared_with_warnings(embedded):
+    job = embedded.run(
+        {"setup": SLEEP, "stmt": "time.sleep(0.001)", "budget": 0.05},
+        {"setup": SLEEP, "stmt": "time.sleep(0.01)", "budget": 0.05, "seed": 5},
+    )
+
+    def compare(baseline):
+        return embedded.http.get(
+            "/api/v1/comparison", params={"baseline": baseline, "candidate": f"{job['id']}/1"}
+        )
+
+    compared = compare(f"{embedded.url}/jobs/{job['id']}?result=0#lines").json()
+    assert (compared["verdict"], compared["method"]) == ("slower", "stored")
+    assert "Seed (0, then 5)" in compared["warnings"][0] and "different benchmarks" in compared["warnings"][1]
+    assert compare(f"{job['id']}/2").json()["message"].startswith("baseline: That job has 2 results")
+
+
+def test_the_terminal_leads_with_the_verdict(embedded):
+    job = '{"project": "p", "benchmarks": [{"name": "a", "stmt": "1", "against": {"stmt": "1 / 0"}}]}'
+    done = run_cli("submit", "-", stdin=job, **embedded.client_settings)
+    assert done.returncode == 1
+    assert done.stdout.startswith("a\nNot compared. The baseline failed: ZeroDivisionError")

@@ -1,0 +1,129 @@
+"""The ways in which a team's CI reaches the gate: workflows, curl, a restart and its own Python."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from syncpoint.sources.archive import MAX_ARCHIVE_BYTES, File, Tree
+from tests.support.repository import SLEEPER, Repository
+from tests.support.service import Program, Service, environment, run_cli, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def bash(script, folder, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        cwd=folder,
+        env=environment(PATH=path, **variables),
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+
+
+def test_init_writes_an_example_and_a_workflow_that_work(embedded, tmp_path):
+    team = Repository(tmp_path / "fresh")
+    assert run_cli("init", cwd=team.root).returncode == 0
+    team.commit()
+    workflow = yaml.safe_load((team.root / ".github/workflows/syncpoint.yml").read_text())
+    *_, install, measure = workflow["jobs"]["benchmarks"]["steps"]
+    done = bash(measure["run"], team.root / measure["working-directory"], BASE="", **embedded.client_settings)
+    assert done.returncode == 0 and "Passed: 2 measured." in done.stdout, done.stderr
+
+    client = tmp_path / "client"
+    done = bash(install["run"], tmp_path, PIP_TARGET=str(client), PIP_NO_DEPS="1", **embedded.client_settings)
+    assert done.returncode == 0, done.stderr
+    assert zipfile.ZipFile(next(tmp_path.glob("syncpoint-*.whl"))).testzip() is None
+    assert (client / "bin/syncpoint").exists() and (client / "syncpoint/ci/templates/github.yml").exists()
+
+
+def test_the_client_imports_neither_torch_nor_the_servers_packages(embedded, tmp_path):
+    done = Repository(tmp_path, SLEEPER).ci(embedded, PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "httpx2" in imported
+    assert not imported & {"torch", "numpy", "sqlalchemy", "celery", "fastapi", "jinja2", "pynvml"}
+
+
+def test_the_action_passes_its_inputs_as_text(embedded, tmp_path):
+    team = Repository(
+        tmp_path / "team", SLEEPER | {"my $(perf)/bench_b.py": SLEEPER["benchmarks/bench_work.py"]}
+    )
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    (tmp_path / "syncpoint").symlink_to(sys.prefix)
+    inputs = dict.fromkeys(step["env"], "") | {"PATHS": "my $(perf)\n", "PROJECT": "a; b"}
+    done = bash(step["run"], team.root, **inputs | embedded.client_settings, RUNNER_TEMP=str(tmp_path))
+    assert done.returncode == 0, done.stderr
+    assert '<testsuite name="a; b"' in (report := (tmp_path / "syncpoint.xml").read_text())
+    assert 'file="my $(perf)/bench_b.py"' in report
+
+
+def test_the_gitlab_job_measures_and_leaves_its_report(embedded, tmp_path):
+    team = Repository(tmp_path, SLEEPER)
+    run_cli("init", "--ci=gitlab", cwd=team.root)
+    job = yaml.safe_load((team.root / ".gitlab/syncpoint.yml").read_text())["syncpoint"]
+    variables = job["variables"] | embedded.client_settings | {"CI_PROJECT_DIR": str(team.root)}
+    done = bash("\n".join(job["script"][1:]) + " -k pause", team.root, **variables)
+    assert done.returncode == 0, done.stderr
+    assert 'name="pause"' in (team.root / job["artifacts"]["reports"]["junit"]).read_text()
+
+
+def test_the_curl_recipe_finds_a_regression(embedded, tmp_path):
+    team = Repository(tmp_path, SLEEPER)
+    team.edit("src/work/pace.py", "0.002", "0.01")
+    team.commit()
+    done = bash(f"{ROOT}/examples/gate-with-curl.sh curled HEAD~", team.root, **embedded.client_settings)
+    assert done.returncode == 1 and "Regression: 1 slower." in done.stdout, done.stderr
+
+
+def test_a_source_is_stored_once_and_a_bad_one_not_at_all(service):
+    tree = Tree([("a.py", File(b"x = 1"))])
+    answers = [service.http.post("/api/v1/sources", content=tree.to_archive()).json() for _ in range(2)]
+    assert answers == [tree.describe().model_dump()] * 2
+    assert service.http.get(f"/api/v1/sources/{answers[0]['id']}").json() == answers[0]
+    for content, status, words in [
+        (b"text", 422, "not a whole tar"),
+        (bytes(MAX_ARCHIVE_BYTES + 1), 413, "50 MB"),
+    ]:
+        refused = service.http.post("/api/v1/sources", content=content)
+        assert refused.status_code == status and words in refused.json()["message"]
+    unknown = service.http.post("/api/v1/jobs", json={"project": "p", "suite": {"source": "0" * 64}})
+    assert unknown.json()["message"].startswith("suite.source: has not been uploaded")
+
+
+@pytest.fixture
+def teams_python(tmp_path):
+    """It has torch, a package of its own, and no Syncpoint."""
+    venv.create(folder := tmp_path / "environment", symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "teams_own.py").write_text("")
+    return folder
+
+
+def test_the_client_rides_out_a_restart_and_the_worker_uses_the_teams_python(tmp_path, teams_python):
+    team = Repository(tmp_path / "team", SLEEPER | {"src/work/__init__.py": "import teams_own"})
+    with Service(tmp_path, "server") as first:
+        reports = ("ci", "--markdown", tmp_path / "report.md")
+        client = Program(team.root, *reports, **first.client_settings)
+        client.wait_for_log("Waiting for a worker")
+    with client, Program(tmp_path, "worker", "--cpu", "--python", teams_python):
+        client.wait_for_log("not answering")
+        with Service(tmp_path, "server", port=first.url.rpartition(":")[2]) as second:
+            wait_for(lambda: client.process.poll() is not None, "the client to end")
+            assert client.process.returncode == 0, client.log()
+            assert len(second.http.get("/api/v1/jobs").json()["items"]) == 1
+
+
+def test_a_python_without_torch_says_what_to_install(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    done = run_cli("worker", "--cpu", "--python", "bare", cwd=tmp_path)
+    assert done.returncode == 2 and f"{tmp_path}/bare/bin/python -m pip install torch" in done.stderr
