@@ -46,6 +46,29 @@ def test_a_crash_in_a_later_process_fails_the_job(embedded, tmp_path):
     assert re.search(r"failed when it was run again: AssertionError \(setup, line 2\)", job["error"])
 
 
+def test_each_side_builds_its_extensions_apart_and_a_late_cuda_variable_stays_late(embedded, tmp_path):
+    setup = f"""import os, torch.utils.cpp_extension
+with open("{tmp_path}/seen", "a") as seen:
+    print(side, os.environ["TORCH_EXTENSIONS_DIR"], os.getenv("CUDA_LATE"), file=seen)
+os.environ["CUDA_LATE"] = '1'"""
+    embedded.result(setup=setup, stmt="pass", params={"side": 1}, against={"params": {"side": 0}}, **QUICK)
+    sides, folders, variables = zip(
+        *map(str.split, set((tmp_path / "seen").read_text().splitlines())), strict=True
+    )
+    assert (sorted(sides), len(set(folders)), variables) == (["0", "1"], 2, ("None", "None"))
+
+
+def test_code_that_is_slow_on_every_other_call_is_timed_on_both(embedded):
+    compared = embedded.result(
+        setup="import itertools, time\npauses = itertools.cycle([0.003, slow])",
+        stmt="time.sleep(next(pauses))",
+        params={"slow": 0.009},
+        against={"params": {"slow": 0.003}},
+        **QUICK,
+    )["comparison"]
+    assert compared["verdict"] == "slower" and 1.5 < compared["metrics"]["wall"]["ratio"] < 2.5
+
+
 def test_cancelling_during_the_turns_leaves_no_process(embedded, tmp_path):
     setup = f"""import os, subprocess
 child = subprocess.Popen(["sleep", "99"], start_new_session=True)

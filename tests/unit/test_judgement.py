@@ -1,5 +1,7 @@
 """Comparisons of results that were recorded on a GPU."""
 
+import math
+
 import pytest
 
 from syncpoint.compare.evidence import Evidence
@@ -90,6 +92,40 @@ def test_a_stall_is_allowed_by_its_text_its_function_or_a_comment():
     assert stall_changes(copy(FIXED), stalling) == ([("allowed", stall.line)], "same")
 
 
+def with_stalls(*stalls):
+    """Each is its line's text, and how often it happens."""
+    result = copy(STALLING)
+    model, result.findings = the_stall(result), []
+    for line, (code, count) in enumerate(stalls, 1):
+        result.findings.append(model.model_copy(deep=True, update={"line": line, "count": count}))
+        result.findings[-1].stack[0].code = code
+    result.metrics["stalls"].low = sum(int(count) for _, count in stalls)
+    result.metrics["stalls"].high = sum(math.ceil(count) for _, count in stalls)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([("allowed()", 1)], [("plain()", 1), ("allowed(1)", 1)], ([("gained", 1)], "slower")),
+        ([("allowed()", 1)], [("plain()", 1)], ([("gained", 1), ("lost", 1)], "slower")),
+        ([("plain()", 1)], [("allowed()", 1), ("plain(1)", 1)], ([("allowed", 1)], "same")),
+        ([("rare()", 0.1)], [("allowed()", 2), ("rare()", 0.125)], ([("allowed", 1)], "same")),
+    ],
+)
+def test_an_allowed_stall_neither_hides_nor_frames_another(old, new, expected):
+    assert stall_changes(with_stalls(*old), with_stalls(*new), ["allowed"]) == expected
+
+
+def test_a_kernel_too_short_to_judge_does_not_use_up_the_budget():
+    tiny = copy("add, 1k floats")
+    evidence = Evidence(tiny, tiny)
+    for _ in range(2):
+        evidence.add_alone(alone(tiny), alone(tiny))
+    judgement = Judgement(evidence, Thresholds(wall="off"), (), "turns")
+    assert (judgement.comparison.verdict, judgement.wishes()) == ("unsure", [])
+
+
 def test_a_rare_stall_that_the_baseline_may_have_had_is_no_alarm():
     unseen = copy("every_fiftieth_call")
     unseen.findings = []
@@ -170,4 +206,4 @@ def test_a_repositorys_findings_and_lines_name_its_files():
         for event in perfetto.trace(timeline)["traceEvents"]
         if "where" in event.get("args", {})
     ]
-    assert shown == [f"src/model.py:{stall.line}"]
+    assert shown == [f"benchmarks/bench_a.py:{stall.stack[0].line}"]

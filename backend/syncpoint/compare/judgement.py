@@ -78,8 +78,15 @@ class Judgement:
         change = MetricChange(**ratio._asdict(), ratio=ratio.value)
         if threshold := self._thresholds.fraction(name):
             decision = decide(ratio.value, ratio.low, ratio.high, threshold)
-            self._gate(name, change, decision, threshold)
+            self._gate(name, change, decision, threshold, self._could_be_settled(name, ratio, threshold))
         return change
+
+    def _could_be_settled(self, name: str, ratio: Ratio, threshold: float) -> bool:
+        """Not if the floor alone is wider than the threshold, and a few rounds have shown no large change."""
+        if name in self._evidence.turns or ratio.processes < _FEWEST_FOR_A_CHANGE:
+            return True
+        margin = ratios.narrowest_margin(floors.apart(name, self._new), MOST_PROCESSES)
+        return margin < 1 + threshold or max(ratio.value, 1 / ratio.value) > margin
 
     def _ratio(self, name: str) -> Ratio:
         if pairs := self._evidence.turns.get(name):
@@ -117,18 +124,20 @@ class Judgement:
                 for old, new in rounds
             ]
             # A range only widens, so further rounds could settle nothing.
-            verdict = decide(counted[0], min(counted), max(counted), threshold).verdict
-            self._gate("memory", change, Decision(verdict, is_settled=True), threshold)
+            decision = decide(counted[0], min(counted), max(counted), threshold)
+            self._gate("memory", change, decision, threshold, can_narrow=False)
         return change
 
-    def _gate(self, name: str, change: MetricChange, decision: Decision, threshold: float) -> None:
+    def _gate(
+        self, name: str, change: MetricChange, decision: Decision, threshold: float, can_narrow: bool
+    ) -> None:
         fewest = _FEWEST_FOR_SAME[name] if decision.verdict in ("same", "unsure") else _FEWEST_FOR_A_CHANGE
         if any(one.environment.get("cudnn_benchmark") for one in (self._old, self._new)):
             fewest += _MORE_IF_TUNED
         is_short = change.processes < fewest and self._method != "stored"
         change.threshold, change.verdict = threshold, "unsure" if is_short else decision.verdict
         self._has_surely_failed |= change.verdict == "slower" and decision.is_settled
-        if is_short or not (decision.is_settled or change.processes >= MOST_PROCESSES):
+        if is_short or (can_narrow and not decision.is_settled and change.processes < MOST_PROCESSES):
             self._wishes.append(Wish("wall" if name == "wall" else "alone", is_short))
 
     def _stalls(self, allowed: Sequence[str]) -> tuple[list[StallChange], Verdict | None]:

@@ -79,6 +79,11 @@ def of_sides(baseline: Sequence[Level], candidate: Sequence[Level], floor: float
     return _ratio(statistics.fmean(sides[0]), statistics.fmean(sides[1]), margin, count)
 
 
+def narrowest_margin(floor: float, processes: int) -> float:
+    """The factor by which `of_sides` is uncertain at best."""
+    return math.exp(Z_95 * floor * math.sqrt(2 / processes))
+
+
 def _margin(expected: float, observed: float, freedom: int) -> float:
     """For one process: the wider of what the floor foretells, and what the processes showed."""
     is_as_expected = freedom < 2 and observed <= expected * _EXPECTED_VARIANCE_RATIO

@@ -17,6 +17,7 @@ _CONVINCING_COUNT = 5
 @dataclass(eq=False)
 class _Site:
     finding: Finding
+    is_allowed: bool
     # The stalls a call that are not yet matched with any on the other side, and those that are.
     left: float
     matched: float = 0
@@ -31,29 +32,34 @@ class _Site:
 
     @property
     def code(self) -> str:
-        return "".join(self.frames[-1].code.partition("#")[0].split()) if self.frames else ""
+        return self.path[-1] if self.frames else ""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The text of each line that leads to it, less spaces and comments."""
+        return tuple("".join(frame.code.partition("#")[0].split()) for frame in self.frames)
 
 
-# From the surest to the loosest: untouched, moved, edited, and both. Rewriting a stall makes no new one.
+# From the surest to the loosest: untouched, called from elsewhere, moved, edited, and both. Rewriting a stall
+# makes no new one. But an allowed stall that goes leaves no room for another.
 _LIKENESSES: tuple[Callable[[_Site], Hashable], ...] = (
-    lambda site: (site.function, site.code, site.finding.cause, site.finding.operator),
-    lambda site: (site.code, site.finding.cause),
-    lambda site: (site.function, site.finding.cause),
-    lambda site: (site.finding.cause, site.finding.operator),
+    lambda site: (site.function, site.path, site.finding.cause, site.finding.operator),
+    lambda site: (site.is_allowed, site.function, site.code, site.finding.cause),
+    lambda site: (site.is_allowed, site.code, site.finding.cause),
+    lambda site: (site.is_allowed, site.function, site.finding.cause),
+    lambda site: (site.is_allowed, site.finding.cause, site.finding.operator),
 )
 
 
 def compare(baseline: Result, candidate: Result, allowed: Sequence[str]) -> tuple[list[StallChange], Verdict]:
-    old, new = _sites(baseline), _sites(candidate)
+    old, new = _sites(baseline, allowed), _sites(candidate, allowed)
     if not (baseline.diagnosis and candidate.diagnosis):
-        return [], _by_counts(
-            baseline, candidate, bool(allowed) or any(_is_allowed(site, ()) for site in new)
-        )
+        return [], _by_counts(baseline, candidate, bool(allowed) or any(site.is_allowed for site in new))
     for likeness in _LIKENESSES:
         _match(old, new, likeness)
     changes = [
         StallChange(
-            change="allowed" if _is_allowed(site, allowed) else "gained" if is_sure else "unclear",
+            change="allowed" if site.is_allowed else "gained" if is_sure else "unclear",
             finding=site.finding,
             baseline_count=site.matched,
             candidate_count=site.matched + site.left,
@@ -79,10 +85,10 @@ def compare(baseline: Result, candidate: Result, allowed: Sequence[str]) -> tupl
     return changes, "faster" if kinds == {"lost"} else "same"
 
 
-def _sites(result: Result) -> list[_Site]:
+def _sites(result: Result, allowed: Sequence[str]) -> list[_Site]:
     """Whether the launch queue fills depends on the host's speed at the moment, not on the code alone."""
     return [
-        _Site(finding, finding.count or 1)
+        _Site(finding, _is_allowed(finding, allowed), finding.count or 1)
         for finding in result.findings
         if finding.kind == "stall" and finding.cause != "queue_full"
     ]
@@ -103,7 +109,7 @@ def _match(old: list[_Site], new: list[_Site], likeness: Callable[[_Site], Hasha
 def _is_sure(site: _Site, own: Result, other: Result) -> bool:
     """Whether the other side really lacks it. A count that varies between calls may differ by chance."""
     ours, theirs = own.metrics.get("stalls"), other.metrics.get("stalls")
-    if ours and theirs and ours.low > theirs.high:
+    if ours and theirs and ours.low > theirs.high and site.left >= 1:
         return True
     if site.left >= 1 and not site.matched:
         return True
@@ -114,9 +120,10 @@ def _is_sure(site: _Site, own: Result, other: Result) -> bool:
     return site.left * theirs.count >= _CONVINCING_COUNT
 
 
-def _is_allowed(site: _Site, patterns: Sequence[str]) -> bool:
+def _is_allowed(finding: Finding, patterns: Sequence[str]) -> bool:
     """By a comment on any of the user's lines that lead to it, or by text in such a line or in its place."""
-    texts = [text for frame in site.frames for text in (frame.code, f"{frame.file}::{frame.function}")]
+    frames = [frame for frame in finding.stack if frame.is_users]
+    texts = [text for frame in frames for text in (frame.code, f"{frame.file}::{frame.function}")]
     return any(
         _ALLOWING_COMMENT.search(text) or any(pattern in text for pattern in patterns) for text in texts
     )

@@ -7,7 +7,7 @@ from functools import cache
 
 from syncpoint.contract.diagnosis import Line, WaitedFor
 from syncpoint.diagnose import fixes, frames, idle
-from syncpoint.diagnose.observation import NANOSECOND, Run, duration, located
+from syncpoint.diagnose.observation import NANOSECOND, Place, Run, duration, located
 from syncpoint.diagnose.replay import Replay
 from syncpoint.diagnose.waits import Wait, count, waited_for
 
@@ -115,7 +115,14 @@ class _Identities:
             return (wait.cause, wait.statement), fix
         frame = frames.library_frame(place)
         within = (frame.file, frame.function) if frame and not frame.file.startswith("torch/") else None
-        return (wait.cause, wait.blamed, place and place.helper, within, fix or wait.operators[:1]), fix
+        return (wait.cause, wait.blamed, place and _way_to(place), within, fix or wait.operators[:1]), fix
+
+
+def _way_to(place: Place) -> Hashable:
+    """In a repository each way to a line stands apart, since the gate may allow one and not another."""
+    if place.statement and place.statement.file:
+        return tuple((one.file, one.line) for one in place.stack if one.is_users)
+    return place.helper
 
 
 def _price(

@@ -56,13 +56,14 @@ class _Contestant:
         memory = peak_memory(self._flush) if self._on_gpu else None
         return {"call_seconds": self._call_seconds, "memory": memory, **threads}
 
-    def turn(self, cores: list[int], pinned: bool, skip_first: bool) -> dict[str, float]:
+    def turn(self, cores: list[int], pinned: bool, is_one_call: bool) -> dict[str, float]:
         self._placement.move(cores, pinned)
-        if skip_first:
-            self._clocks.once()
-        end, calls = time.perf_counter() + _TURN_SECONDS, [self._clocks.once()]
-        while time.perf_counter() < end:
-            calls.append(self._clocks.once())
+        calls = [self._clocks.once()]
+        if not is_one_call:
+            end, calls = time.perf_counter() + _TURN_SECONDS, []
+            # In twos, or code that is slow on every other call could be timed on its fast ones alone.
+            while not calls or time.perf_counter() < end:
+                calls += [self._clocks.once(), self._clocks.once()]
         wall, host = map(statistics.median, zip(*calls, strict=True))
         return {"wall": wall, "host": host}
 

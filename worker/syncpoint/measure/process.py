@@ -55,6 +55,9 @@ def _work(request_fd: int, reporter: Reporter, command_fd: int) -> None:
         if not checkout:
             sys.path.insert(0, request["directory"])
         sys.argv = ["benchmark"]
+        # Two sides that built an extension in one folder would both load the first one's.
+        if request["extensions"]:
+            os.environ["TORCH_EXTENSIONS_DIR"] = request["extensions"]
         match request["task"]:
             case "measure":
                 procedure.run(request, reporter)

@@ -49,9 +49,14 @@ class Side:
     tree: Unpacked | None = None
     # Why it cannot run, if that is known beforehand.
     failure: Failure | None = None
+    # Where a snippet that is compared builds its C++ extensions. A tree has such a folder beside it.
+    extensions: Path | None = None
 
     def request(self) -> dict[str, Any]:
-        return self.case.benchmark.model_dump() | {"params": self.case.params}
+        return self.case.benchmark.model_dump() | {
+            "params": self.case.params,
+            "extensions": self.extensions and str(self.extensions),
+        }
 
 
 class Measured(NamedTuple):
@@ -96,6 +101,7 @@ class Bench:
             request = request | {
                 "device": self.device.type,
                 "checkout": checkout,
+                "extensions": f"{tree.root}-extensions" if tree else request.get("extensions"),
                 "directory": str(directory or stack.enter_context(scratch_folder())),
                 "seconds_left": self.seconds_left,
             }

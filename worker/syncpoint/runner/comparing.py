@@ -20,7 +20,8 @@ from syncpoint.runner.rounds import BASELINE, RoundError, Rounds
 
 # With no budget given: this long, or this many times what the first two processes took.
 _BUDGET_SECONDS, _BUDGET_RATIO = 30, 4
-_TIME_MARGIN = 1.5
+# Times the last round's length: what must be left to start another, and what no slow round explains.
+_TIME_MARGIN, _HANG_RATIO = 1.5, 4
 _FULLEST_SHARE = 0.95
 # Failures that a second process can cause. Any other is the benchmark's own, however rare.
 _CROWDING = re.compile(
@@ -130,6 +131,15 @@ class _Contest:
             self._bench.say(f"{self._label}: {doing}, round {self._rounds_made[kind]}")
             try:
                 self._run_round(rounds, kind)
+            except RoundError as error:
+                # With time to spare, it was the benchmark that hung.
+                if (
+                    error.failure.kind != "timeout"
+                    or self._bench.seconds_left > self._round_seconds * _HANG_RATIO
+                ):
+                    raise
+                self._is_out_of_time = True
+                return
             finally:
                 self._round_seconds = time.monotonic() - started
                 self._bench.seconds_left -= self._round_seconds
@@ -181,7 +191,9 @@ class _Contest:
 def _common_imports(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any] | None:
     shared = set(new["modules"])
     modules = [name for name in old["modules"] if name in shared]
-    if not modules or old["environ"] != new["environ"]:
+    # Set by a benchmark, these come too late to matter. Set ahead of a fork, they could even change the GPU.
+    reach_cuda = any(name.startswith(("CUDA_", "NVIDIA_", "PYTORCH_")) for name in old["environ"])
+    if not modules or old["environ"] != new["environ"] or reach_cuda:
         return None
     return {"modules": modules, "own": old["own"] + new["own"], "environ": old["environ"]}
 

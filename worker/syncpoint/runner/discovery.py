@@ -14,7 +14,7 @@ from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import SuiteCase
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.parsing import field_error
-from syncpoint.contract.spec import MAX_COMBINATIONS, Case, SuiteBenchmark
+from syncpoint.contract.spec import MAX_COMBINATIONS, BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.suite import Suite
 from syncpoint.measure.checkout import is_benchmark_file, python_files
 from syncpoint.report.units import case_label, joined
@@ -120,7 +120,7 @@ def _sides(tree: Unpacked, file: str, wanted: set[str], found: list[dict[str, An
         try:
             benchmarks.append(_with_suites_settings(SuiteBenchmark(**settings, file=file), suite))
         except ValidationError as error:
-            problem = field_error(error.errors()[0])
+            problem = field_error(error.errors()[0], BenchmarkSpec)
             where = f"In the @benchmark of {settings['function']}() ({file}:{settings['line']})"
             message = f"{where}, {problem.field}: {problem.message.rstrip('.?')}."
             return [_broken(tree, file, Failure("invalid", message))]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from syncpoint.contract.job import Status
-from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.report.units import case_label
 from syncpoint.runner import comparing, discovery, gpu_lock
 from syncpoint.runner.bench import Bench, Side, scratch_folder
@@ -34,8 +34,7 @@ class Executor:
         self, spec: JobSpec, observer: Observer, keeper: SuiteKeeper | None = None
     ) -> tuple[Status, str | None]:
         bench = Bench(self.device, self._launchers, observer, self._directory, spec.timeout, spec.timeout)
-        plan = [(Side(case), Side(case.baseline) if case.baseline else None) for case in spec.cases()]
-        bench.total = len(plan)
+        bench.total = len(cases := spec.cases())
 
         def wait_for_gpu() -> None:
             bench.say("Waiting for another job on this GPU")
@@ -45,11 +44,13 @@ class Executor:
         with contextlib.ExitStack() as stack:
             stack.callback(self._launchers.keep_only)
             stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu))
+            folder = stack.enter_context(scratch_folder())
+            plan = [_sides(case, folder) for case in cases]
             if spec.suite:
                 if not keeper:
                     return "failed", "A suite's sources are on a server. Run it with `syncpoint ci`."
                 try:
-                    plan = discovery.plan(bench, spec.suite, keeper, stack.enter_context(scratch_folder()))
+                    plan = discovery.plan(bench, spec.suite, keeper, folder)
                 except (discovery.SuiteError, LauncherError) as error:
                     return "failed", str(error)
                 bench.total = len(plan)
@@ -76,3 +77,9 @@ class Executor:
         bench.done += 1
         error = result.error or (result.comparison and result.comparison.error)
         return f"{label}: {error}" if error else None
+
+
+def _sides(case: Case, folder: Path) -> tuple[Side, Side | None]:
+    if not case.baseline:
+        return Side(case), None
+    return Side(case, extensions=folder / "head"), Side(case.baseline, extensions=folder / "base")

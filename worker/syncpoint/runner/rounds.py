@@ -1,6 +1,7 @@
 """The further processes of a comparison: two that take turns, or each with the device to itself."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,13 +18,13 @@ from syncpoint.runner.supervision import Supervision
 
 BASELINE, CANDIDATE = 0, 1
 
-# Turns go on for this long, or for this share of what the processes took to start.
-_TURNS_SECONDS, _START_SHARE = 0.6, 0.5
+# Turns go on for this long, or for this share of what the processes took to start, within that limit.
+_TURNS_SECONDS, _START_SHARE, _MOST_TURNS_SECONDS = 0.6, 0.5, 3.0
 # And up to this many times as long, while the turns say less about the ratio than a fresh pair would.
 _LONGEST_RATIO, _TIGHT_ERROR = 4, 0.015
-_FEWEST_TURNS, _FEWEST_LONG_TURNS = 6, 4
+_FEWEST_TURNS = 6
 # A turn's first call finds caches cold, which a call this long hardly feels.
-_LONG_CALL_SECONDS = 0.05
+_LONG_CALL_SECONDS = 0.008
 _TRACE_SECONDS, _TRACED_CALLS, _LONGEST_TRACE_SECONDS = 0.1, 30, 1.0
 
 
@@ -57,9 +58,14 @@ class Rounds:
         self, bench: Bench, sides: Sequence[Side], launchers: Sequence[Launcher], outputs_folder: Path | None
     ) -> None:
         """Takes the baseline first. With a folder, each side's first process leaves its outputs there."""
-        self._bench, self._sides, self._launchers = bench, sides, list(launchers)
+        self._bench, self._sides, self._launchers = bench, sides, launchers
         self._outputs = [outputs_folder / f"{side}.pt" for side in (BASELINE, CANDIDATE) if outputs_folder]
-        self._count = 0
+        # A comparison's very first process was the candidate's, so the first here is the baseline's.
+        self._orders = {
+            kind: itertools.cycle([[BASELINE, CANDIDATE], [CANDIDATE, BASELINE]])
+            for kind in ("turns", "alone")
+        }
+        self._share_launchers = sides[BASELINE].case.benchmark.env == sides[CANDIDATE].case.benchmark.env
 
     def in_turns(self) -> tuple[list[Turn], list[Turn]]:
         started, turns = time.monotonic(), (list[Turn](), list[Turn]())
@@ -68,7 +74,7 @@ class Rounds:
             walls = ([turn["wall"] for turn in side] for side in turns)
             return ratios.paired(*walls).variance <= _TIGHT_ERROR**2
 
-        with self._started(self._next_order()) as pair:
+        with self._started(next(self._orders["turns"])) as pair:
             # One at a time, so that neither tunes its kernels on a busy GPU.
             states = [self._warm_up(one) for one in pair]
             for how in _turns(states, time.monotonic() - started, is_tight):
@@ -81,7 +87,7 @@ class Rounds:
     def alone(self, with_wall: bool, with_busy: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """Each side's `memory`, and its samples of the clocks that were asked for."""
         found: tuple[dict[str, Any], dict[str, Any]] = ({}, {})
-        for side in self._next_order():
+        for side in next(self._orders["alone"]):
             with self._started([side]) as [one]:
                 state = self._warm_up(one)
                 found[side]["memory"] = state["memory"]
@@ -97,7 +103,7 @@ class Rounds:
         return found
 
     def check_outputs(self) -> OutputCheck:
-        if not all(file.exists() for file in self._outputs):
+        if self._bench.seconds_left <= 0 or not all(file.exists() for file in self._outputs):
             return OutputCheck(agree=None, message="Outputs were not compared, for lack of time.")
         request = {"task": "check_outputs", "files": list(map(str, self._outputs))}
         with self._bench.process(self._launchers[CANDIDATE], request, None, lambda text: None) as process:
@@ -108,13 +114,6 @@ class Rounds:
             )
         return OutputCheck(**outcome.observations["outputs"])
 
-    def _next_order(self) -> list[int]:
-        self._count += 1
-        # Whatever a process owes to its parent then falls to each side in turn.
-        if self._sides[BASELINE].case.benchmark.env == self._sides[CANDIDATE].case.benchmark.env:
-            self._launchers.reverse()
-        return [BASELINE, CANDIDATE] if self._count % 2 else [CANDIDATE, BASELINE]
-
     def _warm_up(self, one: _Contestant) -> dict[str, Any]:
         is_due = self._outputs and not self._outputs[one.side].exists()
         return one.ask("warm_up", outputs_file=str(self._outputs[one.side]) if is_due else None)
@@ -123,10 +122,12 @@ class Rounds:
     def _started(self, sides: Sequence[int]) -> Iterator[list[_Contestant]]:
         with contextlib.ExitStack() as stack:
             contestants = []
-            for index in sides:
+            for place, index in enumerate(sides):
                 side, printed = self._sides[index], OutputBuffer()
                 request = side.request() | {"task": "contest"}
-                process = self._bench.process(self._launchers[index], request, side.tree, printed.add)
+                # Whatever a process owes to its parent then falls to each side in turn.
+                launcher = self._launchers[place if self._share_launchers else index]
+                process = self._bench.process(launcher, request, side.tree, printed.add)
                 contestants.append(_Contestant(index, stack.enter_context(process), printed))
             for one in contestants:
                 one.answer()
@@ -144,9 +145,12 @@ def _turns(
     how = {
         "cores": [core for state in reversed(states) for core in state["cores"]],
         "pinned": all(state["can_pin"] for state in states),
-        "skip_first": not is_long,
+        "is_one_call": is_long,
     }
-    started, usual_seconds = time.monotonic(), max(_TURNS_SECONDS, start_seconds * _START_SHARE)
-    yield from [how] * (_FEWEST_LONG_TURNS if is_long else _FEWEST_TURNS)
+    started, usual_seconds = (
+        time.monotonic(),
+        min(max(_TURNS_SECONDS, start_seconds * _START_SHARE), _MOST_TURNS_SECONDS),
+    )
+    yield from [how] * _FEWEST_TURNS
     while time.monotonic() - started < usual_seconds * (1 if is_tight() else _LONGEST_RATIO):
         yield from (how, how)
