@@ -120,7 +120,8 @@ def measure(file, names, seconds):
     if not planned or not seconds:
         return
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["torch.utils.benchmark", "torchvision"])
+    # Not torch.utils.benchmark itself, which looks for CUDA as it is imported and so spoils every fork.
+    processes.set_forkserver_preload(["benchmarks.common", "setuptools", "torchvision"])
     with idle_service() as service, tempfile.TemporaryDirectory() as folder:
         repository = Repository(shutil.copytree(Path(__file__).with_name("gated"), Path(folder, "gated")))
         repository.commit()

@@ -3,8 +3,12 @@
 # It measures what is committed, with the default settings. Exit 0 passed, 1 regression, 2 could not measure.
 set -Eeuo pipefail
 trap 'exit 2' ERR
-project=$1 base=$2
-[[ $project =~ ^[[:alnum:]._-]+$ ]]
+if [[ $# != 2 || -z ${SYNCPOINT_URL:-} || -z ${SYNCPOINT_TOKEN:-} ]]; then
+  echo "Usage: SYNCPOINT_URL=... SYNCPOINT_TOKEN=... $0 PROJECT origin/main" >&2
+  exit 2
+fi
+project=${1//\\/\\\\} base=$2
+project=${project//\"/\\\"}
 
 api() {
   local path=$1

@@ -37,7 +37,7 @@ def test_two_snippets_are_compared_side_by_side(open_page):
     page.keyboard.press("Control+Enter")
     expect(page.locator("#comparison .headline")).to_contain_text("Slower: wall ×")
     expect(page.locator("#comparison .callout.bad")).to_contain_text("The outputs differ")
-    expect(page.locator(".pair .code").last).to_contain_text("time.sleep(0.001)")
+    expect(page.locator(".pair .code").nth(1)).to_contain_text("time.sleep(0.001)")
     page.get_by_role("link", name="Edit and run again").click()
     expect(page.get_by_label("Baseline's statements")).to_have_value("time.sleep(0.001)\n2")
 

@@ -89,7 +89,9 @@ def test_benchmarks_are_found_and_chosen_as_pytest_would(embedded, team):
         "zeros (shape=[1, 2], dtype=int8) in benchmarks/deep/bench_b.py"
         in embedded.http.get(f"/jobs/{job['id']}").text
     )
-    nothing = team.ci(embedded, "benchmarks/bench_work.py::other")
+    nothing = team.ci(
+        embedded, "benchmarks/deep", "benchmarks/bench_work.py::other", PYTHONIOENCODING="ascii"
+    )
     assert nothing.returncode == 2 and "There is no benchmark" in nothing.stdout
 
 
@@ -107,7 +109,14 @@ BROKEN = {
     "unreturned": ("@benchmark\ndef f():\n    pass", "must return the call to time"),
     "arguments": ("@benchmark\ndef f(batch):\n    pass", "missing a required argument: 'batch'"),
     "setting": ("@benchmark(threshold=1)\ndef f():\n    pass", "did you mean thresholds"),
-    "method": ("class A:\n    @benchmark\n    def f(self):\n        pass", "not in class A"),
+    "method": ("class A:\n    @benchmark\n    def f(self):\n        pass", "would not be run"),
+    "replaced": ("@benchmark\ndef f():\n    pass\n" * 2, "bench_replaced.py:2 would not be run"),
+    "lazy": ("@benchmark\ndef f():\n    return lambda: (x for x in [1])", "only makes a generator"),
+    "elsewhere": (
+        "import sys\nsys.path.insert(0, 'CHECKOUT/lib')\nimport tucked_away\n"
+        "@benchmark\ndef f():\n    return int",
+        "lib/tucked_away.py, so the repository's own would not be measured",
+    ),
     "installed": (
         "@benchmark\ndef f():\n    import iniconfig\n    return int",
         'Add "vendor" to import-roots',
@@ -118,7 +127,12 @@ BROKEN = {
 def test_whatever_cannot_be_measured_is_status_2_with_its_cause_and_costs_no_other_result(embedded, team):
 
     head = "from syncpoint.suite import benchmark\n"
-    team.write({f"benchmarks/bench_{name}.py": head + text for name, (text, _) in BROKEN.items()})
+    team.write(
+        {
+            f"benchmarks/bench_{name}.py": head + text.replace("CHECKOUT", str(team.root))
+            for name, (text, _) in BROKEN.items()
+        }
+    )
     own_copy = {f"vendor/iniconfig/{file.name}": "" for file in Path(iniconfig.__path__[0]).glob("*.py")}
     team.write({"lib/tucked_away.py": "", **own_copy})
     status, job = team.job(embedded)
@@ -128,6 +142,16 @@ def test_whatever_cannot_be_measured_is_status_2_with_its_cause_and_costs_no_oth
         name: words if words in errors[name] else errors[name] for name, (_, words) in BROKEN.items()
     } == {name: words for name, (_, words) in BROKEN.items()}
     assert "syncpoint-" not in json.dumps([one["traceback"] for one in job["results"]])
+
+
+def test_the_base_runs_with_its_own_folders_and_variables(embedded, team):
+    team.edit("src/work/pace.py", "0.002", "float(__import__('os').environ['PAUSE'])")
+    team.commit({"pyproject.toml": SLEEPER["pyproject.toml"] + "\nenv.PAUSE = 0.002"})
+    team.git("mv", "src", "lib")
+    team.git("mv", "benchmarks", "perf")
+    team.edit("pyproject.toml", "0.002", "0.006\npaths = 'perf'\nimport-roots = 'lib'")
+    done = team.ci(embedded, "--base=HEAD", "-k", "perf", PYTHONIOENCODING="cp1252")
+    assert done.returncode == 1 and "Regression: 1 slower." in done.stdout, done.stdout + done.stderr
 
 
 def test_a_base_that_crashes_is_never_a_pass(embedded, team):
@@ -144,7 +168,8 @@ def test_a_job_waits_for_its_kind_of_device_while_others_pass_it(embedded, team)
     assert embedded.run({"stmt": "pass", "budget": 0.01}, device="CPU")["status"] == "succeeded"
     assert embedded.job(waiting)["status"] == "queued"
     embedded.http.post(f"/api/v1/jobs/{waiting}/cancel")
-    done = team.ci(embedded, "--device=gpu", "--queue-timeout=0.5")
+    done = team.ci(embedded, "--device=gpu", "--queue-timeout=0.5", "--junit=report.xml")
+    assert "No worker took the job" in (team.root / "report.xml").read_text()
     assert (
         done.returncode == 2
         and "Waiting for a worker with the device 'gpu'; there is only CPU" in done.stderr

@@ -80,7 +80,7 @@ def test_the_curl_recipe_finds_a_regression(embedded, tmp_path):
     team = Repository(tmp_path, SLEEPER)
     team.edit("src/work/pace.py", "0.002", "0.01")
     team.commit()
-    done = bash(f"{ROOT}/examples/gate-with-curl.sh curled HEAD~", team.root, **embedded.client_settings)
+    done = bash(f"{ROOT}/examples/gate-with-curl.sh 'a \"b\\' HEAD~", team.root, **embedded.client_settings)
     assert done.returncode == 1 and "Regression: 1 slower." in done.stdout, done.stderr
 
 

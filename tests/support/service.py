@@ -37,7 +37,7 @@ def run_cli(*arguments, cwd=None, stdin=None, **settings):
         cwd=cwd,
         input=stdin,
         capture_output=True,
-        text=True,
+        errors="replace",
         timeout=180,
     )
 

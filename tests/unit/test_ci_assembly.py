@@ -6,7 +6,7 @@ import os
 import pytest
 
 from syncpoint.ci import CiError, scaffold
-from syncpoint.ci.assembly import Choices, assemble
+from syncpoint.ci.assembly import Assembly, Choices
 from tests.support.repository import Repository
 from tests.support.service import environment
 
@@ -20,6 +20,10 @@ def repository(tmp_path, monkeypatch):
     made = Repository(tmp_path / "team", FILES)
     monkeypatch.chdir(made.root)
     return made
+
+
+def assemble(choices, remark):
+    return Assembly(choices, remark).job()
 
 
 def assembled(**choices):
@@ -45,7 +49,9 @@ def test_the_working_tree_goes_with_the_commit_at_which_it_left_the_base(reposit
     assert working.keys() == {*FILES, ".gitattributes", "new é.py"} and working["src/a.py"] == "new"
     assert base == FILES | {".gitattributes": "src export-ignore", "gone.py": ""}
     assert (spec.suite.base_commit, spec.branch, spec.track) == (fork, "topic", False)
-    assert "not uploaded: data" in remarks[0] and "not all is committed" in remarks[1]
+    assert (
+        fork[:7] in remarks[0] and "not uploaded: data" in remarks[1] and "not all is committed" in remarks[2]
+    )
     assert "M src/a.py" in repository.git("status", "--short")
 
 
@@ -92,6 +98,13 @@ def test_a_ci_services_variables_say_what_is_measured(repository, monkeypatch, t
     assert (spec.commit, spec.branch, spec.pull_request) == (commits[expected[0]], *expected[1:])
 
 
+def test_a_local_branch_that_lags_behind_the_remotes_is_not_the_base(repository):
+    repository.git("checkout", "-b", "topic")
+    repository.git("update-ref", "refs/remotes/origin/main", upstream := repository.commit())
+    repository.commit()
+    assert assembled(base="main")[0].suite.base_commit == upstream
+
+
 def test_a_shallow_clone_is_told_how_to_deepen(repository, tmp_path, monkeypatch):
     repository.git("checkout", "-b", "topic")
     repository.commit()
@@ -127,11 +140,9 @@ def test_settings_are_relative_to_their_file(repository, monkeypatch, encoding):
     )
     assert (spec.suite.working_directory, spec.suite.thresholds.fraction("wall")) == ("app", 0.075)
     assert [path for path in tree.files if "data" in path] == ["data/kept.txt"]
-    assert assembled_paths("bench_b.py::x") == ["app/perf/bench_b.py::x"]
-
-
-def assembled_paths(*paths):
-    return assemble(Choices(paths=paths), print)[0].suite.paths
+    monkeypatch.chdir(repository.root)
+    spec, _ = assemble(Choices(paths=["app/perf/bench_b.py::x"]), print)
+    assert (spec.project, spec.suite.paths) == ("é", ["app/perf/bench_b.py::x"])
 
 
 @pytest.mark.parametrize(
@@ -153,7 +164,7 @@ def test_bad_settings_name_the_cause(repository, settings, problem):
 def test_init_adds_to_what_is_there_and_overwrites_nothing(repository):
     repository.write({"pyproject.toml": "[project]\nname = 'x'", "benchmarks/bench_example.py": "mine"})
     for _ in range(2):
-        list(scaffold.write(repository.root, repository.root, 'a "b"', "gitlab"))
+        list(scaffold.write(repository.root, repository.root, 'a "b"', "gitlab", "main"))
     assert assemble(Choices(), print)[0].project == 'a "b"'
     assert (
         (repository.root / "pyproject.toml")

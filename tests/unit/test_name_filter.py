@@ -19,6 +19,11 @@ expressions = st.recursive(
 def test_it_reads_as_python_would(expression, text):
     present = {name: name in text.lower() for name in "xyz"}
     assert NameFilter(expression).matches(text) == eval(expression, present)
+    assert NameFilter(expression).may_match(text[:1]) >= eval(expression, present)
+
+
+def test_a_files_name_alone_can_rule_it_out():
+    assert not NameFilter("forward and not slow").may_match("slow_bench.py::")
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,15 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from syncpoint.ci import CiError, config, provenance
 from syncpoint.ci.git import Git
 from syncpoint.ci.trees import Trees
+from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.spec import JobSpec
-from syncpoint.report.units import joined
+from syncpoint.report.units import joined, short_commit
 from syncpoint.sources.archive import Tree
 
 _NAMED_FILES = 3
@@ -31,75 +33,113 @@ class Choices:
     reports: Sequence[Path] = ()
 
 
-def assemble(choices: Choices, remark: Callable[[str], None]) -> tuple[JobSpec, list[Tree]]:
+class Assembly:
     """Raises CiError, ArchiveError or InvalidJobError."""
-    here = Path.cwd()
-    git = Git.around(here)
-    settings, folder = config.find(here, git.root)
-    if not (project := choices.project or settings.project):
-        raise CiError(
-            "Name the project: pass --project, or run `syncpoint init` to put it in pyproject.toml."
+
+    def __init__(self, choices: Choices, remark: Callable[[str], None]) -> None:
+        self._choices, self._remark, self._git = choices, remark, Git.around(Path.cwd())
+        first_path = Path(choices.paths[0].partition("::")[0]) if choices.paths else Path()
+        self._settings, self._folder = config.find([first_path.resolve(), Path.cwd()], self._git.root)
+        if not (project := choices.project or self._settings.project):
+            raise CiError(
+                "Name the project: pass --project, or run `syncpoint init` to put it in pyproject.toml."
+            )
+        self.project, self.origin = project, provenance.find(self._git, os.environ)
+
+    def job(self) -> tuple[JobSpec, list[Tree]]:
+        choices, settings = self._choices, self._settings
+        try:
+            NameFilter(choices.name_filter or "")
+        except ValueError as error:
+            raise CiError(f"-k {error}.") from None
+        base = self._git.merge_base(choices.base) if choices.base else None
+        reader = Trees(self._git, self._excluded(), [report.resolve() for report in choices.reports])
+        trees = [reader.working(), *([reader.committed(base)] if base else [])]
+        ids = [tree.describe().id for tree in trees]
+        branch, uncommitted = choices.branch or self.origin.branch, reader.uncommitted()
+        layout = self._layout(settings)
+        layout["paths"] = [self._from_root(Path.cwd(), path) for path in choices.paths] or layout["paths"]
+        self._check_layout(layout, trees[0])
+        if base:
+            same = " Nothing has changed since." if ids[0] == ids[1] else ""
+            self._remark(f"The base is {short_commit(base)}, where HEAD and {choices.base} meet.{same}")
+        for said, paths in (
+            ("Links that lead out of the repository are not uploaded", reader.outward_links),
+            ("Submodules that are not checked out are not uploaded", reader.absent_submodules),
+            ("The results stay out of the history, since not all is committed", uncommitted),
+        ):
+            if paths:
+                self._remark(f"{said}: {_some(sorted(paths))}.")
+        if not (branch or uncommitted):
+            self._remark(
+                "The results stay out of the history, since HEAD is on no branch. --branch names one."
+            )
+
+        suite = (
+            settings.model_dump(include={"thresholds", "allow_stalls", "budget", "compare_budget"}) | layout
         )
-    base = git.merge_base(choices.base) if choices.base else None
-    # A pattern with no slash fits at any depth, as in .gitignore.
-    excluded = [_from_root(git, folder, pattern.strip("/")) for pattern in settings.exclude]
-    excluded += [
-        _from_root(git, folder, f"*/{one.rstrip('/')}")
-        for one in settings.exclude
-        if "/" not in one.rstrip("/")
-    ]
-    reader = Trees(git, excluded, [report.resolve() for report in choices.reports])
-    trees = [reader.working(), *([reader.committed(base)] if base else [])]
-    if reader.outward_links:
-        remark(
-            f"Links that lead out of the repository are not uploaded: {_some(sorted(reader.outward_links))}."
-        )
+        suite |= {
+            "source": ids[0],
+            "has_uncommitted": bool(uncommitted),
+            "working_directory": self._from_root(self._folder, "."),
+            "filter": choices.name_filter,
+        }
+        if base:
+            suite |= {"base": ids[1], "base_commit": base, "base_layout": self._layout_in(trees[1])}
+        job = self.origin._asdict() | {
+            "project": self.project,
+            "branch": branch or _NO_BRANCH,
+            "track": bool(branch and not uncommitted),
+            "device": choices.device or settings.device,
+            "timeout": choices.timeout or settings.timeout,
+            "suite": suite,
+        }
+        return validate_job(job), trees
 
-    origin = provenance.find(git, os.environ)
-    branch, uncommitted = choices.branch or origin.branch, reader.uncommitted()
-    if uncommitted:
-        remark(f"The results stay out of the history, since not all is committed: {_some(uncommitted)}.")
-    elif not branch:
-        remark("The results stay out of the history, since HEAD is on no branch. --branch names one.")
-    paths = [
-        _from_root(git, here if choices.paths else folder, path) for path in choices.paths or settings.paths
-    ]
-    _check_present(paths, trees[0])
-    suite = settings.model_dump(include={"thresholds", "allow_stalls", "env", "budget", "compare_budget"}) | {
-        "source": trees[0].describe().id,
-        "base": trees[1].describe().id if base else None,
-        "base_commit": base,
-        "paths": paths,
-        "import_roots": [_from_root(git, folder, root) for root in settings.import_roots],
-        "working_directory": _from_root(git, folder, "."),
-        "filter": choices.name_filter,
-    }
-    job = origin._asdict() | {
-        "project": project,
-        "branch": branch or _NO_BRANCH,
-        "track": bool(branch and not uncommitted),
-        "device": choices.device or settings.device,
-        "timeout": choices.timeout or settings.timeout,
-        "suite": suite,
-    }
-    return validate_job(job), trees
+    def _excluded(self) -> list[str]:
+        patterns = [pattern.rstrip("/") for pattern in self._settings.exclude]
+        # One with no slash fits at any depth, as in .gitignore.
+        patterns += [f"*/{pattern}" for pattern in patterns if "/" not in pattern]
+        return [self._from_root(self._folder, pattern.lstrip("/")) for pattern in patterns]
 
+    def _layout(self, settings: config.Config) -> dict[str, Any]:
+        return {
+            "paths": [self._from_root(self._folder, path) for path in settings.paths],
+            "import_roots": [self._from_root(self._folder, root) for root in settings.import_roots],
+            "env": settings.env,
+        }
 
-def _from_root(git: Git, folder: Path, path: str) -> str:
-    file, separator, name = path.partition("::")
-    target = (folder / file).resolve()
-    if not target.is_relative_to(git.root):
-        raise CiError(f"{path} is outside the repository, {git.root}.")
-    return target.relative_to(git.root).as_posix() + separator + name
+    def _layout_in(self, base: Tree) -> dict[str, Any]:
+        """The base's own, since the change may have moved a folder or set a variable."""
+        name = self._from_root(self._folder, config.FILE_NAME)
+        try:
+            own = config.parse(base.files[name].content, name) if name in base.files else None
+            return self._layout(own or self._settings)
+        except CiError:
+            self._remark("The base's settings are not valid, so it runs with the new ones.")
+            return self._layout(self._settings)
 
+    def _from_root(self, folder: Path, path: str) -> str:
+        file, separator, name = path.partition("::")
+        target = (folder / file).resolve()
+        if not target.is_relative_to(self._git.root):
+            raise CiError(f"{path} is outside the repository, {self._git.root}.")
+        return target.relative_to(self._git.root).as_posix() + separator + name
 
-def _check_present(paths: Sequence[str], tree: Tree) -> None:
-    for path in (given.partition("::")[0] for given in paths):
-        if path != "." and not any(f"{file}/".startswith(f"{path}/") for file in tree.files):
+    def _check_layout(self, layout: dict[str, Any], tree: Tree) -> None:
+        def is_missing(path: str) -> bool:
+            return path != "." and not any(f"{file}/".startswith(f"{path}/") for file in tree.files)
+
+        for path in filter(is_missing, (given.partition("::")[0] for given in layout["paths"])):
             raise CiError(
                 f"There is nothing to upload in {path}: it does not exist, or is ignored or excluded. "
                 "`syncpoint init` writes an example, and `paths` in [tool.syncpoint] says where to look."
             )
+        roots = zip(self._settings.import_roots, layout["import_roots"], strict=True)
+        if missing := [
+            root for root, path in roots if root not in config.Config().import_roots and is_missing(path)
+        ]:
+            self._remark(f"There is nothing to import from {_some(missing)}.")
 
 
 def _some(paths: Sequence[str]) -> str:

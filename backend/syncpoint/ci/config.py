@@ -2,8 +2,9 @@
 
 import codecs
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 
@@ -35,29 +36,32 @@ class Config(Spec):
     timeout: Seconds = 3_600
 
 
-def find(start: Path, root: Path) -> tuple[Config, Path]:
-    """The nearest settings from `start` up to the repository's root, and their folder."""
-    for folder in (start, *start.parents):
-        if folder.is_relative_to(root) and (section := read_section(folder / FILE_NAME)) is not None:
-            try:
-                return Config.model_validate(section), folder
-            except ValidationError as error:
-                found = (field_error(detail, Config) for detail in error.errors())
-                problems = "".join(f"\n  {one.field}: {one.message}" for one in found)
-                raise CiError(f"[tool.syncpoint] in {folder / FILE_NAME} is not valid:{problems}") from None
+def find(starts: Sequence[Path], root: Path) -> tuple[Config, Path]:
+    """The nearest settings from each start in turn up to the repository's root, and their folder."""
+    for folder in (folder for start in starts for folder in (start, *start.parents)):
+        if folder.is_relative_to(root) and (found := read(folder / FILE_NAME)):
+            return found, folder
     return Config(), root
 
 
-def read_section(file: Path) -> Any:
-    if not file.is_file():
-        return None
+def read(file: Path) -> Config | None:
+    return parse(file.read_bytes(), str(file)) if file.is_file() else None
+
+
+def parse(content: bytes, file: str) -> Config | None:
+    """None if there is no such section."""
     try:
-        content = file.read_bytes()
         is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         tools = tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig")).get("tool")
+        sections = (
+            {name.lower(): section for name, section in tools.items()} if isinstance(tools, dict) else {}
+        )
+        return Config.model_validate(sections["syncpoint"]) if "syncpoint" in sections else None
     except UnicodeDecodeError as error:
         raise CiError(f"{file} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise CiError(f"{file} cannot be read: {error}.") from None
-    sections = tools if isinstance(tools, dict) else {}
-    return next((section for name, section in sections.items() if name.lower() == "syncpoint"), None)
+    except ValidationError as error:
+        found = (field_error(detail, Config) for detail in error.errors())
+        problems = "".join(f"\n  {one.field}: {one.message}" for one in found)
+        raise CiError(f"[tool.syncpoint] in {file} is not valid:{problems}") from None

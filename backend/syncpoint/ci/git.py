@@ -58,15 +58,23 @@ class Git:
     def branch(self) -> str | None:
         return (self._ask("symbolic-ref", "HEAD") or "").removeprefix("refs/heads/") or None
 
+    def default_branch(self) -> str:
+        if remotes := self._ask("symbolic-ref", "refs/remotes/origin/HEAD"):
+            return remotes.removeprefix("refs/remotes/origin/")
+        usual = (name for name in ("main", "master") if self.commit(f"refs/heads/{name}"))
+        return next(usual, None) or self.branch() or "main"
+
     def merge_base(self, name: str) -> str:
-        # A CI checkout has the remote's branches, and none of its own.
-        base = self.commit(name) or self.commit(f"origin/{name}")
-        if merge_base := base and self._ask("merge-base", "HEAD", base):
+        # A CI checkout has only the remote's branch, and a person's own copy may lag behind it. Given
+        # both, git finds the later of the two places at which HEAD left them.
+        names = [name] if name.startswith("HEAD") else [name, f"refs/remotes/origin/{name}"]
+        bases = list(filter(None, map(self.commit, names)))
+        if bases and (merge_base := self._ask("merge-base", "HEAD", *bases)):
             return merge_base
         if not self.commit("HEAD"):
             raise CiError("There is no commit yet, so there is no base to compare with.")
         problem = f"HEAD and {name} have no commit in common."
-        if not base:
+        if not bases:
             branch = name.removeprefix("origin/")
             problem = (
                 f"git does not know {name}. If it is a branch, fetch it with "

@@ -42,7 +42,8 @@ def _from_github(environ: Mapping[str, str]) -> _Told | None:
         return None
     reference, pull_request = environ.get("GITHUB_REF", ""), _github_event(environ).get("pull_request") or {}
     numbered = re.fullmatch(r"refs/pull/(\d+)/\w+", reference)
-    name = environ.get("GITHUB_REF_NAME") or re.sub(r"^refs/\w+/", "", reference)
+    name = environ.get("GITHUB_REF_NAME") or reference.removeprefix("refs/heads/")
+    name = "" if reference.startswith("refs/tags/") else name
     return _Told(
         checked_out=environ.get("GITHUB_SHA"),
         pushed=pull_request.get("head", {}).get("sha") if numbered else None,
@@ -66,6 +67,6 @@ def _from_gitlab(environ: Mapping[str, str]) -> _Told | None:
     return _Told(
         checked_out=environ.get("CI_COMMIT_SHA"),
         pushed=environ.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA"),
-        branch=next(filter(None, map(environ.get, names)), None),
+        branch=None if environ.get("CI_COMMIT_TAG") else next(filter(None, map(environ.get, names)), None),
         pull_request=int(number) if number.isdecimal() else None,
     )

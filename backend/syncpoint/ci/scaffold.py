@@ -2,22 +2,28 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
 from syncpoint.ci import CiError, config
 
-WORKFLOWS = {"github": ".github/workflows/syncpoint.yml", "gitlab": ".gitlab/syncpoint.yml"}
-_EXAMPLE = "benchmarks/bench_example.py"
+_WORKFLOW_FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
 
 
-def write(root: Path, folder: Path, project: str, service: str) -> Iterator[str]:
-    """Settings and the example go in `folder`, and the workflow at the root. Yields what it did."""
-    workflow = _template(f"{service}.yml").replace("FOLDER", json.dumps(folder.relative_to(root).as_posix()))
+def write(root: Path, folder: Path, project: str, service: str, main_branch: str) -> Iterator[str]:
+    """Settings and the example go in `folder`, and its workflow at the root. Yields what it did."""
+    within = folder.relative_to(root)
+    # Each package of a repository has a workflow of its own.
+    name = re.sub(r"[^\w-]", "-", "-".join(["syncpoint", *within.parts]), flags=re.ASCII)
+    filled = {"NAME": name, "FOLDER": json.dumps(within.as_posix()), "BRANCH": json.dumps(main_branch)}
+    workflow = re.sub(r"<(NAME|FOLDER|BRANCH)>", lambda found: filled[found[1]], _template(f"{service}.yml"))
     yield _add_settings(folder / config.FILE_NAME, project)
-    yield _create(folder, _EXAMPLE, _template("bench_example.py.txt"))
-    yield _create(root, WORKFLOWS[service], workflow)
+    [first_path, *_] = (config.read(folder / config.FILE_NAME) or config.Config()).paths or ["benchmarks"]
+    if ".py" not in first_path:
+        yield _create(folder, f"{first_path.rstrip('/')}/bench_example.py", _template("bench_example.py.txt"))
+    yield _create(root, f"{_WORKFLOW_FOLDERS[service]}/{name}.yml", workflow)
 
 
 def _template(name: str) -> str:
@@ -25,12 +31,12 @@ def _template(name: str) -> str:
 
 
 def _add_settings(file: Path, project: str) -> str:
-    if config.read_section(file) is not None:
+    if config.read(file):
         return f"Kept [tool.syncpoint] in {file.name}"
     before = file.read_bytes() if file.exists() else b""
     if before.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CiError(f"{file} is in UTF-16. Save it as UTF-8, which pip needs too.")
-    section = _template("settings.toml").replace("PROJECT", json.dumps(project, ensure_ascii=False))
+    section = _template("settings.toml").replace("<PROJECT>", json.dumps(project, ensure_ascii=False))
     added = ("\n" if before.endswith(b"\n") else "\n\n" if before else "") + section
     file.write_bytes(before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
     return f"Added [tool.syncpoint] to {file.name}"

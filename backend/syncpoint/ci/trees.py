@@ -19,6 +19,7 @@ class Trees:
         """`excluded` has patterns of paths from the root. `outputs` are files that this run will write."""
         self._git, self._excluded, self._outputs = git, excluded, outputs
         self.outward_links: set[str] = set()
+        self.absent_submodules: set[str] = set()
 
     def working(self) -> Tree:
         """What git does not ignore, whether it is committed or not."""
@@ -68,6 +69,8 @@ class Trees:
                 yield prefix + path, file
             elif (git.root / path / ".git").exists():
                 yield from self._working_files(Git(git.root / path), f"{prefix}{path}/")
+            elif (git.root / path).is_dir() and not any((git.root / path).iterdir()):
+                self.absent_submodules.add(prefix + path)
 
     def _committed_files(self, git: Git, prefix: str, commit: str) -> Iterator[tuple[str, File]]:
         """Checked out through an index of its own, so that LFS and line endings are as in a working tree."""
@@ -84,7 +87,9 @@ class Trees:
                 if file := _read(Path(folder, "tree", path), prefix + path):
                     yield prefix + path, file
         for path, (mode, _, pinned) in wanted.items():
-            if mode == _SUBMODULE_MODE and (git.root / path / ".git").exists():
+            if mode == _SUBMODULE_MODE and not (git.root / path / ".git").exists():
+                self.absent_submodules.add(prefix + path)
+            elif mode == _SUBMODULE_MODE:
                 if not (submodule := Git(git.root / path)).commit(pinned):
                     raise CiError(
                         f"The base has the submodule {prefix}{path} at a commit that is not here. "

@@ -1,12 +1,11 @@
 """Commands for a team's repository. They import late, so that the client starts quickly."""
 
-import os
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +16,9 @@ from syncpoint.cli.plain_text import plain
 from syncpoint.cli.terminal import print_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidJobError, checked_project
+
+if TYPE_CHECKING:
+    from syncpoint.ci.assembly import Assembly
 
 _EXIT_STATUSES = {"passed": 0, "regression": 1, "error": 2}
 _REPORT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -58,24 +60,23 @@ def ci(
 
     Each PATH is a folder, a file or FILE::NAME. Exit status: 0 passed, 1 regression, 2 could not measure.
     """
-    from syncpoint.ci.assembly import Choices, assemble
+    from syncpoint.ci.assembly import Assembly, Choices
+    from syncpoint.ci.reporting import Reports, job_that_did_not_run
     from syncpoint.cli.comparison_view import print_gate
 
+    key = comment_key if comment else None
+    reports = Reports(junit, markdown, key, _remark, lambda line: click.echo(line, err=as_json))
     with _never_status_one():
-        spec, trees = assemble(Choices(**choices, reports=list(filter(None, (junit, markdown)))), _remark)
-        with connected(is_unattended=True) as client:
-            for tree in trees:
-                client.upload(tree)
-            job = client.submit(spec)
-            _remark(job_url := f"{client.url}/jobs/{job.id}")
-            follow(client, job, queue_timeout)
-            job = client.job(job.id, samples=as_json, diagnosis=as_json)
+        assembly = Assembly(Choices(**choices, reports=list(filter(None, (junit, markdown)))), _remark)
+        try:
+            job, job_url = _run(assembly, queue_timeout, is_whole=as_json)
+        except CommandError as error:
+            reports.publish(job_that_did_not_run(assembly.project, assembly.origin, error.message), "")
+            raise
         if as_json:
             print_json(job)
         print_gate(job, to_stderr=as_json)
-        _write_reports(job, job_url, junit, markdown)
-        if os.environ.get("GITHUB_ACTIONS") == "true":
-            _tell_github(job, job_url, comment_key if comment and spec.pull_request else None, as_json)
+        reports.publish(job, job_url)
     sys.exit(_EXIT_STATUSES[job.gate or "error"])
 
 
@@ -101,10 +102,23 @@ def init(project: str | None, service: str | None) -> None:
             _remark("This is not a git repository yet. `syncpoint ci` needs one: run `git init`.")
         project = checked_project(project or here.name)
         service = service or ("gitlab" if (root / ".gitlab-ci.yml").exists() else "github")
-        for done in scaffold.write(root, here, project, service):
+        for done in scaffold.write(root, here, project, service, Git(root).default_branch()):
             click.echo(done)
     click.echo("\nSet SYNCPOINT_URL and SYNCPOINT_TOKEN, and try it with `syncpoint ci`.")
-    click.echo(f"The first lines of {scaffold.WORKFLOWS[service]} say what CI needs.")
+    click.echo("The first lines of the workflow say what CI needs.")
+
+
+def _run(assembly: "Assembly", queue_seconds: float, is_whole: bool) -> tuple[Job, str]:
+    """The finished job, and the address of its page."""
+    with _never_status_one():
+        spec, trees = assembly.job()
+        with connected(is_unattended=True) as client:
+            for tree in trees:
+                client.upload(tree)
+            job = client.submit(spec)
+            _remark(job_url := f"{client.url}/jobs/{job.id}")
+            follow(client, job, queue_seconds)
+            return client.job(job.id, samples=is_whole, diagnosis=is_whole), job_url
 
 
 @contextmanager
@@ -131,30 +145,3 @@ def _never_status_one() -> Iterator[None]:
 
 def _remark(message: str) -> None:
     click.echo(plain(message).plain, err=True)
-
-
-def _write_reports(job: Job, job_url: str, junit_file: Path | None, markdown_file: Path | None) -> None:
-    from syncpoint.report import junit, markdown
-
-    for file, report in ((junit_file, junit.report), (markdown_file, markdown.report)):
-        if file:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(report(job, job_url), encoding="utf-8")
-
-
-def _tell_github(job: Job, job_url: str, comment_key: str | None, to_stderr: bool) -> None:
-    """The verdict stands whatever GitHub answers."""
-    from syncpoint.ci import github
-
-    for command in github.annotations(job):
-        click.echo(command, err=to_stderr)
-    try:
-        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-            github.write_summary(job, job_url, Path(summary))
-    except CiError as error:
-        _remark(str(error))
-    try:
-        if comment_key is not None and job.status != "cancelled":
-            github.comment(job, job_url, comment_key, os.environ)
-    except CiError as error:
-        _remark(str(error))

@@ -1,5 +1,8 @@
 """The command group."""
 
+import io
+import sys
+
 import click
 
 from syncpoint.cli import ci_commands, job_commands, service_commands
@@ -9,6 +12,10 @@ from syncpoint.cli import ci_commands, job_commands, service_commands
 @click.version_option(package_name="syncpoint")
 def main() -> None:
     """Find out how long PyTorch code really takes on a GPU."""
+    # A log that cannot hold a µ is no reason to lose a result.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
 
 
 for command in (

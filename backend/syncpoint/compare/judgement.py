@@ -60,7 +60,7 @@ class Judgement:
             metrics["stalls"].verdict = stall_verdict
         verdicts = [stall_verdict, self._unmeasured_busy(), *(change.verdict for change in metrics.values())]
         self.comparison = Comparison(
-            verdict=overall(verdicts) or "same",
+            verdict=overall(verdicts) or "unsure",
             method=method,
             metrics={name: metrics[name] for name in UNITS if name in metrics},
             kernels=self._kernels(metrics.get("busy")),

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 
-_Test = Callable[[str], bool]
+# Given how true each word is, how true the expression is. With min and max, 0.5 works as "not known".
+_Test = Callable[[Callable[[str], float]], float]
 _DEEPEST = 50
 
 
@@ -12,12 +13,16 @@ class NameFilter:
 
     def __init__(self, expression: str) -> None:
         self._unread = re.findall(r"[()]|[^\s()]+", expression)[::-1]
-        self._test: _Test = self._any(0) if self._unread else lambda text: True
+        self._test: _Test = self._any(0) if self._unread else lambda truth: 1
         if self._unread:
             raise ValueError(f"needs 'and' or 'or' before {self._unread[-1]!r}")
 
     def matches(self, text: str) -> bool:
-        return self._test(text.casefold())
+        return self._test(lambda word: word in text.casefold()) > 0
+
+    def may_match(self, start: str) -> bool:
+        """Whether a text that starts like this could."""
+        return self._test(lambda word: 1 if word in start.casefold() else 0.5) > 0
 
     def _take(self, word: str) -> bool:
         return self._unread[-1:] == [word] and bool(self._unread.pop())
@@ -26,20 +31,20 @@ class NameFilter:
         tests = [self._all(depth)]
         while self._take("or"):
             tests.append(self._all(depth))
-        return lambda text: any(test(text) for test in tests)
+        return lambda truth: max(test(truth) for test in tests)
 
     def _all(self, depth: int) -> _Test:
         tests = [self._one(depth)]
         while self._take("and"):
             tests.append(self._one(depth))
-        return lambda text: all(test(text) for test in tests)
+        return lambda truth: min(test(truth) for test in tests)
 
     def _one(self, depth: int) -> _Test:
         if depth > _DEEPEST:
             raise ValueError("is nested too deeply")
         if self._take("not"):
             negated = self._one(depth + 1)
-            return lambda text: not negated(text)
+            return lambda truth: 1 - negated(truth)
         if self._take("("):
             enclosed = self._any(depth + 1)
             if not self._take(")"):
@@ -50,4 +55,4 @@ class NameFilter:
                 "lacks a name " + (f"before {self._unread[-1]!r}" if self._unread else "at its end")
             )
         word = self._unread.pop().casefold()
-        return lambda text: word in text
+        return lambda truth: truth(word)

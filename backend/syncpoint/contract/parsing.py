@@ -10,9 +10,14 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec, ProjectName
-from syncpoint.contract.suite import Suite
+from syncpoint.contract.suite import Layout, Suite
 
-_HOLDERS: dict[object, type[BaseModel]] = {"against": Against, "suite": Suite, "thresholds": Thresholds}
+_HOLDERS: dict[object, type[BaseModel]] = {
+    "against": Against,
+    "suite": Suite,
+    "base_layout": Layout,
+    "thresholds": Thresholds,
+}
 
 
 class FieldError(BaseModel):

@@ -1,6 +1,6 @@
 """A job's benchmarks when they are `@benchmark` functions in an uploaded tree."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue, StringConstraints, field_validator
 
@@ -20,15 +20,23 @@ class Source(BaseModel):
     unpacked_bytes: int
 
 
-class Suite(Spec):
+class Layout(Spec):
+    """The settings that belong to a tree's code, and can differ between a change and its base."""
+
+    # Folders, files, or `file::name`.
+    paths: Paths = Field(["benchmarks"], min_length=1)
+    import_roots: Paths = [".", "src"]
+    env: Env = {}
+
+
+class Suite(Layout):
     """Every path is relative to the tree's root."""
 
     source: SourceId
     base: SourceId | None = None
     base_commit: Name | None = None
-    # Folders, files, or `file::name`.
-    paths: Paths = Field(["benchmarks"], min_length=1)
-    import_roots: Paths = [".", "src"]
+    base_layout: Layout | None = None
+    has_uncommitted: bool = False
     working_directory: TreePath = "."
     filter: Annotated[str, StringConstraints(max_length=1_000)] | None = None
     # Only the combination that has exactly these values.
@@ -37,9 +45,11 @@ class Suite(Spec):
     # A benchmark's own settings go before these, or add to them.
     thresholds: Thresholds = Thresholds()
     allow_stalls: StallPatterns = []
-    env: Env = {}
     budget: Seconds | None = None
     compare_budget: Seconds | None = None
+
+    def as_in_the_base(self) -> Self:
+        return self.model_copy(update=dict(self.base_layout or {}))
 
     @property
     def is_a_trial(self) -> bool:

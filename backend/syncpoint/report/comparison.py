@@ -62,11 +62,13 @@ def headline(comparison: Comparison) -> str:
     if verdict == "same":
         limits = [f"{threshold(metric)} in {name}" for name, metric in deciding.items() if metric.threshold]
         if not limits:
-            return "Same: no new stall." if deciding else "Same: nothing is gated."
+            return "Same: no new stall."
         stalls = ", and there is no new stall" if "stalls" in deciding else ""
         return f"Same: a change above {joined(limits, 'or')} is ruled out{stalls}."
     reasons = [_reason(name, metric, comparison.stalls) for name, metric in deciding.items()]
-    return f"{verdict.capitalize()}: {'; '.join(reasons) or 'a gated metric could not be measured'}."
+    return (
+        f"{verdict.capitalize()}: {'; '.join(reasons) or 'no metric is gated, or one could not be measured'}."
+    )
 
 
 def _reason(name: str, metric: MetricChange, stalls: Sequence[StallChange]) -> str:

@@ -62,6 +62,8 @@ def remarks(result: Result) -> list[str]:
     if result.error or not compared:
         return [result.error] if result.error else []
     details = changes(compared)
+    if compared.error and not result.baseline and result.file:
+        details.append("If this change mends the base, leave the benchmark out of this one run with -k.")
     return [comparison.headline(compared), *details] if details or compared.verdict != "same" else []
 
 

@@ -23,7 +23,7 @@ def report(job: Job, job_url: str, most_bytes: int = sys.maxsize) -> str:
     rows = gate.rows(job)
     columns, link = gate.columns(rows), quote(job_url, safe=":/%[]")
     head = f"### {_ICONS[job.gate or 'error']} Syncpoint · {comparison.gate_headline(job)}\n\n"
-    head += f"{_facts(job)} · [Details]({link})\n\n"
+    head += _facts(job) + (link and f" · [Details]({link})") + "\n\n"
     if failure := comparison.job_failure(job):
         head += _block([failure]) + "\n"
     if rows:

@@ -7,6 +7,8 @@ __all__ = ["benchmark"]
 
 # The attribute in which a function keeps its settings.
 MARK = "_syncpoint_benchmark"
+# Every function that has been marked, so that the worker can tell when one is out of its reach.
+MARKED: list[Callable[..., Any]] = []
 
 SetUp = TypeVar("SetUp", bound=Callable[..., Any])
 
@@ -41,6 +43,7 @@ def benchmark(function: Any = None, /, **settings: Any) -> Any:
         if not callable(set_up):
             raise TypeError('@benchmark takes its settings by name, as in @benchmark(name="forward")')
         setattr(set_up, MARK, settings)
+        MARKED.append(set_up)
         return set_up
 
     return mark if function is None else mark(function)

@@ -39,9 +39,12 @@ def fix_page(
     spec = JobSpec.model_validate(job.spec)
     if not spec.suite:
         return submit_page.render_form(request, service, JobForm.for_a_fix(spec, case), {}, found)
-    tree, files = sources.tree(service.database, spec.suite.source), _files(case, found)
-    file = file or files[0]
-    return _editor(request, job, position, finding, found, files, file, _text(tree, file), None)
+    assert isinstance(case.benchmark, SuiteBenchmark)
+    tree, file = (
+        sources.tree(service.database, spec.suite.source),
+        file or (found and found.file) or case.benchmark.file,
+    )
+    return _editor(request, job, position, finding, found, _python_files(tree), file, _text(tree, file), None)
 
 
 @router.post("")
@@ -61,13 +64,14 @@ def try_fix(
     tree, code = sources.tree(service.database, spec.suite.source), code.replace("\r\n", "\n")
     problem = "Nothing has been changed yet." if code == _text(tree, file) else syntax_problem(code)
     if problem:
-        return _editor(request, job, position, finding, found, _files(case, found), file, code, problem)
+        return _editor(request, job, position, finding, found, _python_files(tree), file, code, problem)
     edited = Tree((tree.files | {file: File(code.encode(), tree.files[file].kind)}).items())
     suite = spec.suite.model_copy(
         update={
             "source": sources.add(service.database, edited.to_archive()).id,
             "base": spec.suite.source,
             "base_commit": None,
+            "base_layout": None,
             "paths": [f"{case.benchmark.file}::{case.benchmark.function}"],
             "filter": None,
             "params": case.params,
@@ -103,13 +107,8 @@ def _subject(
     return job, job.cases()[position], None if finding is None else job.results[position].findings[finding]
 
 
-def _files(case: Case, finding: Finding | None) -> list[str]:
-    """The finding's own first."""
-    assert isinstance(case.benchmark, SuiteBenchmark)
-    named = (
-        [finding.file, *(frame.file for frame in finding.stack[::-1] if frame.is_users)] if finding else []
-    )
-    return list(dict.fromkeys(filter(None, [*named, case.benchmark.file])))
+def _python_files(tree: Tree) -> list[str]:
+    return sorted(path for path, file in tree.files.items() if path.endswith(".py") and file.kind != "link")
 
 
 def _text(tree: Tree, file: str) -> str:
@@ -137,10 +136,9 @@ def _editor(
         "job": job,
         "position": position,
         "finding": finding,
-        "addresses": {
-            name: link("jobs", job.id, "results", position, "fix", finding=number, file=name)
-            for name in [*files, file]
-        },
+        "address": link("jobs", job.id, "results", position, "fix", finding=number, file=file),
+        "number": number,
+        "files": files,
         "file": file,
         "line": finding.line if finding and finding.file == file else next(reversed(lines), None),
         "form": {"code": code},

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
+from syncpoint.measure.mistakes import BenchmarkError
+
 _BENCHMARK_FILE = re.compile(r"bench_.*\.py|.*_bench\.py")
 _NOT_SEARCHED = ("__pycache__", "node_modules", "site-packages", "build", "dist", "venv")
 # Of two packages' files together: with this share in common, one is an installed copy of the other.
@@ -55,29 +57,54 @@ class Checkout:
 
     def folder_with(self, module: str) -> str | None:
         """The import root that would make a missing module importable."""
-        for file in python_files(self.root):
-            holder = file.parent.parent if file.name == "__init__.py" else file.parent
-            provided = file.parent.name if file.name == "__init__.py" else file.stem
-            if provided == module and not (holder / "__init__.py").exists():
-                return str(holder.relative_to(self.root))
-        return None
+        return next(filter(None, (self._root_for(file, module) for file in python_files(self.root))), None)
 
-    def installed_copy(self) -> tuple[str, str] | None:
-        """A package of ours that was imported from elsewhere, and the import root that would prevent it.
-
-        Both sides of a comparison would time that one copy, and every change would pass.
-        """
+    def check_no_copy_is_loaded(self) -> None:
+        """Of our code, from elsewhere. Both sides would time that one copy, and any change would pass."""
+        ours: dict[str, list[Path]] = {}
         for file in python_files(self.root):
-            folder, name = file.parent, file.parent.name
-            if file.name != "__init__.py" or folder == self.root or (folder.parent / file.name).exists():
+            ours.setdefault(file.name, []).append(file)
+        for name, loaded in loaded_files().items():
+            if self.name_of(loaded) or name.partition(".")[0] in ("syncpoint", *sys.stdlib_module_names):
                 continue
-            loaded = getattr(sys.modules.get(name), "__file__", None)
-            if loaded and not self.name_of(loaded) and name not in ("syncpoint", *sys.stdlib_module_names):
-                ours, theirs = _contents(folder), _contents(Path(loaded).parent)
-                if len(ours & theirs) >= _COPY_SHARE * len(ours | theirs):
-                    return name, str(folder.parent.relative_to(self.root))
-        return None
+            for file in ours.get(loaded.rpartition("/")[2], ()):
+                if (root := self._root_for(file, name)) and _is_copy(file, Path(loaded)):
+                    raise BenchmarkError(
+                        f"{name} was imported from {loaded}, so the repository's own would not be measured. "
+                        f'Add "{root}" to import-roots in [tool.syncpoint], and put nothing before that on '
+                        "sys.path. If it is not meant to be, add it to exclude."
+                    )
+
+    def _root_for(self, file: Path, module: str) -> str | None:
+        """The import root under which this file is that module."""
+        parts, names = file.relative_to(self.root).with_suffix("").parts, tuple(module.split("."))
+        parts = parts[:-1] if file.name == "__init__.py" else parts
+        root = Path(*parts[: -len(names)])
+        return (
+            str(root)
+            if parts[-len(names) :] == names and not (self.root / root / "__init__.py").exists()
+            else None
+        )
 
 
-def _contents(package: Path) -> set[Path]:
-    return {file.relative_to(package) for file in python_files(package)}
+def loaded_files() -> dict[str, str]:
+    """By module, without waking any lazy one."""
+    return {
+        name: spec.origin
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and (spec := vars(module).get("__spec__"))
+        and spec.name == name
+        and spec.has_location
+    }
+
+
+def _is_copy(ours: Path, loaded: Path) -> bool:
+    """A library can share a name with one of our folders by chance."""
+    if ours.name == "__init__.py":
+        files = [
+            {file.relative_to(one.parent) for file in python_files(one.parent)} for one in (ours, loaded)
+        ]
+        return len(files[0] & files[1]) >= _COPY_SHARE * len(files[0] | files[1])
+    is_a_working_copy = not {"site-packages", "dist-packages"} & set(loaded.parts)
+    return is_a_working_copy or (loaded.is_file() and loaded.read_bytes() == ours.read_bytes())

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from syncpoint.measure.checkout import Checkout
+from syncpoint.measure.mistakes import BenchmarkError
 from syncpoint.measure.pasted import SOURCE_NAMES
 
 _OUR_FRAMES = (str(Path(__file__).parent), "<frozen importlib")
@@ -39,10 +40,6 @@ _PACKAGES = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
-
-
-class BenchmarkError(Exception):
-    """A mistake in a benchmark's description. Its message says it all, so it has no traceback."""
 
 
 def describe(error: BaseException, checkout: Checkout | None = None) -> dict[str, str | None]:

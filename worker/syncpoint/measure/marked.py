@@ -15,8 +15,8 @@ import torch
 
 from syncpoint.measure import workload
 from syncpoint.measure.checkout import Checkout, is_benchmark_file
-from syncpoint.measure.failure import BenchmarkError
-from syncpoint.suite import MARK
+from syncpoint.measure.mistakes import BenchmarkError
+from syncpoint.suite import MARK, MARKED
 
 
 def find(checkout: Checkout, file: str) -> list[dict[str, Any]]:
@@ -24,10 +24,6 @@ def find(checkout: Checkout, file: str) -> list[dict[str, Any]]:
     module = checkout.load(file)
     found: dict[int, dict[str, Any]] = {}
     for name, value in list(vars(module).items()):
-        if isinstance(value, type) and any(map(_is_marked, vars(value).values())):
-            raise BenchmarkError(
-                f"A @benchmark must be a function at the top of its file, not in class {name}."
-            )
         if _is_marked(value) and not _is_another_files(value, module):
             settings = {key: given for key, given in getattr(value, MARK).items() if given is not None}
             if "params" in settings:
@@ -35,7 +31,17 @@ def find(checkout: Checkout, file: str) -> list[dict[str, Any]]:
                 settings["params"] = {key: [_label(key, one) for one in grid[key]] for key in grid}
             plain = json.loads(json.dumps(settings, default=_plain))
             found.setdefault(
-                id(value), {"name": name, **plain, "function": name, "line": _line(value, module)}
+                id(getattr(value, MARK)),
+                {"name": name, **plain, "function": name, "line": _line(value, module)},
+            )
+    for function in MARKED:
+        if (
+            id(getattr(function, MARK)) not in found
+            and getattr(function, "__module__", None) == module.__name__
+        ):
+            raise BenchmarkError(
+                f"The @benchmark at {file}:{_line(function, module)} would not be run. It must be the "
+                "outermost decorator of a function at the top of its file, with a name of its own."
             )
     return list(found.values())
 
@@ -63,11 +69,7 @@ def build(
             f"{function}() must return the call to time, as in `return lambda: model(x)`, "
             f"but it returned {'nothing' if call is None else type(call).__name__} ({file}:{line})."
         )
-    if copy := checkout.installed_copy():
-        raise BenchmarkError(
-            f"{copy[0]} was imported from the worker's own environment, so the repository's code would not "
-            f'be measured. Add "{copy[1]}" to import-roots in [tool.syncpoint], or else to exclude.'
-        )
+    checkout.check_no_copy_is_loaded()
     variables = _variables(call)
     if not (isinstance(call, FunctionType) and checkout.name_of(call.__code__.co_filename)):
         call = _called_from(call, str(checkout.root / file), line)

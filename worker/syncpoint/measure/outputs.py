@@ -50,9 +50,13 @@ def check(baseline_file: str, candidate_file: str) -> dict[str, Any]:
         for (shape, old_values), (_, new_values) in zip(baseline[name], candidate[name], strict=True):
             errors = _relative_errors(old_values, new_values)
             if wrong := int((errors > _tolerance(old_values, new_values)).sum()):
-                largest = float(errors.max())
-                how = f"by up to {_percent(largest)}" if math.isfinite(largest) else "some as NaN or infinity"
-                return _differ(f"in {subject}, {wrong:,} of {len(errors):,} values differ, {how}")
+                old_value, new_value = (
+                    f"{one[errors.argmax()].item():.9g}" for one in (old_values, new_values)
+                )
+                return _differ(
+                    f"in {subject}, {wrong:,} of {len(errors):,} values differ. The worst is {new_value}, "
+                    f"where the baseline has {old_value}"
+                )
             worst = max(worst, float(errors.max()) if len(errors) else 0.0)
             is_sampled |= math.prod(shape) > len(errors)
     how = f"to within {_percent(worst)}" if worst else "exactly"

@@ -4,8 +4,9 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from types import ModuleType
 from typing import Any
+
+from syncpoint.measure.checkout import loaded_files
 
 # These take seconds to import. Any other package might start threads, which a fork would lose.
 _LIBRARIES = ("numpy", "scipy", "sympy", "timm", "torch", "torchvision", "transformers", "triton")
@@ -19,15 +20,7 @@ class Imports:
 
     def describe(self, directory: str) -> dict[str, Any]:
         """The arguments of `preload`. What is under `directory` is the benchmark's own."""
-        files = {
-            name: spec.origin
-            for name, module in list(sys.modules.items())
-            if name not in self._modules
-            and isinstance(module, ModuleType)
-            and (spec := vars(module).get("__spec__"))
-            and spec.name == name
-            and spec.has_location
-        }
+        files = {name: file for name, file in loaded_files().items() if name not in self._modules}
         own = {_package(name) for name, file in files.items() if file.startswith(directory + os.sep)}
         return {
             "modules": [name for name in files if _package(name) in _LIBRARIES and _package(name) not in own],

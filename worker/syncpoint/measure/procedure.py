@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from syncpoint.measure.estimate import percentile
 from syncpoint.measure.held_events import LONGEST_HOLD_SECONDS, HeldEvents
 from syncpoint.measure.host_clocks import HostClocks
 from syncpoint.measure.l2 import L2Flush
+from syncpoint.measure.mistakes import BenchmarkError
 from syncpoint.measure.observing.plan import Known, Observer
 from syncpoint.measure.observing.recompiles import Recompiles
 from syncpoint.measure.preloading import Imports
@@ -94,7 +96,7 @@ class _Procedure:
     def run(self, after_host_timing: Callable[[], None]) -> None:
         self._reporter.phase("warmup")
         recompiles = Recompiles(self._workload)
-        first_call, _ = self._clocks.once()
+        first_call = self._first_call()
         self._reporter.observe(
             first_call=first_call, environment=environment.describe(self._device, self._request["seed"])
         )
@@ -115,6 +117,18 @@ class _Procedure:
         timed = self._time_on_device() if self._on_gpu else None
         if timed and self._request["diagnose"]:
             self._reporter.observe(diagnosis=self._observe(*timed))
+
+    def _first_call(self) -> float:
+        returned: list[object] = []
+        seconds, _ = HostClocks.on(
+            self._device, lambda: returned.append(self._workload.call()), self._flush
+        ).once()
+        if isinstance(returned[0], GeneratorType | CoroutineType | AsyncGeneratorType):
+            raise BenchmarkError(
+                f"The timed call only makes a {type(returned[0]).__name__}, whose code would never run. "
+                "Run it to its end within the call, as with list() or asyncio.run()."
+            )
+        return seconds
 
     def _budget(self, phase: str) -> float:
         calls, shortest, longest = _COMPARED_BUDGET if self._request["is_compared"] else _BUDGET

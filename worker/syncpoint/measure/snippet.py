@@ -13,7 +13,7 @@ import torch
 
 from syncpoint.measure import pasted, workload
 from syncpoint.measure.cpu_fallback import CudaToCpu
-from syncpoint.measure.failure import BenchmarkError
+from syncpoint.measure.mistakes import BenchmarkError
 from syncpoint.measure.reporter import Reporter
 
 _SAVED_PREFIX = "__set_up_"

@@ -8,7 +8,7 @@ from pathlib import Path
 from syncpoint.contract.job import Status
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.report.units import case_label
-from syncpoint.runner import comparing, discovery, gpu_lock
+from syncpoint.runner import comparing, gpu_lock, suite_plan
 from syncpoint.runner.bench import Bench, Side, scratch_folder
 from syncpoint.runner.devices import Device
 from syncpoint.runner.launcher import LauncherError
@@ -50,8 +50,8 @@ class Executor:
                 if not keeper:
                     return "failed", "A suite's sources are on a server. Run it with `syncpoint ci`."
                 try:
-                    plan = discovery.plan(bench, spec.suite, keeper, folder)
-                except (discovery.SuiteError, LauncherError) as error:
+                    plan = suite_plan.make(bench, spec.suite, keeper, folder)
+                except (suite_plan.SuiteError, LauncherError) as error:
                     return "failed", str(error)
                 bench.total = len(plan)
             errors = [failed for sides in plan if (failed := self._run_case(bench, spec, *sides))]

@@ -1,10 +1,10 @@
 # Needs the repository variable SYNCPOINT_URL and the secret SYNCPOINT_TOKEN.
-name: Syncpoint
+name: <NAME>
 
 on:
   pull_request:
   push:
-    branches: [main, master]
+    branches: [<BRANCH>]
 
 permissions:
   contents: read
@@ -12,7 +12,7 @@ permissions:
 
 # A newer push to a pull request makes its older run pointless. Each commit of a branch is kept.
 concurrency:
-  group: syncpoint-${{ github.event.pull_request.number || github.sha }}
+  group: <NAME>-${{ github.event.pull_request.number || github.sha }}
   cancel-in-progress: true
 
 jobs:
@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+          # submodules: recursive
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -36,7 +37,7 @@ jobs:
           curl -fsS --retry 5 --retry-connrefused -OJ -H "Authorization: Bearer $SYNCPOINT_TOKEN" "${SYNCPOINT_URL%/}/api/v1/client"
           python -m pip install --quiet ./syncpoint-*.whl
       - name: Measure
-        working-directory: FOLDER
+        working-directory: <FOLDER>
         env:
           BASE: ${{ github.base_ref }}
           GITHUB_TOKEN: ${{ github.token }}

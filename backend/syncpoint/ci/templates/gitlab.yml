@@ -1,14 +1,14 @@
 # Needs the CI/CD variables SYNCPOINT_URL and SYNCPOINT_TOKEN (masked), and this in .gitlab-ci.yml:
 #   include:
-#     - local: .gitlab/syncpoint.yml
-syncpoint:
+#     - local: .gitlab/<NAME>.yml
+<NAME>:
   image: python:3.12
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   variables:
     GIT_DEPTH: "0"
-    BENCHMARKS_IN: FOLDER
+    BENCHMARKS_IN: <FOLDER>
   script:
     - |
       (

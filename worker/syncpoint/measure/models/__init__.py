@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from syncpoint.measure import workload
-from syncpoint.measure.failure import BenchmarkError
+from syncpoint.measure.mistakes import BenchmarkError
 from syncpoint.measure.models import steps
 from syncpoint.measure.models.task import Choice, Task
 

@@ -6,7 +6,7 @@ import torch
 import transformers
 from transformers.models import auto
 
-from syncpoint.measure.failure import BenchmarkError
+from syncpoint.measure.mistakes import BenchmarkError
 from syncpoint.measure.models.task import Choice, Task, main_output
 
 _DEFAULT_TOKENS = 128

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from syncpoint.measure.failure import BenchmarkError
+from syncpoint.measure.mistakes import BenchmarkError
 
 
 @dataclass(frozen=True)
