@@ -69,6 +69,16 @@ def test_code_that_is_slow_on_every_other_call_is_timed_on_both(embedded):
     assert compared["verdict"] == "slower" and 1.5 < compared["metrics"]["wall"]["ratio"] < 2.5
 
 
+def test_a_slowdown_that_the_timeout_leaves_unconfirmed_is_no_pass(embedded):
+    slower = {
+        "setup": "import time\ntime.sleep(1)",
+        "stmt": "time.sleep(0.01)",
+        "against": {"stmt": "time.sleep(0.001)"},
+    }
+    job = embedded.run(slower | QUICK, timeout=5.5)
+    assert job["gate"] == "error" and "It looks slower, but that could not be confirmed" in job["error"]
+
+
 def test_cancelling_during_the_turns_leaves_no_process(embedded, tmp_path):
     setup = f"""import os, subprocess
 child = subprocess.Popen(["sleep", "99"], start_new_session=True)

@@ -51,6 +51,8 @@ class Judgement:
         self._wishes: list[Wish] = []
         self._warnings = circumstances.warnings(self._old, self._new)
         self._has_surely_failed = False
+        # Whether something looks slower, in too few processes to count.
+        self.has_suspicion = False
         metrics = {name: self._time(name) for name in evidence.levels}
         metrics |= {name: change for name in ("launches", "stalls") if (change := self._count(name))}
         if evidence.memory:
@@ -136,6 +138,7 @@ class Judgement:
             fewest += _MORE_IF_TUNED
         is_short = change.processes < fewest and self._method != "stored"
         change.threshold, change.verdict = threshold, "unsure" if is_short else decision.verdict
+        self.has_suspicion |= is_short and decision.verdict == "slower"
         self._has_surely_failed |= change.verdict == "slower" and decision.is_settled
         if is_short or (can_narrow and not decision.is_settled and change.processes < MOST_PROCESSES):
             self._wishes.append(Wish("wall" if name == "wall" else "alone", is_short))

@@ -19,9 +19,13 @@ class Imports:
         self._modules, self._environ = set(sys.modules), dict(os.environ)
 
     def describe(self, directory: str) -> dict[str, Any]:
-        """The arguments of `preload`. What is under `directory` is the benchmark's own."""
+        """The arguments of `preload`. What is under `directory`, but not installed, is the benchmark's own."""
         files = {name: file for name, file in loaded_files().items() if name not in self._modules}
-        own = {_package(name) for name, file in files.items() if file.startswith(directory + os.sep)}
+        own = {
+            _package(name)
+            for name, file in files.items()
+            if file.startswith(directory + os.sep) and "/site-packages/" not in file
+        }
         return {
             "modules": [name for name in files if _package(name) in _LIBRARIES and _package(name) not in own],
             "own": sorted(own),

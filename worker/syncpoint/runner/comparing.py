@@ -159,11 +159,8 @@ class _Contest:
             self._is_out_of_time = True
             return None
         # Two unclear metrics share the budget.
-        return (
-            min(wishes, key=lambda wish: (not wish.is_needed, self._rounds_made[wish.round])).round
-            if wishes
-            else None
-        )
+        wishes.sort(key=lambda wish: (not wish.is_needed, self._rounds_made[wish.round]))
+        return wishes[0].round if wishes else None
 
     def _run_round(self, rounds: Rounds, kind: str) -> None:
         if kind == "alone" or self._why_apart:
@@ -179,7 +176,10 @@ class _Contest:
             self._evidence.turns.clear()
 
     def _conclusion(self, with_outputs: Rounds | None) -> Comparison:
-        comparison = self._judgement().comparison
+        judgement = self._judgement()
+        comparison = judgement.comparison
+        if self._is_out_of_time and judgement.has_suspicion and comparison.verdict != "slower":
+            return _not_made("It looks slower, but that could not be confirmed", Failure("timeout", _NO_TIME))
         if self._why_apart:
             comparison.warnings.append(f"{self._why_apart}, {_APART}")
         if self._is_out_of_time:

@@ -147,10 +147,8 @@ def _turns(
         "pinned": all(state["can_pin"] for state in states),
         "is_one_call": is_long,
     }
-    started, usual_seconds = (
-        time.monotonic(),
-        min(max(_TURNS_SECONDS, start_seconds * _START_SHARE), _MOST_TURNS_SECONDS),
-    )
+    usual_seconds = min(max(_TURNS_SECONDS, start_seconds * _START_SHARE), _MOST_TURNS_SECONDS)
+    started = time.monotonic()
     yield from [how] * _FEWEST_TURNS
     while time.monotonic() - started < usual_seconds * (1 if is_tight() else _LONGEST_RATIO):
         yield from (how, how)
