@@ -71,11 +71,11 @@ def test_code_that_is_slow_on_every_other_call_is_timed_on_both(embedded):
 
 def test_a_slowdown_that_the_timeout_leaves_unconfirmed_is_no_pass(embedded):
     slower = {
-        "setup": "import time\ntime.sleep(1)",
+        "setup": "import time\ntime.sleep(2)",
         "stmt": "time.sleep(0.01)",
         "against": {"stmt": "time.sleep(0.001)"},
     }
-    job = embedded.run(slower | QUICK, timeout=5.5)
+    job = embedded.run(slower | QUICK, timeout=9)
     assert job["gate"] == "error" and "It looks slower, but that could not be confirmed" in job["error"]
 
 

@@ -19,7 +19,7 @@ class Imports:
         self._modules, self._environ = set(sys.modules), dict(os.environ)
 
     def describe(self, directory: str) -> dict[str, Any]:
-        """The arguments of `preload`. What is under `directory`, but not installed, is the benchmark's own."""
+        """The arguments of `preload`. The benchmark's own code is under `directory`."""
         files = {name: file for name, file in loaded_files().items() if name not in self._modules}
         own = {
             _package(name)
