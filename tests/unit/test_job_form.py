@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.parsing import validate_job
+from syncpoint.contract.spec import JobSpec
 from syncpoint.web import grid_text
 from syncpoint.web.job_form import FormError, JobForm
 
@@ -93,3 +94,14 @@ def test_an_error_belongs_to_its_field(typed, field, cause):
         JobForm(**{"project": "p", "name": "b", "stmt": "pass"} | typed).to_spec()
     assert list(raised.value.by_field) == [field]
     assert cause in raised.value.by_field[field]
+
+
+def test_a_fix_for_a_model_changes_only_the_new_side():
+    original = {"name": "m", "model": "timm:vit", "params": {"batch": [2, 4]}, "env": {"A": "1"}}
+    job = JobSpec(project="p", benchmarks=[original])
+    form = JobForm.for_a_fix(job, job.cases()[1]).model_copy(update={"compile": ["true"], "env": ""})
+    trial = form.to_spec()
+    [case] = trial.cases()
+    assert (trial.track, case.params, case.benchmark.env) == (False, {"batch": 4, "compile": True}, {})
+    assert case.baseline.params == {"batch": 4, "dtype": "float32", "compile": False}
+    assert (case.baseline.benchmark.model, case.baseline.benchmark.env) == ("timm:vit", {"A": "1"})
