@@ -12,6 +12,7 @@ from syncpoint.ci import CiError
 from syncpoint.contract.fields import Env, Name, Seconds, Spec, listed
 from syncpoint.contract.gate import StallPatterns, Thresholds
 from syncpoint.contract.parsing import field_error
+from syncpoint.contract.suite import Layout
 
 FILE_NAME = "pyproject.toml"
 
@@ -24,8 +25,8 @@ class Config(Spec):
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"), validate_by_name=True)
 
     project: Name | None = None
-    paths: Texts = ["benchmarks"]
-    import_roots: Texts = [".", "src"]
+    paths: Texts = Layout().paths
+    import_roots: Texts = Layout().import_roots
     exclude: Texts = []
     device: Name | None = None
     thresholds: Thresholds = Thresholds()

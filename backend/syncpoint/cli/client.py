@@ -50,24 +50,22 @@ class Client:
     def submit(self, spec: JobSpec) -> Job:
         # The key makes it safe to send again when an answer is lost.
         headers = {"Idempotency-Key": secrets.token_hex(16)}
-        return self._job("POST", "", json=spec.document(), headers=headers)
+        return self._job("POST", "jobs", json=spec.document(), headers=headers)
 
     def job(self, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
-        return self._job(
-            "GET", f"/{quote(job_id, safe='')}", params={"samples": samples, "diagnosis": diagnosis}
-        )
+        return self._job("GET", _path_of(job_id), params={"samples": samples, "diagnosis": diagnosis})
 
     def summary(self, job_id: str) -> JobSummary:
-        return self._ask("GET", f"jobs/{quote(job_id, safe='')}/summary", JobSummary.model_validate_json)
+        return self._ask("GET", f"{_path_of(job_id)}/summary", JobSummary.model_validate_json)
 
     def trace(self, job_id: str, position: int) -> bytes:
-        return self._ask("GET", f"jobs/{quote(job_id, safe='')}/results/{position}/trace", bytes)
+        return self._ask("GET", f"{_path_of(job_id)}/results/{position}/trace", bytes)
 
     def cancel(self, job_id: str) -> Job:
-        return self._job("POST", f"/{quote(job_id, safe='')}/cancel")
+        return self._job("POST", f"{_path_of(job_id)}/cancel")
 
     def _job(self, method: str, path: str, **options: Any) -> Job:
-        return self._ask(method, f"jobs{path}", Job.model_validate_json, **options)
+        return self._ask(method, path, Job.model_validate_json, **options)
 
     def _ask(self, method: str, path: str, read: Callable[[bytes], Answer], **options: Any) -> Answer:
         response = self._send(method, f"{self.url}/api/v1/{path}", **options)
@@ -104,3 +102,7 @@ class Client:
                 )
             self.on_silence()
             time.sleep(0.5)
+
+
+def _path_of(job_id: str) -> str:
+    return f"jobs/{quote(job_id, safe='')}"

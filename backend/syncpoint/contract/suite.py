@@ -24,7 +24,7 @@ class Layout(Spec):
     """The settings that belong to a tree's code, and can differ between a change and its base."""
 
     # Folders, files, or `file::name`.
-    paths: Paths = Field(["benchmarks"], min_length=1)
+    paths: Paths = Field(default=["benchmarks"], min_length=1)
     import_roots: Paths = [".", "src"]
     env: Env = {}
 

@@ -73,9 +73,8 @@ def add_discovery(database: Database, claim: Claim, cases: Mapping[str, Sequence
     values: dict[str, Any] = {
         "discovery": {kind: [case.model_dump() for case in listed] for kind, listed in cases.items()},
         "total": len(cases["found"]),
+        "benchmarks": list(dict.fromkeys(case.name for case in cases["found"])),
     }
-    if cases["found"]:
-        values["benchmarks"] = list(dict.fromkeys(case.name for case in cases["found"]))
     with database.transaction() as session:
         session.execute(_own(claim.job_id, claim.attempt).values(values))
 
@@ -120,8 +119,16 @@ def end(session: Session, job_id: str, attempt: int, status: Status, **values: A
 def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
     """The next attempt starts afresh, so that a job's results all come from one device and one run."""
     wanted = _own(job_id, attempt).where(~JobRow.cancel_requested)
-    fresh = {"worker": None, "device": None, "started_at": None, "done": 0, "activity": "", "output": ""}
-    if changed_rows(session, wanted.values(status="queued", verdict=None, **fresh, **values)):
+    fresh = {
+        "verdict": None,
+        "worker": None,
+        "device": None,
+        "started_at": None,
+        "done": 0,
+        "activity": "",
+        "output": "",
+    }
+    if changed_rows(session, wanted.values(status="queued", **fresh, **values)):
         session.execute(delete(ResultRow).where(ResultRow.job_id == job_id))
     else:
         end(session, job_id, attempt, "cancelled")

@@ -6,6 +6,7 @@ import io
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Self
 
@@ -70,6 +71,10 @@ class Tree:
 
     def describe(self) -> Source:
         """The id depends on the files alone: not on their order, their times or the compression."""
+        return self._source
+
+    @cached_property
+    def _source(self) -> Source:
         listing = [
             (path, file.kind, hashlib.sha256(file.content).hexdigest())
             for path, file in sorted(self.files.items())

@@ -4,7 +4,6 @@ import difflib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
-from fastapi.responses import RedirectResponse
 
 from syncpoint.api.context import CurrentService, Service
 from syncpoint.api.jobs import ResultPosition
@@ -12,7 +11,7 @@ from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
 from syncpoint.contract.suite import Suite
-from syncpoint.jobs import reading, submission
+from syncpoint.jobs import reading
 from syncpoint.sources.archive import File, Tree
 from syncpoint.store import sources
 from syncpoint.web import submit_page
@@ -79,7 +78,7 @@ def try_fix(
         }
     )
     trial = spec.model_copy(update={"suite": suite, "track": False, "commit": None, "commit_time": None})
-    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, trial)), 303)
+    return submit_page.submit_and_show(service, trial)
 
 
 def edits(service: Service, suite: Suite) -> str:

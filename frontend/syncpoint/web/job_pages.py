@@ -13,7 +13,7 @@ from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.jobs import reading, submission
 from syncpoint.report import gate
 from syncpoint.report.environment import environment_rows
-from syncpoint.web import fix_pages
+from syncpoint.web import fix_pages, submit_page
 from syncpoint.web.figures import Figure, distribution, grid, timeline
 from syncpoint.web.rendering import link, render
 
@@ -88,8 +88,10 @@ def cancel_job(service: CurrentService, job_id: str) -> Response:
 
 @router.post("/jobs/{job_id}/again")
 def run_again(service: CurrentService, job_id: str) -> Response:
-    spec = JobSpec.model_validate(reading.job(service.database, job_id, False, False).spec)
-    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
+    spec = JobSpec.model_validate(
+        reading.job(service.database, job_id, with_samples=False, with_diagnosis=False).spec
+    )
+    return submit_page.submit_and_show(service, spec)
 
 
 def _first_shown(job: Job, series: str | None) -> int:

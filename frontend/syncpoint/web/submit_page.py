@@ -41,14 +41,14 @@ def form_page(
 @router.post("/submit")
 def submit_form(request: Request, service: CurrentService, form: Annotated[JobForm, Form()]) -> Response:
     try:
-        return _submit(service, form.to_spec())
+        return submit_and_show(service, form.to_spec())
     except FormError as error:
         return render_form(request, service, form, error.by_field)
 
 
 @router.post("/examples/{name}")
 def run_example(service: CurrentService, name: str) -> Response:
-    return _submit(service, _example(name).spec)
+    return submit_and_show(service, _example(name).spec)
 
 
 def _example(name: str) -> Example:
@@ -57,7 +57,7 @@ def _example(name: str) -> Example:
     return EXAMPLES[name]
 
 
-def _submit(service: Service, spec: JobSpec) -> Response:
+def submit_and_show(service: Service, spec: JobSpec) -> Response:
     return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
 
 
