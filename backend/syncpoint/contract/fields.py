@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -74,6 +75,14 @@ def _within_the_tree(text: str) -> str:
     return str(path)
 
 
+def _in_utc(time: datetime) -> datetime:
+    # Digits alone are read as Unix time, which would put 20261201 in 1970.
+    if not 1980 <= time.year <= 9000:
+        raise ValueError("must be a date from 1980 on, written like 2026-12-01T09:30:00Z")
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(one_line)
 ]

@@ -6,7 +6,6 @@ import keyword
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -20,7 +19,17 @@ from pydantic import (
     field_validator,
 )
 
-from syncpoint.contract.fields import Code, Env, Name, Seconds, Spec, canonical_json, not_a_boolean, one_line
+from syncpoint.contract.fields import (
+    Code,
+    Env,
+    Moment,
+    Name,
+    Seconds,
+    Spec,
+    canonical_json,
+    not_a_boolean,
+    one_line,
+)
 from syncpoint.contract.gate import StallPatterns, Thresholds
 from syncpoint.contract.models import Mode, check_model_name, check_model_params
 from syncpoint.contract.suite import Suite
@@ -204,7 +213,7 @@ class Case:
 class JobSpec(Spec):
     project: ProjectName
     commit: Name | None = None
-    commit_time: datetime | None = None
+    commit_time: Moment | None = None
     branch: Name | None = None
     pull_request: Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(not_a_boolean)] | None = None
     # Whether its results join their series' histories.
@@ -214,14 +223,6 @@ class JobSpec(Spec):
     timeout: Seconds = DEFAULT_TIMEOUT_SECONDS
     suite: Suite | None = None
     benchmarks: list[BenchmarkSpec] = Field([], max_length=MAX_COMBINATIONS, validate_default=True)
-
-    @field_validator("commit_time")
-    @classmethod
-    def _in_utc(cls, time: datetime) -> datetime:
-        # Digits alone are read as Unix time, which would put 20261201 in 1970.
-        if not 1980 <= time.year <= 9000:
-            raise ValueError("must be a date from 1980 on, written like 2026-12-01T09:30:00Z")
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
     @field_validator("benchmarks")
     @classmethod

@@ -1,0 +1,102 @@
+"""Figures that were measured elsewhere."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StringConstraints,
+    field_validator,
+)
+
+from syncpoint.contract.fields import Moment, Name, Spec, canonical_json, not_a_boolean, one_line
+
+MAX_POINTS = 100_000
+
+# Which way is better.
+Direction = Literal["lower", "higher"]
+FileFormat = Literal[
+    "pytest-benchmark", "google-benchmark", "nvbench", "bmf", "github-action-benchmark", "csv"
+]
+
+# Other tools' names hold a path and the parameters too.
+LongName = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500), AfterValidator(one_line)
+]
+# The bounds keep every ratio of two figures finite.
+Figure = Annotated[float, Field(ge=-1e100, le=1e100), BeforeValidator(not_a_boolean)]
+
+
+def _a_number_is_the_value(reading: Any) -> Any:
+    return reading if isinstance(reading, dict | Reading) else {"value": reading}
+
+
+class Reading(Spec):
+    value: Figure
+    low: Figure | None = None
+    high: Figure | None = None
+    unit: Name | None = None
+    direction: Direction | None = None
+
+
+class NewPoint(Spec):
+    benchmark: LongName
+    commit: Name | None = None
+    branch: Name | None = None
+    # The commit's.
+    time: Moment | None = None
+    params: dict[Name, JsonValue] = {}
+    device: Name | None = None
+    metrics: dict[Name, Annotated[Reading, BeforeValidator(_a_number_is_the_value)]] = Field(min_length=1)
+    # For those of its metrics that state none.
+    unit: Name | None = None
+    direction: Direction | None = None
+    # Such as `host`, `cpu`, `python`, `torch` and `driver`. A change in them is marked in the history.
+    environment: dict[Name, Name] = {}
+
+    @field_validator("params")
+    @classmethod
+    def _can_be_stored(cls, params: dict[str, Any]) -> dict[str, Any]:
+        try:
+            text = canonical_json(params)
+            str(params).encode()
+        except ValueError:
+            raise ValueError("must hold finite numbers and valid text") from None
+        if len(text) > 2_000:
+            raise ValueError("must be at most 2,000 characters as JSON")
+        return params
+
+
+class NewPoints(Spec):
+    points: list[NewPoint] = Field(max_length=MAX_POINTS)
+    submitter: Name | None = None
+
+
+class ImportChoices(Spec):
+    """What the importer says about a file."""
+
+    format: FileFormat | None = None
+    # These go before the file's own.
+    commit: Name | None = None
+    time: Moment | None = None
+    branch: Name | None = None
+    device: Name | None = None
+    # These answer what the file leaves open: for all of it, or as `NAME=VALUE` for a metric or benchmark.
+    unit: list[LongName] = []
+    direction: list[LongName] = []
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+
+
+class Stored(BaseModel):
+    """Counts are of figures: a point with two metrics is two."""
+
+    added: int
+    already_there: int
+    series: int
+    format: FileFormat | None = None
+    # What was passed over or assumed.
+    notes: list[str] = []

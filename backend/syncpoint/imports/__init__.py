@@ -1,0 +1,1 @@
+"""Other tools' result files, one module a format."""
