@@ -1,0 +1,67 @@
+"""Bencher Metric Format: a benchmark maps to its measures, or in version 1 to a list of variants."""
+
+import re
+from collections.abc import Iterator
+
+from syncpoint.contract.points import Direction
+from syncpoint.imports.drafts import Draft, Figure
+from syncpoint.imports.errors import quoted
+from syncpoint.imports.json_entries import Entry
+from syncpoint.imports.request import Request
+
+_COSTS = {
+    "ns": "latency",
+    "s": "build-time",
+    "bytes": "file-size total-bytes at-t-gmax-bytes at-t-end-bytes reads-bytes writes-bytes",
+    "count": "instructions estimated-cycles l1-accesses l2-accesses ram-accesses total-read-write "
+    "total-blocks at-t-gmax-blocks at-t-end-blocks",
+}
+# Bencher's built-in measures. More hits may be more work or a better cache, so their direction is open.
+_BUILT_IN: dict[str, tuple[str, Direction | None]] = {
+    **{slug: (unit, "lower") for unit, slugs in _COSTS.items() for slug in slugs.split()},
+    **dict.fromkeys(("l1-hits", "l2-hits", "ram-hits"), ("count", None)),
+    "throughput": ("ops/s", "higher"),
+}
+_BOUNDED_VALUE = ("value", "lower_value", "upper_value")
+
+
+def recognizes(document: object) -> bool:
+    return isinstance(document, dict) and any(
+        isinstance(part, dict) and key in part
+        for body in document.values()
+        for parts, key in [(body.values(), "value") if isinstance(body, dict) else (body, "measures")]
+        if isinstance(body, dict | list)
+        for part in parts
+    )
+
+
+def drafts(root: Entry, request: Request) -> Iterator[Draft]:
+    for number, (name, body) in enumerate(root.fields.items(), 1):
+        place = f"entry {number} ({quoted(name)})"
+        variants = body if isinstance(body, list) else [{"measures": body}]
+        for variant in (Entry(fields, place) for fields in variants):
+            measures = variant.child("measures").fields
+            figures = [
+                _figure(measure, Entry(fields, f"{place}, {quoted(measure)}"), request)
+                for measure, fields in measures.items()
+            ]
+            if figures:
+                figures.sort(key=lambda figure: figure.metric != "latency")
+                params = variant.child("parameters").fields
+                # The suffix silences Bencher's alerts, and is no part of the name.
+                yield Draft(place, " ".join(name.removesuffix("-bencher-ignore").split()), figures, params)
+            else:
+                request.notes.add("Passed over benchmarks without a measure", quoted(name))
+
+
+def _figure(measure: str, entry: Entry, request: Request) -> Figure:
+    # A built-in measure goes by its name or its slug: "Build Time" or "build-time".
+    slug = re.sub(r"[ +]", "-", measure.strip().lower())
+    unit, direction = _BUILT_IN.get(slug, (None, None))
+    metric = slug if unit else measure.strip()
+    for key in entry.fields:
+        if key not in _BOUNDED_VALUE:
+            request.notes.add("Passed over figures other than a measure's value and bounds", quoted(key))
+    low, high = entry.optional_number("lower_value"), entry.optional_number("upper_value")
+    # A Bencher project can redefine a built-in measure's unit.
+    return Figure(metric, entry.number("value"), request.units.named(metric) or unit, low, high, direction)

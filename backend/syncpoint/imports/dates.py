@@ -1,0 +1,125 @@
+"""Dates as people and spreadsheets write them. One without a zone is in UTC."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from dateutil import parser
+
+from syncpoint.imports.errors import UnreadableError, quoted
+
+_YEAR_LAST = re.compile(
+    r"(?:[^\W\d]+,? )?(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)(?!\d),?(.*)", re.DOTALL
+)
+_NUMBER = re.compile(r"\d+([.,]\d+)?", re.ASCII)
+# Only those abbreviations that have one meaning: CST and IST have several.
+_ZONE_HOURS = {
+    **{"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9},
+    **{"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+}
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_DATE = 80
+
+
+def read_dates(places: Mapping[str, str], column: str, order: str | None) -> dict[str, datetime]:
+    """`places` says where each text first stands. All of them together decide the order of day and month."""
+    day_first = order == "day-first" if order else _is_day_first(places, column)
+    dates = {}
+    for text, place in places.items():
+        try:
+            dates[text] = _date(text, day_first)
+        except (ValueError, ArithmeticError):
+            raise UnreadableError(
+                f"{place}: {column} {quoted(text)} is not a {order + ' ' if order else ''}date from 1980 on; "
+                "write it like 2026-12-01 or 2026-12-01T09:30:00+01:00"
+            ) from None
+    return dates
+
+
+def numbered_date(text: str) -> datetime | None:
+    """From 20261201, a spreadsheet's count of days, or Unix time; their ranges do not overlap."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    if len(text) in (8, 14) and re.fullmatch(r"(19|20)\d+", text):
+        try:
+            return datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+        except ValueError:
+            return None
+    number = float(text.replace(",", "."))
+    if 36_526 <= number < 73_051:
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if 946_684_800 <= number / per_second < 4_102_444_800:
+            return _UNIX_EPOCH + timedelta(seconds=number / per_second)
+    return None
+
+
+def _is_day_first(places: Mapping[str, str], column: str) -> bool:
+    proofs: dict[bool, str] = {}
+    doubtful = None
+    for text in places:
+        if match := _YEAR_LAST.fullmatch(text):
+            first, second = int(match[1]), int(match[3])
+            if (first > 12) != (second > 12):
+                proofs.setdefault(first > 12, text)
+            # Nobody writes the month first with dots.
+            elif first != second and first <= 12 and match[2] != ".":
+                doubtful = doubtful or text
+    if len(proofs) == 2:
+        raise UnreadableError(
+            f"{places[proofs[True]]}: {column} {quoted(proofs[True])} has the day first, but "
+            f"{quoted(proofs[False])} in {places[proofs[False]]} has the month first; write them alike"
+        )
+    if doubtful and not proofs:
+        raise UnreadableError(
+            f"{places[doubtful]}: {column} {quoted(doubtful)} may have the day or the month first, and no "
+            "other date settles it; give the date order: day-first or month-first",
+            "date_order",
+        )
+    return False not in proofs
+
+
+def _date(text: str, day_first: bool) -> datetime:
+    if len(text) > _LONGEST_DATE:
+        raise ValueError
+    if _NUMBER.fullmatch(text):
+        date = numbered_date(text)
+    elif match := _YEAR_LAST.fullmatch(text):
+        day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+        year = match[4] if len(match[4]) == 4 else ("20" if match[4] < "80" else "19") + match[4]
+        # Built apart, since dateutil would swap a month of 13 with the day.
+        date = _unambiguous(f"{datetime(int(year), int(month), int(day)):%Y-%m-%d}{match[5]}")
+    else:
+        date = _unambiguous(text)
+    if date is None or not 1980 <= date.year <= 9000:
+        raise ValueError
+    return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def _unambiguous(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        pass
+    # Without a leading year or a month's name, dateutil would guess the order.
+    if not re.search(r"^\d{4}|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", text):
+        return None
+    # dateutil reads GMT+2 as POSIX does, two hours west.
+    text = re.sub(r"(?:UTC|GMT) ?(?=[+-])", " ", text)
+    # Google Benchmark once wrote 2015/03/17-18:40:25, whose time would pass for an offset.
+    text = re.sub(r"^(\d{4}/\d+/\d+)-", r"\1 ", text)
+    # A part that is left out takes the default's, so two defaults show it.
+    one, other = (
+        parser.parse(text, default=default, tzinfos=_offset_seconds)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+    )
+    return one if one == other else None
+
+
+def _offset_seconds(name: str | None, offset: int | None) -> int | None:
+    if offset is not None or name is None:
+        return offset
+    if name not in _ZONE_HOURS:
+        raise ValueError
+    return _ZONE_HOURS[name] * 3_600

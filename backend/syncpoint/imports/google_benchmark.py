@@ -1,0 +1,102 @@
+"""Google Benchmark's --benchmark_format=json."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from syncpoint.imports.drafts import Draft, Figure, Notes
+from syncpoint.imports.errors import quoted
+from syncpoint.imports.json_entries import Entry, has_benchmarks
+from syncpoint.imports.request import Request
+from syncpoint.imports.unit_names import conversion
+
+_TIMES = {"real_time": "wall", "cpu_time": "cpu_time"}
+_RATES = {"bytes_per_second": "bytes/s", "items_per_second": "items/s"}
+_BOOKKEEPING = ("family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads")
+_NOT_COUNTERS = frozenset((*_TIMES, *_RATES, *_BOOKKEEPING, "iterations"))
+_REPETITION = ""
+
+
+def recognizes(document: object) -> bool:
+    return has_benchmarks(document, "context", "real_time")
+
+
+def drafts(root: Entry, request: Request) -> Iterator[Draft]:
+    context = root.child("context")
+    run_time = context.date("date", request)
+    environment = context.facts(host="host_name", cpus="num_cpus", build="library_build_type")
+    for name, kinds in _grouped(list(root.children("benchmarks", "entry")), request.notes).items():
+        # Aggregates restate the repetitions, so they count only in a file that lacks those.
+        if entries := kinds.get(_REPETITION) or kinds.get("median") or kinds.get("mean"):
+            figures = _figures(entries, request.notes)
+            yield Draft(entries[0].place, name, figures, environment=environment, run_time=run_time)
+        else:
+            request.notes.add("Passed over what has neither runs, a median nor a mean", quoted(name))
+
+
+def _grouped(entries: Sequence[Entry], notes: Notes) -> dict[str, dict[str, list[Entry]]]:
+    """By benchmark, and then by the kind of aggregate."""
+    names = {entry.text("name") for entry in entries}
+    groups: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        name, aggregate = _name_and_aggregate(entry, names)
+        if entry.flag("error_occurred") or entry.flag("skipped"):
+            notes.add("Passed over runs that failed or were skipped", quoted(name))
+        elif aggregate in ("BigO", "RMS"):
+            notes.add("Passed over the BigO and RMS rows of", quoted(name))
+        else:
+            groups[name][aggregate].append(entry)
+    return groups
+
+
+def _name_and_aggregate(entry: Entry, names: set[str]) -> tuple[str, str]:
+    name = entry.text("name")
+    stem, _, suffix = name.rpartition("_")
+    if run_type := entry.optional_text("run_type"):
+        if run_type.lower() != "aggregate":
+            return name, _REPETITION
+        return entry.optional_text("run_name") or stem, entry.optional_text("aggregate_name") or suffix
+    # Older versions mark an aggregate only by its name; a real BM_mean has no BM_stddev beside it.
+    is_statistic = suffix in ("mean", "median", "stddev") and {f"{stem}_mean", f"{stem}_stddev"} <= names
+    return (stem, suffix) if is_statistic or suffix in ("BigO", "RMS") else (name, _REPETITION)
+
+
+def _figures(entries: Sequence[Entry], notes: Notes) -> list[Figure]:
+    first = entries[0]
+    unit = _time_unit(first)
+    for entry in entries:
+        if _time_unit(entry) != unit:
+            raise entry.wrong("time_unit", f"{unit}, as in {first.place}")
+    figures = [
+        _over_repetitions(metric, [_time(entry, key) for entry in entries], unit)
+        for key, metric in _TIMES.items()
+        if key == "real_time" or first.has(key)
+    ]
+    for key, rate_unit in _RATES.items():
+        # A rate is infinite when the clock read zero.
+        if rates := [rate for entry in entries if (rate := entry.finite(key)) is not None]:
+            figures.append(_over_repetitions(key, rates, rate_unit))
+    for key, value in first.fields.items():
+        if key not in _NOT_COUNTERS and type(value) in (int, float):
+            notes.add("Passed over counters, whose units the file does not state", quoted(key))
+    return figures
+
+
+def _time_unit(entry: Entry) -> str:
+    # Versions without the key always wrote nanoseconds, and never a run_type.
+    unit = entry.optional_text("time_unit") or (None if entry.has("run_type") else "ns")
+    if unit is None or conversion(unit).kind != "time":
+        raise entry.wrong("time_unit", "ns, us, ms or s")
+    return unit
+
+
+def _time(entry: Entry, key: str) -> float:
+    # Checked here, since the median would hide it.
+    if (time := entry.number(key)) < 0:
+        raise entry.wrong(key, "a time, which cannot be negative")
+    return time
+
+
+def _over_repetitions(metric: str, values: Sequence[float], unit: str) -> Figure:
+    low, high = (min(values), max(values)) if len(values) > 1 else (None, None)
+    return Figure(metric, median(values), unit, low, high)

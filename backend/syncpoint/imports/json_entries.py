@@ -1,0 +1,124 @@
+"""Takes values from JSON, with errors that name the entry."""
+
+import json
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from syncpoint.imports.dates import read_dates
+from syncpoint.imports.errors import UnreadableError, quoted
+from syncpoint.imports.request import Request
+
+_LONGEST_FACT = 200
+
+
+def parsed(text: str) -> object:
+    try:
+        return json.loads(text, strict=False, object_pairs_hook=_with_one_value_a_key)
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    raise UnreadableError(f"the file is not valid JSON: {problem}")
+
+
+def _with_one_value_a_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    # An equal repeat is harmless, and Google Benchmark writes one for a counter called "threads".
+    if len(fields) < len(pairs) and (keys := [key for key, value in pairs if fields[key] != value]):
+        raise ValueError(f"{quoted(keys[0])} has two values in one object")
+    return fields
+
+
+def has_benchmarks(document: object, top_key: str, entry_key: str) -> bool:
+    """Three tools list `benchmarks`; a key beside that list, or in its first entry, tells them apart."""
+    if not isinstance(document, dict) or not isinstance(entries := document.get("benchmarks"), list):
+        return False
+    return top_key in document or any(isinstance(entry, dict) and entry_key in entry for entry in entries[:1])
+
+
+class Entry:
+    """A JSON object. A null is as good as a missing key."""
+
+    def __init__(self, fields: object, place: str) -> None:
+        if not isinstance(fields, dict):
+            raise UnreadableError(f"{place} should be a JSON object, but is {_shown(fields)}")
+        self.fields: dict[str, Any] = fields
+        self.place = place
+
+    def has(self, key: str) -> bool:
+        return self.fields.get(key) is not None
+
+    def wrong(self, key: str, expected: str) -> UnreadableError:
+        found = f"is {_shown(self.fields[key])}" if self.has(key) else "is missing"
+        return UnreadableError(f"{self.place}: {key} {found}; it should be {expected}")
+
+    def child(self, key: str) -> "Entry":
+        fields = self.fields[key] if self.has(key) else {}
+        if not isinstance(fields, dict):
+            raise self.wrong(key, "a JSON object")
+        return Entry(fields, self.place)
+
+    def children(self, key: str, noun: str) -> Iterator["Entry"]:
+        items = self.fields[key] if self.has(key) else []
+        if not isinstance(items, list):
+            raise self.wrong(key, "a list")
+        within = "" if self.place == "the file" else f"{self.place}, "
+        for number, item in enumerate(items, 1):
+            name = item.get("name") if isinstance(item, dict) else None
+            yield Entry(item, f"{within}{noun} {number}" + (f" ({quoted(name)})" if name else ""))
+
+    def optional_text(self, key: str) -> str | None:
+        value = self.fields.get(key)
+        if isinstance(value, dict | list | bool):
+            raise self.wrong(key, "text")
+        return None if value is None else " ".join(str(value).split()) or None
+
+    def text(self, key: str) -> str:
+        if (text := self.optional_text(key)) is None:
+            raise self.wrong(key, "text")
+        return text
+
+    def optional_number(self, key: str) -> float | None:
+        return self.number(key) if self.has(key) else None
+
+    def number(self, key: str) -> float:
+        if (number := self.finite(key)) is None:
+            raise self.wrong(key, "a finite number")
+        return number
+
+    def finite(self, key: str) -> float | None:
+        """None for anything else. nvbench writes its numbers as text, and so do shell scripts."""
+        value = self.fields.get(key)
+        try:
+            number = math.nan if value is None or isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return number if math.isfinite(number) else None
+
+    def flag(self, key: str) -> bool:
+        return str(self.fields.get(key)).lower() in ("true", "1")
+
+    def date(self, key: str, request: Request) -> datetime | None:
+        text = self.optional_text(key)
+        # The importer's time goes first, and is the way past a date that cannot be read.
+        if text is None or request.choices.time:
+            return None
+        return read_dates({text: self.place}, key, request.choices.date_order)[text]
+
+    def facts(self, **keys: str) -> dict[str, str]:
+        """For a point's environment, which is never worth refusing a file for."""
+        found = {name: self.fields.get(key) for name, key in keys.items()}
+        texts = {
+            name: " ".join(str(value).split()) for name, value in found.items() if type(value) in (str, int)
+        }
+        return {name: text[:_LONGEST_FACT] for name, text in texts.items() if text and text.isprintable()}
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "an object"
+    return quoted(value) if isinstance(value, str) else quoted(json.dumps(value))[1:-1]

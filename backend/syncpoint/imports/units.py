@@ -1,0 +1,87 @@
+"""Brings figures to the units in which they are stored, and says which way is better."""
+
+from typing import TypedDict
+
+from syncpoint.contract.points import Direction, NewPoint, Reading
+from syncpoint.contract.result import UNITS
+from syncpoint.imports.errors import quoted
+from syncpoint.imports.unit_names import Kind, conversion
+
+_DIRECTIONS: dict[Kind, Direction] = {"time": "lower", "rate": "higher"}
+_LARGEST = 1e100
+
+
+class Converted(TypedDict):
+    value: float
+    low: float | None
+    high: float | None
+    unit: str | None
+    direction: Direction | None
+
+
+def normalized(point: NewPoint) -> NewPoint:
+    """Each reading states its own unit and direction, where they are known. Raises ValueError."""
+    others = [reading for name, reading in point.metrics.items() if name not in UNITS]
+    metrics = {}
+    for name, reading in point.metrics.items():
+        unit, direction = point.unit, point.direction
+        # Beside a metric that needs them, the point's unit and direction are not meant for ours.
+        if name in UNITS and any(other.direction is None for other in others):
+            direction = None
+        if name in UNITS and unit and not reading.unit and any(other.unit is None for other in others):
+            if conversion(unit).unit == UNITS[name] and conversion(unit).factor != 1:
+                raise ValueError(f"{name} may be in {unit} or in {UNITS[name]}; give it a unit of its own")
+            unit = None
+        metrics[name] = Reading.model_construct(
+            **converted(
+                name,
+                reading.value,
+                reading.low,
+                reading.high,
+                reading.unit or unit,
+                reading.direction or direction,
+            )
+        )
+    return point.model_copy(update={"metrics": metrics, "unit": None, "direction": None})
+
+
+def converted(
+    metric: str,
+    value: float,
+    low: float | None,
+    high: float | None,
+    unit: str | None,
+    direction: Direction | None,
+) -> Converted:
+    """The fields of a Reading. Raises ValueError."""
+    own_unit = UNITS.get(metric)
+    spelling = unit or own_unit
+    kind, unit, factor = conversion(spelling) if spelling else ("other", None, 1.0)
+    if own_unit and unit != own_unit:
+        raise ValueError(
+            f"{metric} is kept in {own_unit}, so it cannot be in {quoted(spelling)}; "
+            "give the metric another name"
+        )
+    if own_unit or kind in ("time", "size"):
+        if value < 0:
+            raise ValueError(f"{metric} is {value:g} {spelling}, but cannot be negative")
+        low = low and max(low, 0.0)
+    if not abs(value * factor) <= _LARGEST:
+        raise ValueError(f"{metric} is {value:g}, which is out of range")
+    if (low is not None and not -_LARGEST <= low * factor <= value * factor) or (
+        high is not None and not value * factor <= high * factor <= _LARGEST
+    ):
+        low = high = None
+    if factor != 1:
+        value, low, high = (
+            _scaled(value, factor),
+            low and _scaled(low, factor),
+            high and _scaled(high, factor),
+        )
+    direction = direction or ("lower" if own_unit else _DIRECTIONS.get(kind))
+    return {"value": value, "low": low, "high": high, "unit": unit, "direction": direction}
+
+
+def _scaled(value: float, factor: float) -> float:
+    # Rounded, so that 12.3 ms and 0.0123 s are one number, and a repeat is known for one.
+    return float(f"{value * factor:.15g}")
