@@ -1,0 +1,146 @@
+"""What a column's heading says: its role, or a name and a unit."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from syncpoint.contract.result import UNITS
+from syncpoint.imports.unit_names import COUNTED_THINGS, conversion
+
+# Where two columns have one role, the earlier spelling takes it.
+_SPELLINGS = {
+    "benchmark": "benchmark benchmark_name bench bench_name test test_name testcase test_case name case "
+    "workload scenario kernel function operation op command model model_name",
+    "metric": "metric metric_name measure",
+    "value": "value metric_value result measurement",
+    "unit": "unit units time_unit",
+    "direction": "direction better",
+    "low": "low lower lower_value lower_bound ci_low ci_lower",
+    "high": "high upper upper_value upper_bound ci_high ci_upper",
+    "commit": "commit commit_sha commit_hash commit_id git_commit git_sha git_hash sha sha1 hash revision rev",
+    "commit_time": "commit_time commit_date commit_timestamp committed committed_at committer_date",
+    "date": "date datetime date_time timestamp time_stamp run_date run_at created_at created day when time",
+    "branch": "branch git_branch branch_name ref",
+    "device": "device device_name gpu_name gpu_model gpu accelerator hardware",
+    "params": "params parameters args arguments",
+    "excluded": "excluded error_occurred skipped",
+}
+# A heading's role, and its rank among that role's spellings.
+ROLES = {word: (role, rank) for role, words in _SPELLINGS.items() for rank, word in enumerate(words.split())}
+ENVIRONMENT = {
+    spelling: name
+    for name in ("host", "cpu", "os", "python", "torch", "driver", "cuda", "cudnn")
+    for spelling in (name, f"{name}_version", f"{name}_name")
+} | {"hostname": "host", "runner": "host", "pytorch": "torch", "pytorch_version": "torch", "cpu_model": "cpu"}
+
+ELAPSED = re.compile(r"(wall|wall_?clock|real|elapsed|run|exec|execution)_?time|time|wall|elapsed|duration")
+MEASUREMENT = re.compile(
+    r"(^|_)(latency|time|duration|elapsed|runtime|throughput|bandwidth|speed|speedup|memory|mem|accuracy|loss"
+    r"|score|mean|median|avg|average|min|max|p\d\d+|wall|busy|launches|stalls)(_|$)"
+)
+PARAMETER = re.compile(
+    r"[a-z]|bs|lr|tp|pp|dp|(num_|n_)?(gpus|nodes|layers|heads|threads|workers)|world_size|rank|size|shape|dim"
+    r"|(batch|block|hidden|input|image|img|tile|vocab|kernel|group)(_?(size|dim|shape))?|dropout|learning_rate"
+    r"|(seq|sequence|context|input|output|prompt|max|max_seq)_?(len|length)|max_(new_)?tokens|length|width"
+    r"|height|depth|channels|resolution|concurrency|dtype|precision|mode|model|backend|variant|config"
+)
+SPREAD = re.compile(r"(^|_)(std|stdev|stddev|std_dev|sd|sem|stderr|variance|iqr|mad|cv|noise)(_|$)")
+BOOKKEEPING = re.compile(
+    r"|id|index|row|unnamed_\d+|series|job|job_id|flags|runs?|run_(id|number)|build(_id|_number)?|pr|url|link"
+    r"|notes?|comments?|remarks?|description|(commit_|error_)?message|subject|author|iterations?|rounds"
+    r"|samples|reps?|repeats?|repetitions?|trials?|error|range|extra"
+)
+
+_BRACKETED = re.compile(r"[(\[](?:in )?([^()\[\]]+)[)\]]")
+_MARKED_PARAMETER = re.compile(r"(?i:param(?:eter)?s?)[:._] ?(.+)")
+# After a name, these are as likely a statistic or a label as a unit.
+_DOUBTFUL_UNITS = ("min", "h", "b", "ps", "micro", "nano")
+_LONGEST_HEADING = 200
+
+
+class Heading(NamedTuple):
+    text: str
+    # In lower case, with underscores; `name` is the same less the unit.
+    key: str
+    name: str
+    unit: str | None = None
+    is_parameter: bool = False
+
+    @property
+    def has_known_unit(self) -> bool:
+        return self.unit is not None and conversion(self.unit).kind != "other"
+
+
+def key_of(text: str) -> str:
+    return "_".join(_words(text)).casefold()
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).replace("/", " per "))
+
+
+@lru_cache(maxsize=1_024)
+def heading(cell: str) -> Heading:
+    text = " ".join(unicodedata.normalize("NFKC", cell[:_LONGEST_HEADING]).split())
+    key = key_of(text)
+    if marked := _MARKED_PARAMETER.fullmatch(text):
+        return Heading(text, key, key_of(marked[1]), is_parameter=True)
+    if key in ("date_per_time", "date_utc", "time_utc", "timestamp_utc", "datetime_utc"):
+        return Heading(text, "datetime", "datetime")
+    brackets = [
+        (match[1].strip(), key_of(text.replace(match[0], " "))) for match in _BRACKETED.finditer(text)
+    ]
+    for unit, name in brackets:
+        # "latency (min)" may be in minutes, or the least of the samples.
+        if conversion(unit).kind != "other" and unit.lower() != "min":
+            return Heading(text, key, name or "value", unit)
+    if found := _unit_among(_words(text)):
+        return Heading(text, key, *found)
+    for unit, name in brackets:
+        if name and unit.isalpha() and not (MEASUREMENT.search(key_of(unit)) or _is_about_time(name)):
+            return Heading(text, key, name, unit)
+    return Heading(text, key, key)
+
+
+def _is_about_time(name: str) -> bool:
+    return bool(re.search(r"latency|time|duration|elapsed", name)) or UNITS.get(name) == "seconds"
+
+
+def _unit_among(words: list[str]) -> tuple[str, str] | None:
+    """The name and the unit in time_ms, latency_ms_p99, tokens_per_second or bandwidth_gb_s."""
+    lower = [word.casefold() for word in words]
+    for end in range(len(words), 0, -1):
+        if span := _unit_ending_at(words[:end], lower[:end], is_last=end == len(words)):
+            start, unit = span
+            before = lower[: start - 1] if start and lower[start - 1] == "in" else lower[:start]
+            name = "_".join([*before, *lower[end:]])
+            kind = conversion(unit).kind
+            # In "throughput_s" and "iter_s", the s may well stand for "per second".
+            if kind == "time" and re.search(r"throughput|bandwidth|speed|rate$|^(it|iter)$", name):
+                return None
+            return name or ("value" if kind == "time" and end - start == 1 else "_".join(lower)), unit
+    return None
+
+
+def _unit_ending_at(words: list[str], lower: list[str], is_last: bool) -> tuple[int, str] | None:
+    last = len(words) - 1
+    is_time = conversion(words[-1]).kind == "time"
+    if last >= 2 and lower[-2] == "per":
+        # "time / ms" is the physicist's way to write "time (ms)".
+        if is_time and _is_about_time(lower[-3]):
+            return last - 1, words[-1]
+        start = last - 3 if last >= 3 and lower[-4] in ("k", "m", "g", "million", "thousand") else last - 2
+        unit = f"{' '.join(words[start:-2])}/{words[-1]}"
+        return (start, unit) if conversion(unit).kind != "other" else None
+    if last >= 1 and lower[-1] in ("s", "sec"):
+        thing = lower[-2]
+        is_counted = thing in COUNTED_THINGS and (thing.endswith("s") or thing in ("img", "tok", "req"))
+        if is_counted or (conversion(thing).kind == "size" and thing != "b"):
+            return last - 1, f"{thing}/s"
+    kind = conversion(words[-1]).kind
+    is_doubtful = lower[-1] in _DOUBTFUL_UNITS or (not is_last and (last == 0 or lower[-1] == "s"))
+    # "flops" alone is as often an amount of work, and "thread_count" a parameter.
+    if kind in ("other", "count") or is_doubtful or lower[-1] == "flops":
+        return None
+    return last, words[-1]

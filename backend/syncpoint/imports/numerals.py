@@ -1,0 +1,69 @@
+"""Numbers as people and spreadsheets write them, perhaps followed by a unit."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Mark = Literal["point", "comma"]
+
+_QUANTITY = re.compile(
+    r"([+-]?[.,]?[0-9](?:[0-9.,']| [0-9])*(?:[eE][+-]?[0-9]+)?) ?((?:[^\W\d]|[%/])[^0-9±]*)?"
+)
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+# The groups of two are India's: 12,34,567.
+_FORMS: dict[Mark, re.Pattern[str]] = {
+    "point": re.compile(
+        rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[, ']\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:\.\d*)?{_EXPONENT}"
+    ),
+    "comma": re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[. ']\d{{3}})+)(?:,\d*)?{_EXPONENT}"),
+}
+_TO_PLAIN: dict[Mark, dict[int, int | None]] = {
+    "point": str.maketrans("", "", ", '"),
+    "comma": str.maketrans(",", ".", ". '"),
+}
+_TYPOGRAPHY = str.maketrans("−–\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_LONGEST_QUANTITY = 100
+
+
+class Quantity(NamedTuple):
+    digits: str
+    unit: str | None
+    # Its value if the decimal mark is a point, and if it is a comma; None where it cannot be.
+    point: float | None
+    comma: float | None
+
+    def value(self, mark: Mark) -> float | None:
+        return self.point if mark == "point" else self.comma
+
+
+def quantity(text: str) -> Quantity | None:
+    if len(text) > _LONGEST_QUANTITY:
+        return None
+    if not text.isascii():
+        # NFKC would make 10³ into 103.
+        if any(unicodedata.category(character) == "No" for character in text):
+            return None
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if not (match := _QUANTITY.fullmatch(text)):
+        return None
+    point, comma = _value(match[1], "point"), _value(match[1], "comma")
+    return None if point is None and comma is None else Quantity(match[1], match[2], point, comma)
+
+
+def _value(digits: str, mark: Mark) -> float | None:
+    if not _FORMS[mark].fullmatch(digits):
+        return None
+    # Nobody groups the thousands of 1.234E+05.
+    if ("." if mark == "comma" else ",") in digits and "e" in digits.lower():
+        return None
+    return float(digits.translate(_TO_PLAIN[mark]))
+
+
+def proven_marks(quantities: Iterable[Quantity]) -> dict[Mark, Quantity]:
+    """For each decimal mark, the first number that can be read with that mark alone."""
+    proofs: dict[Mark, Quantity] = {}
+    for each in quantities:
+        if each.point is None or each.comma is None:
+            proofs.setdefault("comma" if each.point is None else "point", each)
+    return proofs
