@@ -1,6 +1,7 @@
 """The units and directions that the importer gave."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from syncpoint.contract.points import Direction
 from syncpoint.imports.errors import UnreadableError, quoted
@@ -20,6 +21,7 @@ _DIRECTIONS: dict[str, Direction] = {
 }
 
 
+@lru_cache(maxsize=64)
 def direction_in(text: str) -> Direction | None:
     """Also from "Lower is better" and "biggerIsBetter"."""
     return _DIRECTIONS.get("".join(filter(str.isalpha, text.lower())).removesuffix("isbetter"))

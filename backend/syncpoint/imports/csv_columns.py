@@ -15,6 +15,7 @@ from syncpoint.imports.csv_headers import (
     PARAMETER,
     ROLES,
     SPREAD,
+    STATISTIC,
     Heading,
 )
 from syncpoint.imports.dates import numbered_date
@@ -27,6 +28,10 @@ from syncpoint.imports.unit_names import conversion
 _MISSING = frozenset(("", "-", "--", "–", "—", "n/a", "na", "#n/a", "null", "none"))
 _EXPORT_KEYS = frozenset(("series", "benchmark", "metric", "value", "unit", "direction", "excluded"))
 _CLOCK = re.compile(r"\d\d?:\d\d.*")
+_LOOKS = {
+    "date": re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?"),
+    "commit": re.compile(r"[0-9a-f]{7,40}"),
+}
 _FEWEST_COMMITS_TO_TELL = 3
 
 
@@ -53,10 +58,16 @@ class Column:
         )
         return known > 0 and 2 * known >= len(self.texts)
 
-    @property
+    @cached_property
     def has_units(self) -> bool:
         in_cells = self.is_numeric and any(each.unit for each in self.quantities.values())
         return self.heading.has_known_unit or in_cells or (self.is_numeric and bool(self.heading.unit))
+
+    @property
+    def holds_speeds(self) -> bool:
+        """Times or rates, unlike the sizes that a parameter may have."""
+        units = {self.heading.unit, *(each.unit for each in self.quantities.values())}
+        return self.is_numeric and any(conversion(unit).kind in ("time", "rate") for unit in units if unit)
 
     def place(self, text: str) -> str:
         return f"row {self.row_numbers[self.cells.index(text)]}"
@@ -104,13 +115,12 @@ def lay_out(grid: Grid, request: Request) -> Layout:
 def _columns(grid: Grid, is_export: bool) -> list[Column]:
     numbers = [number for number, _ in grid.rows]
     columns = []
-    for position, (heading, *cells) in enumerate(
-        zip(grid.headings, *(row for _, row in grid.rows), strict=True)
-    ):
-        if is_export:
-            # The export puts one before any text that a spreadsheet would take for a formula.
-            cells = [cell.removeprefix("'") for cell in cells]
-        column = Column(heading, cells, numbers)
+    by_column = zip(*(row for _, row in grid.rows), strict=True)
+    for position, (heading, cells) in enumerate(zip(grid.headings, by_column, strict=True)):
+        # The export puts an apostrophe before any text that a spreadsheet would take for a formula.
+        column = Column(
+            heading, tuple(cell.removeprefix("'") for cell in cells) if is_export else cells, numbers
+        )
         if not heading.text and column.texts:
             # pandas leaves its index without a heading: row numbers, or else the benchmarks' names.
             key = "" if column.is_numeric else "model_name" if position == 0 else f"column_{position + 1}"
@@ -144,7 +154,7 @@ def _assign_roles(columns: list[Column], layout: Layout, request: Request) -> li
                 ]
                 del winner.texts
                 taken.append(loser)
-            elif role == "commit" or (
+            elif role in ("commit", "commit_time") or (
                 role == "date" and not (loser.heading.key == "time" and loser.is_numeric)
             ):
                 _pass_over(loser, layout, request)
@@ -182,22 +192,23 @@ def _place(column: Column, layout: Layout, request: Request) -> bool:
     """False for plain numbers under an unknown heading, which only the other columns can decide."""
     heading = column.heading
     is_answered = bool(_answer(column, request) or request.directions.named(heading.name))
-    is_measured = column.has_units or is_answered
-    if not column.texts:
-        return True
-    if not is_answered and (SPREAD.search(heading.name) or BOOKKEEPING.fullmatch(heading.key)):
+    if not column.texts or (
+        not is_answered and (SPREAD.search(heading.name) or BOOKKEEPING.fullmatch(heading.key))
+    ):
         _pass_over(column, layout, request)
-    elif heading.key in ENVIRONMENT and not is_measured:
+        return True
+    is_measured = is_answered or column.has_units
+    if heading.key in ENVIRONMENT and not (
+        is_measured or (heading.key in ("host", "cpu") and column.is_numeric)
+    ):
         layout.environment[ENVIRONMENT[heading.key]] = column
-    elif PARAMETER.fullmatch(heading.key) and not is_answered and heading.key != "s":
+        request.notes.add("Kept as facts about the machine, which do not part series", heading.key)
+    elif PARAMETER.fullmatch(heading.key) and not (is_answered or column.holds_speeds):
         layout.params.append(column)
     elif is_measured or (column.is_numeric and MEASUREMENT.search(heading.key)):
         # The value of a long table is often followed by other statistics of the same samples.
-        if (
-            "value" in layout.roles
-            and ("metric" in layout.roles or not is_measured)
-            and _is_statistic(column)
-        ):
+        is_statistic = "value" in layout.roles and STATISTIC.fullmatch(heading.name)
+        if is_statistic and ("metric" in layout.roles or not is_measured):
             _pass_over(column, layout, request)
         else:
             layout.metrics.append(column)
@@ -205,13 +216,19 @@ def _place(column: Column, layout: Layout, request: Request) -> bool:
         return False
     elif heading.key in ("time", "latency", "duration", "throughput") or heading.key in UNITS:
         layout.metrics.append(column)
+    elif role := _role_by_content(column, layout):
+        layout.roles[role] = column
+        request.notes.add(f"Took the {role} from the column", quoted(heading.text))
     else:
         _keep_apart(column, layout, request)
     return True
 
 
-def _is_statistic(column: Column) -> bool:
-    return bool(re.fullmatch(r"mean|median|avg|average|min|max|p\d\d+", column.heading.name))
+def _role_by_content(column: Column, layout: Layout) -> str | None:
+    for role, look in _LOOKS.items():
+        if all(look.fullmatch(text) for text in column.texts):
+            return None if role in layout.roles else role
+    return None if "benchmark" in layout.roles or "metric" in layout.roles else "benchmark"
 
 
 def _settle_plain_numbers(columns: list[Column], layout: Layout, request: Request) -> None:

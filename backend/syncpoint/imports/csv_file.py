@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from syncpoint.imports import csv_labels
 from syncpoint.imports.csv_columns import Column, Layout, lay_out
 from syncpoint.imports.csv_grid import Grid, read_grid
-from syncpoint.imports.csv_headers import ELAPSED, heading
+from syncpoint.imports.csv_headers import ELAPSED, STATISTIC, heading, is_about_time
 from syncpoint.imports.csv_numbers import Numbers
 from syncpoint.imports.drafts import Draft, Figure
 from syncpoint.imports.errors import UnreadableError, quoted
@@ -25,8 +25,18 @@ def drafts(text: str, request: Request) -> Iterator[Draft]:
         yield from table.drafts(index, f"row {number}")
 
 
-def _as_written(column: Column) -> dict[str, str]:
-    return {text: " ".join(text.split()) for text in column.texts}
+def _agreed_unit(
+    column: Column, in_cell: str | None, in_row: str | None, in_heading: str | None, place: str
+) -> str | None:
+    unit, other = (in_cell, in_row or in_heading) if in_cell else (in_row, in_heading)
+    if unit and other:
+        # A cell may say "1.2 s" under "time (ms)"; any other difference leaves the number in doubt.
+        is_rescaled = not in_row and conversion(unit).unit == conversion(other).unit
+        if conversion(unit) != conversion(other) and not is_rescaled:
+            raise UnreadableError(
+                f"{place}: {column.heading.text} is said to be both in {quoted(unit)} and in {quoted(other)}"
+            )
+    return unit or other
 
 
 class _Table:
@@ -41,8 +51,11 @@ class _Table:
         if bounds and not self._bounded:
             request.notes.add("Passed over the bounds, since they may be of any of the metrics")
         self._lows, self._highs = self._read("low", numbers.figures), self._read("high", numbers.figures)
-        self._units, self._devices = self._read("unit", _as_written), self._read("device", _as_written)
-        self._branches = self._read("branch", _as_written)
+        self._units, self._devices = (
+            self._read("unit", csv_labels.labels),
+            self._read("device", csv_labels.labels),
+        )
+        self._branches = self._read("branch", csv_labels.labels)
         # "none" and "null" are missing figures, but fine names.
         self._benchmarks, self._metrics = self._cells("benchmark"), self._cells("metric")
         self._commits = self._read("commit", csv_labels.commits)
@@ -50,6 +63,12 @@ class _Table:
         self._excluded = self._read("excluded", csv_labels.truths)
         self._param_sets = self._read("params", csv_labels.parameter_sets)
         self._params = [(column, numbers.parameters(column)) for column in layout.params]
+        self._describing = [
+            *layout.params,
+            *layout.environment.values(),
+            *filter(None, [layout.roles.get("params")]),
+        ]
+        self._descriptions: dict[tuple[str, ...], tuple[dict[str, Any], dict[str, str]]] = {}
         order = request.choices.date_order
         self._commit_times, self._dates = (
             self._read(role, lambda column: csv_labels.dates(column, order))
@@ -59,6 +78,25 @@ class _Table:
             self._commit_times, self._dates = self._dates, self._commit_times
         elapsed = [column for column in layout.metrics if ELAPSED.fullmatch(column.heading.name)]
         self._wall = elapsed[0] if len(elapsed) == 1 else None
+        # One column of units can speak for a mean and a median, but not for a time and a throughput.
+        self._sharing_units = [
+            column
+            for column in layout.metrics
+            if "value" not in layout.roles
+            and not column.has_units
+            and (STATISTIC.fullmatch(column.heading.name) or is_about_time(column.heading.name))
+        ]
+        if not layout.is_export:
+            self._note_near_duplicates()
+
+    def _note_near_duplicates(self) -> None:
+        named = [self._layout.roles.get(role) for role in ("benchmark", "branch", "device")]
+        for column in filter(None, [*named, *self._layout.params]):
+            firsts: dict[str, str] = {}
+            for text in map(csv_labels.label, column.texts):
+                if (first := firsts.setdefault(text.casefold(), text)) != text:
+                    pair = f"{quoted(first)} from {quoted(text)}"
+                    self._request.notes.add("Kept apart names that differ only in letter case", pair)
 
     def _cells(self, role: str) -> Sequence[str] | None:
         return self._layout.roles[role].cells if role in self._layout.roles else None
@@ -82,6 +120,7 @@ class _Table:
             self._request.notes.add("Passed over rows without a figure", place)
         elif self._benchmarks is None:
             # Then each metric is a benchmark, as in a sheet with a column for each.
+            self._request.notes.add("No column names the benchmarks, so they are named after their metrics")
             for figure in figures:
                 yield self._draft(figure.metric, [figure], index, place)
         elif benchmark := self._benchmarks[index]:
@@ -89,24 +128,28 @@ class _Table:
         else:
             raise UnreadableError(f"{place} has a figure, {figures[0].value:g}, but no benchmark's name")
 
+    def _described(self, index: int, place: str) -> tuple[dict[str, Any], dict[str, str]]:
+        """The row's parameters and environment. Rows that agree in them share the objects."""
+        key = tuple([column.cells[index] for column in self._describing])
+        if key not in self._descriptions:
+            params = dict(self._param_sets[index] or {})
+            for column, numbers in self._params:
+                if cell := column.cells[index]:
+                    value = numbers[cell] if cell in numbers else csv_labels.word(cell)
+                    if params.setdefault(column.heading.name, value) != value:
+                        raise UnreadableError(
+                            f"{place}: {column.heading.text} {quoted(cell)} contradicts params"
+                        )
+            facts = {name: column.cells[index] for name, column in self._layout.environment.items()}
+            self._descriptions[key] = params, {name: fact for name, fact in facts.items() if fact}
+        return self._descriptions[key]
+
     def _draft(self, benchmark: str, figures: list[Figure], index: int, place: str) -> Draft:
-        params: dict[str, Any] = dict(self._param_sets[index] or {})
-        for column, numbers in self._params:
-            if cell := column.cells[index]:
-                value = numbers[cell] if cell in numbers else csv_labels.word(cell)
-                if params.setdefault(column.heading.name, value) != value:
-                    raise UnreadableError(
-                        f"{place}: {column.heading.text} {quoted(cell)} contradicts its params"
-                    )
-        environment = {
-            name: cell for name, column in self._layout.environment.items() if (cell := column.cells[index])
-        }
         return Draft(
             place,
-            benchmark if self._layout.is_export else " ".join(benchmark.split()),
+            benchmark if self._layout.is_export else csv_labels.label(benchmark),
             figures,
-            params,
-            environment,
+            *self._described(index, place),
             self._devices[index],
             self._branches[index],
             self._commits[index],
@@ -122,18 +165,17 @@ class _Table:
         if is_named:
             name, unit_in_name = self._metric_name(index, place)
             default_unit = unit_in_name or default_unit
-        # In a wide table, the column of units speaks only for columns that state none.
         is_alone = is_value or len(self._values) == 1
-        row_unit = self._units[index] if is_alone or not (default_unit or cell_unit) else None
+        row_unit = self._units[index] if is_alone or column in self._sharing_units else None
         figure = Figure(
             "value" if is_value and not is_named else name,
             value,
-            self._unit(column, cell_unit, row_unit, default_unit, place),
-            direction=self._directions[index] if is_alone or "value" not in self._layout.roles else None,
+            _agreed_unit(column, cell_unit, row_unit, default_unit, place) or self._answered_unit(column),
+            direction=self._directions[index] if is_alone else None,
             named_by_unit=not is_named and (is_value or column is self._wall),
             is_column=not is_alone,
         )
-        if column is self._bounded:
+        if column is self._bounded and (self._lows[index] or self._highs[index]):
             figure.low = self._bound("low", self._lows[index], figure, place)
             figure.high = self._bound("high", self._highs[index], figure, place)
         return figure
@@ -146,23 +188,6 @@ class _Table:
             return cell, None
         found = heading(cell)
         return (found.name, found.unit) if found.has_known_unit else (found.key or cell, None)
-
-    def _unit(
-        self, column: Column, in_cell: str | None, in_row: str | None, default: str | None, place: str
-    ) -> str | None:
-        if not (in_cell or in_row):
-            return default or self._answered_unit(column)
-        # A cell may say "1.2 s" under "time (ms)", but two statements about one number must agree.
-        for one, other, compared in (
-            (in_cell, in_row, 3),
-            (in_cell, default, 2),
-            (None if in_cell else in_row, default, 3),
-        ):
-            if one and other and conversion(one)[:compared] != conversion(other)[:compared]:
-                raise UnreadableError(
-                    f"{place}: {column.heading.text} is said to be both in {quoted(one)} and in {quoted(other)}"
-                )
-        return in_cell or in_row
 
     def _answered_unit(self, column: Column) -> str | None:
         return (

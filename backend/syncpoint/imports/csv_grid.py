@@ -14,16 +14,18 @@ from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.imports.numerals import quantity
 from syncpoint.imports.request import too_many_points
 from syncpoint.imports.unit_names import conversion
+from syncpoint.report.units import plural
 
 _SEPARATORS = ",;\t|"
-_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
-_RULE = re.compile(r"[-=_:+ ]*")
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n" ])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
+_RULE = re.compile(r"[-=_:+` ]*")
 _SUMMARY = re.compile(r"(?i:(grand |sub)?totals?|sum|average|geomean):?")
 _MOST_TITLE_ROWS = 50
 _MOST_COLUMNS = 1_000
 _HEAD_CHARACTERS = 100_000
 
-Row = tuple[int, list[str]]
+Cells = tuple[str, ...]
+Row = tuple[int, Cells]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def _records(text: str, separator: str) -> Iterator[Row]:
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, [cell.strip() for cell in cells]
+            yield number, tuple(map(str.strip, cells))
     except csv.Error as error:
         raise UnreadableError(
             f"row {number + 1} has a quote that is out of place or not closed ({error})"
@@ -107,10 +109,10 @@ def _is_telling(cell: str) -> bool:
     return (is_named or has_unit) and not quantity(cell)
 
 
-def _data_rows(records: Iterator[Row], header: list[str], notes: Notes) -> Iterator[Row]:
+def _data_rows(records: Iterator[Row], header: Cells, notes: Notes) -> Iterator[Row]:
     for number, cells in records:
         # Empty rows, rules, and the header again where files were joined.
-        if _RULE.fullmatch("".join(cells)) or [cells[0].lstrip("\ufeff"), *cells[1:]] == header:
+        if _RULE.fullmatch("".join(cells)) or (cells[1:] == header[1:] and cells[0].endswith(header[0])):
             continue
         if cells[0].startswith("#") and not any(quantity(cell) for cell in cells[1:]):
             notes.add("Passed over comments", f"row {number}")
@@ -122,7 +124,7 @@ def _is_unit(cell: str) -> bool:
     return conversion(cell).kind != "other"
 
 
-def _holds_units(cells: list[str]) -> bool:
+def _holds_units(cells: Cells) -> bool:
     units = [_is_unit(cell.strip("()[]")) for cell in cells if cell.strip("-")]
     return any(units) and not any(map(quantity, cells)) and (all(units) or not cells[0])
 
@@ -145,15 +147,13 @@ def _square(rows: list[Row], headings: list[Heading], separator: str) -> None:
     )
     # Some programs end every row with a separator.
     widest = max(width, min((len(cells) for _, cells in rows), default=0))
-    for number, cells in rows:
+    for index, (number, cells) in enumerate(rows):
         if len(cells) == width:
             continue
         if len(cells) < needed or len(cells) > widest or any(cells[width:]):
             advice = f"; put quotes around a cell that holds {separator!r}" if len(cells) > width else ""
             raise UnreadableError(
-                f"row {number} has {len(cells)} of the header's {width} cells: {quoted(separator.join(cells))}"
-                if len(cells) < width
-                else f"row {number} has {len(cells)} cells, but the header has {width}: "
+                f"row {number} has {plural(len(cells), 'cell')}, but the header has {width}: "
                 f"{quoted(separator.join(cells))}{advice}"
             )
-        cells[:] = (cells + [""] * width)[:width]
+        rows[index] = number, (cells + ("",) * width)[:width]

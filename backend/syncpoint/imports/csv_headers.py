@@ -18,7 +18,7 @@ _SPELLINGS = {
     "direction": "direction better",
     "low": "low lower lower_value lower_bound ci_low ci_lower",
     "high": "high upper upper_value upper_bound ci_high ci_upper",
-    "commit": "commit commit_sha commit_hash commit_id git_commit git_sha git_hash sha sha1 hash revision rev",
+    "commit": "commit commit_sha commit_hash commit_id git_commit git_sha git_hash sha hash revision rev",
     "commit_time": "commit_time commit_date commit_timestamp committed committed_at committer_date",
     "date": "date datetime date_time timestamp time_stamp run_date run_at created_at created day when time",
     "branch": "branch git_branch branch_name ref",
@@ -39,6 +39,7 @@ MEASUREMENT = re.compile(
     r"(^|_)(latency|time|duration|elapsed|runtime|throughput|bandwidth|speed|speedup|memory|mem|accuracy|loss"
     r"|score|mean|median|avg|average|min|max|p\d\d+|wall|busy|launches|stalls)(_|$)"
 )
+STATISTIC = re.compile(r"mean|median|avg|average|min|max|p\d\d+")
 PARAMETER = re.compile(
     r"[a-z]|bs|lr|tp|pp|dp|(num_|n_)?(gpus|nodes|layers|heads|threads|workers)|world_size|rank|size|shape|dim"
     r"|(batch|block|hidden|input|image|img|tile|vocab|kernel|group)(_?(size|dim|shape))?|dropout|learning_rate"
@@ -98,12 +99,15 @@ def heading(cell: str) -> Heading:
     if found := _unit_among(_words(text)):
         return Heading(text, key, *found)
     for unit, name in brackets:
-        if name and unit.isalpha() and not (MEASUREMENT.search(key_of(unit)) or _is_about_time(name)):
+        # As in "commit (short)" and "Date (dd/mm/yyyy)".
+        if name in ROLES and ROLES[name][0] not in ("value", "low", "high") and name != "time":
+            return Heading(text, name, name)
+        if name and unit.isalpha() and not (MEASUREMENT.search(key_of(unit)) or is_about_time(name)):
             return Heading(text, key, name, unit)
     return Heading(text, key, key)
 
 
-def _is_about_time(name: str) -> bool:
+def is_about_time(name: str) -> bool:
     return bool(re.search(r"latency|time|duration|elapsed", name)) or UNITS.get(name) == "seconds"
 
 
@@ -128,7 +132,7 @@ def _unit_ending_at(words: list[str], lower: list[str], is_last: bool) -> tuple[
     is_time = conversion(words[-1]).kind == "time"
     if last >= 2 and lower[-2] == "per":
         # "time / ms" is the physicist's way to write "time (ms)".
-        if is_time and _is_about_time(lower[-3]):
+        if is_time and is_about_time(lower[-3]):
             return last - 1, words[-1]
         start = last - 3 if last >= 3 and lower[-4] in ("k", "m", "g", "million", "thousand") else last - 2
         unit = f"{' '.join(words[start:-2])}/{words[-1]}"

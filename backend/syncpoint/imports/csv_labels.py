@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -51,7 +52,16 @@ def parameter_sets(column: Column) -> dict[str, dict[str, Any]]:
 
 
 def word(text: str) -> str | bool:
-    return text.lower() == "true" if text.lower() in ("true", "false") else " ".join(text.split())
+    return text.lower() == "true" if text.lower() in ("true", "false") else label(text)
+
+
+def label(text: str) -> str:
+    # macOS writes an accent as a character of its own.
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def labels(column: Column) -> dict[str, str]:
+    return {text: label(text) for text in column.texts}
 
 
 def _each(column: Column, read: Callable[[str], Any], problem: str) -> dict[str, Any]:

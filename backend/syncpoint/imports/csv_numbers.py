@@ -74,8 +74,8 @@ class Numbers:
                 found = column.quantities[text]
                 raise column.wrong(
                     text,
-                    f"is {found.point:g} with a decimal point and {found.comma:g} with a decimal comma, and no "
-                    "other number settles it; give the decimal mark: point or comma",
+                    f"is {found.point:g} with a decimal point and {found.comma:g} with a decimal comma, "
+                    "and no other number settles it; give the decimal mark: point or comma",
                     "decimal",
                 )
         if doubtful and self._separator != ",":

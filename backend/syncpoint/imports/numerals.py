@@ -10,6 +10,8 @@ Mark = Literal["point", "comma"]
 _QUANTITY = re.compile(
     r"([+-]?[.,]?[0-9](?:[0-9.,']| [0-9])*(?:[eE][+-]?[0-9]+)?) ?((?:[^\W\d]|[%/])[^0-9±]*)?"
 )
+# A mark before exactly three digits may group thousands.
+_PLAIN = re.compile(r"-?\d+(?:([.,])(?:\d\d?|\d{4,}))?(?:[eE][+-]?\d+)?", re.ASCII)
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 # The groups of two are India's: 12,34,567.
 _FORMS: dict[Mark, re.Pattern[str]] = {
@@ -27,7 +29,6 @@ _LONGEST_QUANTITY = 100
 
 
 class Quantity(NamedTuple):
-    digits: str
     unit: str | None
     # Its value if the decimal mark is a point, and if it is a comma; None where it cannot be.
     point: float | None
@@ -40,6 +41,10 @@ class Quantity(NamedTuple):
 def quantity(text: str) -> Quantity | None:
     if len(text) > _LONGEST_QUANTITY:
         return None
+    # Most cells are this plain, and the general way takes four times as long.
+    if plain := _PLAIN.fullmatch(text):
+        value = float(text.replace(",", "."))
+        return Quantity(None, None if plain[1] == "," else value, None if plain[1] == "." else value)
     if not text.isascii():
         # NFKC would make 10³ into 103.
         if any(unicodedata.category(character) == "No" for character in text):
@@ -48,7 +53,7 @@ def quantity(text: str) -> Quantity | None:
     if not (match := _QUANTITY.fullmatch(text)):
         return None
     point, comma = _value(match[1], "point"), _value(match[1], "comma")
-    return None if point is None and comma is None else Quantity(match[1], match[2], point, comma)
+    return None if point is None and comma is None else Quantity(match[2], point, comma)
 
 
 def _value(digits: str, mark: Mark) -> float | None:

@@ -1,14 +1,13 @@
 """Turns drafts into points: applies the importer's choices, and asks for what is still open."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 
-from pydantic import ValidationError
-
-from syncpoint.contract.parsing import field_error
 from syncpoint.contract.points import ImportChoices, NewPoint
 from syncpoint.contract.result import UNITS
 from syncpoint.imports.answers import direction_in
+from syncpoint.imports.building import Builder
 from syncpoint.imports.drafts import Draft, Figure, listing
 from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.imports.request import Request
@@ -16,11 +15,13 @@ from syncpoint.imports.unit_names import Kind, conversion
 from syncpoint.imports.units import Converted, converted
 
 _NAMES_BY_KIND: dict[Kind, str] = {"time": "wall", "rate": "throughput", "size": "size"}
+_NEVER_A_TIME = re.compile(r"(?i)throughput|bandwidth|speedup|memory|accuracy|(^|_)(loss|size|rate|count)$")
 # Rows that are dated further apart than this are a history, and not one commit's runs.
 _LONGEST_RUN = timedelta(days=1)
 
 
-def settled(drafts: Sequence[Draft], request: Request) -> list[NewPoint]:
+def settled(drafts: list[Draft], request: Request) -> list[NewPoint]:
+    """Empties `drafts` as it goes, so that a large file is not in memory twice."""
     _check_history_is_kept(drafts, request.choices)
     _check_names_match(drafts, request)
     if request.choices.device and len({draft.device for draft in drafts} - {None}) > 1:
@@ -28,8 +29,11 @@ def settled(drafts: Sequence[Draft], request: Request) -> list[NewPoint]:
         for draft in drafts:
             draft.params = {"device": draft.device, **draft.params}
     firsts: dict[tuple[str, str], tuple[Converted, Draft]] = {}
+    builder = Builder(request.choices)
     points = []
-    for draft in drafts:
+    drafts.reverse()
+    while drafts:
+        draft = drafts.pop()
         metrics = dict(_reading(figure, draft, request) for figure in draft.figures)
         if len(metrics) < len(draft.figures):
             raise UnreadableError(f"{draft.place} has two figures for one metric; give them different names")
@@ -37,7 +41,7 @@ def settled(drafts: Sequence[Draft], request: Request) -> list[NewPoint]:
             first, first_draft = firsts.setdefault((draft.benchmark, metric), (reading, draft))
             if (first["unit"], first["direction"]) != (reading["unit"], reading["direction"]):
                 _check_alike(metric, first, first_draft, reading, draft)
-        points.append(_point(draft, metrics, request.choices))
+        points.append(builder.point(draft, metrics))
     if len({point.commit for point in points if point.time is None}) > 1:
         request.notes.add("Some commits have no date, so nothing in the file puts them in order")
     return points
@@ -89,7 +93,7 @@ def _metric_name(figure: Figure, unit: str | None) -> str:
 def _reading(figure: Figure, draft: Draft, request: Request) -> tuple[str, Converted]:
     unit = _unit(figure, draft, request)
     metric = _metric_name(figure, unit)
-    named = request.directions.named(*_names(figure, draft), metric)
+    named = request.directions.named(*_names(figure, draft), metric) if request.choices.direction else None
     direction = direction_in(named) if named else figure.direction
     try:
         reading = converted(metric, figure.value, figure.low, figure.high, unit, direction)
@@ -112,7 +116,7 @@ def _names(figure: Figure, draft: Draft) -> tuple[str, str]:
 
 
 def _unit(figure: Figure, draft: Draft, request: Request) -> str | None:
-    named = request.units.named(*_names(figure, draft))
+    named = request.units.named(*_names(figure, draft)) if request.choices.unit else None
     if figure.unit:
         if named and conversion(named) != conversion(figure.unit):
             request.notes.add(
@@ -120,6 +124,11 @@ def _unit(figure: Figure, draft: Draft, request: Request) -> str | None:
             )
         return figure.unit
     given, own_unit = named or request.units.general, UNITS.get(figure.metric)
+    if given and given.lower() in ("parameter", "ignore"):
+        raise UnreadableError(f"{quoted(given)} is no unit, and goes only with a CSV column's name", "unit")
+    # An "ms" for the whole file is meant for its times.
+    if given and not named and conversion(given).kind == "time" and _NEVER_A_TIME.search(figure.metric):
+        given = None
     if given and (named or own_unit != "count"):
         return given
     if draft.exported or own_unit == "count":
@@ -155,36 +164,3 @@ def _check_alike(metric: str, first: Converted, first_draft: Draft, reading: Con
         f"{draft.place}: {metric} of {quoted(draft.benchmark)} is {here}, but in {first_draft.place} it is "
         f"{there}; give unlike figures different names"
     )
-
-
-def _point(draft: Draft, metrics: dict[str, Converted], choices: ImportChoices) -> NewPoint:
-    commit, commit_time = draft.commit, draft.commit_time
-    if choices.commit:
-        commit_time = commit_time if not commit or _same_commit(commit, choices.commit) else None
-        commit = choices.commit
-    time = choices.time or commit_time or draft.run_time
-    if not (commit or time):
-        raise UnreadableError(f"{draft.place} has neither a commit nor a date; give the commit", "commit")
-    fields = {
-        "benchmark": draft.benchmark,
-        "commit": commit,
-        "branch": choices.branch or draft.branch,
-        "time": time,
-        "params": draft.params,
-        "device": choices.device or draft.device,
-        "metrics": metrics,
-        "environment": draft.environment,
-    }
-    try:
-        return NewPoint.model_validate(fields)
-    except ValidationError as error:
-        detail = error.errors()[0]
-        problem = field_error({**detail, "loc": detail["loc"][:1]}, NewPoint)
-        raise UnreadableError(
-            f"{draft.place}: {quoted(detail['input'])} cannot be the {problem.field}: {problem.message}"
-        ) from None
-
-
-def _same_commit(one: str, other: str) -> bool:
-    short, long = sorted((one.lower(), other.lower()), key=len)
-    return short == long or (len(short) >= 7 and long.startswith(short) and long.isalnum())

@@ -9,6 +9,8 @@ from syncpoint.imports.unit_names import Kind, conversion
 
 _DIRECTIONS: dict[Kind, Direction] = {"time": "lower", "rate": "higher"}
 _LARGEST = 1e100
+_LONGEST_UNIT = 200
+_READING_FIELDS = set(Reading.model_fields)
 
 
 class Converted(TypedDict):
@@ -32,8 +34,8 @@ def normalized(point: NewPoint) -> NewPoint:
             if conversion(unit).unit == UNITS[name] and conversion(unit).factor != 1:
                 raise ValueError(f"{name} may be in {unit} or in {UNITS[name]}; give it a unit of its own")
             unit = None
-        metrics[name] = Reading.model_construct(
-            **converted(
+        metrics[name] = as_reading(
+            converted(
                 name,
                 reading.value,
                 reading.low,
@@ -43,6 +45,11 @@ def normalized(point: NewPoint) -> NewPoint:
             )
         )
     return point.model_copy(update={"metrics": metrics, "unit": None, "direction": None})
+
+
+def as_reading(fields: Converted) -> Reading:
+    """Unchecked, since `converted` has checked it, and with one set of field names for all to share."""
+    return Reading.model_construct(_READING_FIELDS, **fields)
 
 
 def converted(
@@ -56,7 +63,9 @@ def converted(
     """The fields of a Reading. Raises ValueError."""
     own_unit = UNITS.get(metric)
     spelling = unit or own_unit
-    kind, unit, factor = conversion(spelling) if spelling else ("other", None, 1.0)
+    kind, unit, factor = conversion(spelling or "")
+    if len(unit) > _LONGEST_UNIT or not unit.isprintable():
+        raise ValueError(f"the unit of {metric} must be one line of at most {_LONGEST_UNIT} characters")
     if own_unit and unit != own_unit:
         raise ValueError(
             f"{metric} is kept in {own_unit}, so it cannot be in {quoted(spelling)}; "
@@ -79,7 +88,7 @@ def converted(
             high and _scaled(high, factor),
         )
     direction = direction or ("lower" if own_unit else _DIRECTIONS.get(kind))
-    return {"value": value, "low": low, "high": high, "unit": unit, "direction": direction}
+    return {"value": value, "low": low, "high": high, "unit": unit or None, "direction": direction}
 
 
 def _scaled(value: float, factor: float) -> float:
