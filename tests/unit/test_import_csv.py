@@ -130,6 +130,10 @@ def test_a_heading_without_a_sure_unit_is_asked_about(header):
     assert refusal(f"name,{header}\na,2\n", commit="c")[0] == "unit"
 
 
+def test_a_wall_that_lost_its_unit_is_not_taken_for_seconds():
+    assert refusal("name,metric,value,unit\na,wall,2,ms\nb,wall,3,\n", commit="c")[0] == "unit"
+
+
 def test_a_time_unit_for_the_whole_file_is_not_a_throughputs():
     assert refusal("name,time,throughput\na,2,3\n", commit="c", unit=["ms"])[0] == "unit"
     assert refusal("name,time,throughput,unit\na,2,3,ms\n", commit="c")[0] == "unit"
@@ -252,6 +256,7 @@ def test_a_date_and_a_clock_in_two_columns_are_one_time():
         (table("commit", ["4f2a9c1", "1.23E+45"]), "row 3: commit '1.23E+45' is a hash that a spreadsheet"),
         (table("commit", ["4f2a9c1", "123456"]), "leading zero"),
         (table("params", ["{oops"]), "row 2: params"),
+        (table("params", ['a="\\ud800"']), "valid text"),
         ('Title\n\nname,notes,ms\na,"two\nlines",1\nb,,x\n', "row 5: ms 'x' is not a number"),
         ("name,ms\na,1,5\n", "row 2 has 3 cells"),
         ("name,ms,notes\na,1,\nb,1,5,\n", "row 3 has 4 cells"),
@@ -296,6 +301,11 @@ def test_our_own_export_comes_back_as_it_was():
         {"value": -3},
     )
     assert imported.notes == ["Passed over rows marked as excluded or failed: row 4."]
+
+
+def test_the_exports_labels_are_not_tidied():
+    point = read(EXPORT.replace("H100,'-x", "Xeon  Gold,none").replace("4f2a9c1", "4F2A9C1")).points[0]
+    assert (point.device, point.branch, point.commit) == ("Xeon  Gold", "none", "4F2A9C1")
 
 
 def test_too_many_rows_are_refused():

@@ -1,5 +1,6 @@
 """Figures that were measured elsewhere."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -62,7 +63,7 @@ class NewPoint(Spec):
     def _can_be_stored(cls, params: dict[str, Any]) -> dict[str, Any]:
         try:
             text = canonical_json(params)
-            str(params).encode()
+            json.dumps(params, ensure_ascii=False).encode()
         except ValueError:
             raise ValueError("must hold finite numbers and valid text") from None
         if len(text) > 2_000:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from syncpoint.contract.fields import Name
 from syncpoint.contract.parsing import field_error
 from syncpoint.contract.points import ImportChoices, NewPoint
+from syncpoint.imports.copying import Copier
 from syncpoint.imports.drafts import Draft
 from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.imports.units import Converted, as_reading
@@ -21,7 +22,8 @@ class Builder:
     def __init__(self, choices: ImportChoices) -> None:
         self._choices = choices
         # Holding the draft keeps the ids in the key from being used again.
-        self._firsts: dict[Hashable, tuple[NewPoint, Draft]] = {}
+        self._firsts: dict[Hashable, tuple[Copier[NewPoint], Draft]] = {}
+        self._commits: set[str] = set()
 
     def point(self, draft: Draft, metrics: Mapping[str, Converted]) -> NewPoint:
         commit, time = self._commit_and_time(draft)
@@ -36,9 +38,10 @@ class Builder:
         try:
             if (first := self._firsts.get(key)) is None:
                 point = self._validated(draft, metrics, commit, time)
-                self._firsts[key] = point, draft
+                self._firsts[key] = Copier(point), draft
                 return point
-            commit = commit and _NAME.validate_python(commit)
+            if commit and commit not in self._commits:
+                self._commits.add(_NAME.validate_python(commit))
         except ValidationError as error:
             detail = error.errors()[0]
             problem = field_error({**detail, "loc": detail["loc"][:1] or ["commit"]}, NewPoint)
@@ -46,7 +49,7 @@ class Builder:
                 f"{draft.place}: {quoted(detail['input'])} cannot be the {problem.field}: {problem.message}"
             ) from None
         readings = {name: as_reading(fields) for name, fields in metrics.items()}
-        return first[0].model_copy(update={"commit": commit, "time": time, "metrics": readings})
+        return first[0].copy({"commit": commit, "time": time, "metrics": readings})
 
     def _validated(
         self, draft: Draft, metrics: Mapping[str, Converted], commit: str | None, time: datetime | None

@@ -40,11 +40,14 @@ class Column:
     heading: Heading
     cells: Sequence[str]
     row_numbers: Sequence[int]
+    # Of Syncpoint's own export, whose text must come back to the letter.
+    is_verbatim: bool = False
 
     @cached_property
     def texts(self) -> list[str]:
         """Each once, in the file's order."""
-        return [text for text in dict.fromkeys(self.cells) if text.lower() not in _MISSING]
+        missing = ("",) if self.is_verbatim else _MISSING
+        return [text for text in dict.fromkeys(self.cells) if text.lower() not in missing]
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:
@@ -118,9 +121,9 @@ def _columns(grid: Grid, is_export: bool) -> list[Column]:
     by_column = zip(*(row for _, row in grid.rows), strict=True)
     for position, (heading, cells) in enumerate(zip(grid.headings, by_column, strict=True)):
         # The export puts an apostrophe before any text that a spreadsheet would take for a formula.
-        column = Column(
-            heading, tuple(cell.removeprefix("'") for cell in cells) if is_export else cells, numbers
-        )
+        if is_export and "'" in "".join(cells):
+            cells = tuple(cell.removeprefix("'") for cell in cells)
+        column = Column(heading, cells, numbers, is_export)
         if not heading.text and column.texts:
             # pandas leaves its index without a heading: row numbers, or else the benchmarks' names.
             key = "" if column.is_numeric else "model_name" if position == 0 else f"column_{position + 1}"

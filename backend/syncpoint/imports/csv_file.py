@@ -1,6 +1,7 @@
 """A table of results: long, with a figure a row, or wide, with a column a metric."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from syncpoint.imports import csv_labels
@@ -23,6 +24,12 @@ def drafts(text: str, request: Request) -> Iterator[Draft]:
     table = _Table(grid, lay_out(grid, request), request)
     for index, (number, _) in enumerate(grid.rows):
         yield from table.drafts(index, f"row {number}")
+
+
+@lru_cache(maxsize=1_024)
+def _metric_and_unit(cell: str) -> tuple[str, str | None]:
+    found = heading(cell)
+    return (found.name, found.unit) if found.has_known_unit else (found.key or cell, None)
 
 
 def _agreed_unit(
@@ -58,6 +65,9 @@ class _Table:
         self._branches = self._read("branch", csv_labels.labels)
         # "none" and "null" are missing figures, but fine names.
         self._benchmarks, self._metrics = self._cells("benchmark"), self._cells("metric")
+        if self._benchmarks and not layout.is_export:
+            names = {cell: csv_labels.label(cell) for cell in set(self._benchmarks)}
+            self._benchmarks = [names[cell] for cell in self._benchmarks]
         self._commits = self._read("commit", csv_labels.commits)
         self._directions = self._read("direction", csv_labels.directions)
         self._excluded = self._read("excluded", csv_labels.truths)
@@ -104,8 +114,7 @@ class _Table:
     def _read(self, role: str, read: Callable[[Column], Mapping[str, _T]]) -> list[_T | None]:
         if (column := self._layout.roles.get(role)) is None:
             return [None] * self._length
-        values = read(column)
-        return [values.get(cell) for cell in column.cells]
+        return list(map(read(column).get, column.cells))
 
     def drafts(self, index: int, place: str) -> Iterator[Draft]:
         if self._excluded[index]:
@@ -147,7 +156,7 @@ class _Table:
     def _draft(self, benchmark: str, figures: list[Figure], index: int, place: str) -> Draft:
         return Draft(
             place,
-            benchmark if self._layout.is_export else csv_labels.label(benchmark),
+            benchmark,
             figures,
             *self._described(index, place),
             self._devices[index],
@@ -186,8 +195,7 @@ class _Table:
             raise UnreadableError(f"{place} has a value, but no metric's name")
         if self._layout.is_export:
             return cell, None
-        found = heading(cell)
-        return (found.name, found.unit) if found.has_known_unit else (found.key or cell, None)
+        return _metric_and_unit(cell)
 
     def _answered_unit(self, column: Column) -> str | None:
         return (

@@ -27,11 +27,15 @@ def commits(column: Column) -> dict[str, str]:
     for text in column.texts:
         if _MADE_A_NUMBER.fullmatch(text):
             raise column.wrong(text, f"is a hash that a spreadsheet has turned into a number{advice}")
-        if text.isdigit() and len(lengths) == 1 and 0 < min(lengths) - len(text) <= 2:
+        is_short = text.isdigit() and len(lengths) == 1 and 0 < min(lengths) - len(text) <= 2
+        if is_short and not column.is_verbatim:
             raise column.wrong(
                 text, f"is shorter than the other hashes, as if it lost a leading zero{advice}"
             )
-    return {text: text.lower() if _HASH.fullmatch(text) else text for text in column.texts}
+    return {
+        text: text.lower() if _HASH.fullmatch(text) and not column.is_verbatim else text
+        for text in column.texts
+    }
 
 
 def dates(column: Column, order: str | None) -> dict[str, datetime]:
@@ -61,7 +65,7 @@ def label(text: str) -> str:
 
 
 def labels(column: Column) -> dict[str, str]:
-    return {text: label(text) for text in column.texts}
+    return {text: text if column.is_verbatim else label(text) for text in column.texts}
 
 
 def _each(column: Column, read: Callable[[str], Any], problem: str) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def recognizes(document: object) -> bool:
 def drafts(root: Entry, request: Request) -> Iterator[Draft]:
     context = root.child("context")
     run_time = context.date("date", request)
-    environment = context.facts(host="host_name", cpus="num_cpus", build="library_build_type")
+    environment = context.facts(host="host_name", build="library_build_type")
     for name, kinds in _grouped(list(root.children("benchmarks", "entry")), request.notes).items():
         # Aggregates restate the repetitions, so they count only in a file that lacks those.
         if entries := kinds.get(_REPETITION) or kinds.get("median") or kinds.get("mean"):

@@ -112,9 +112,7 @@ class Entry:
     def facts(self, **keys: str) -> dict[str, str]:
         """For a point's environment, which is never worth refusing a file for."""
         found = {name: self.fields.get(key) for name, key in keys.items()}
-        texts = {
-            name: " ".join(str(value).split()) for name, value in found.items() if type(value) in (str, int)
-        }
+        texts = {name: " ".join(value.split()) for name, value in found.items() if isinstance(value, str)}
         return {name: text[:_LONGEST_FACT] for name, text in texts.items() if text and text.isprintable()}
 
 

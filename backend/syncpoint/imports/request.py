@@ -12,6 +12,8 @@ class Request:
         self.units = Answers("unit", choices.unit)
         self.directions = Answers("direction", choices.direction)
         self.notes = Notes()
+        # Those for which some row states one.
+        self.metrics_with_units: set[str] = set()
 
 
 def too_many_points() -> UnreadableError:

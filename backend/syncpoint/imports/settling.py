@@ -29,17 +29,21 @@ def settled(drafts: list[Draft], request: Request) -> list[NewPoint]:
         for draft in drafts:
             draft.params = {"device": draft.device, **draft.params}
     firsts: dict[tuple[str, str], tuple[Converted, Draft]] = {}
+    request.metrics_with_units = {each.metric for draft in drafts for each in draft.figures if each.unit}
     builder = Builder(request.choices)
     points = []
     drafts.reverse()
     while drafts:
         draft = drafts.pop()
-        metrics = dict(_reading(figure, draft, request) for figure in draft.figures)
-        if len(metrics) < len(draft.figures):
-            raise UnreadableError(f"{draft.place} has two figures for one metric; give them different names")
-        for metric, reading in metrics.items():
+        metrics: dict[str, Converted] = {}
+        for figure in draft.figures:
+            metric, reading = _reading(figure, draft, request)
+            if metrics.setdefault(metric, reading) is not reading:
+                raise UnreadableError(
+                    f"{draft.place} has two figures for {metric}; give them different names"
+                )
             first, first_draft = firsts.setdefault((draft.benchmark, metric), (reading, draft))
-            if (first["unit"], first["direction"]) != (reading["unit"], reading["direction"]):
+            if first["unit"] != reading["unit"] or first["direction"] != reading["direction"]:
                 _check_alike(metric, first, first_draft, reading, draft)
         points.append(builder.point(draft, metrics))
     if len({point.commit for point in points if point.time is None}) > 1:
@@ -91,7 +95,7 @@ def _metric_name(figure: Figure, unit: str | None) -> str:
 
 
 def _reading(figure: Figure, draft: Draft, request: Request) -> tuple[str, Converted]:
-    unit = _unit(figure, draft, request)
+    unit = figure.unit if figure.unit and not request.choices.unit else _unit(figure, draft, request)
     metric = _metric_name(figure, unit)
     named = request.directions.named(*_names(figure, draft), metric) if request.choices.direction else None
     direction = direction_in(named) if named else figure.direction
@@ -116,7 +120,7 @@ def _names(figure: Figure, draft: Draft) -> tuple[str, str]:
 
 
 def _unit(figure: Figure, draft: Draft, request: Request) -> str | None:
-    named = request.units.named(*_names(figure, draft)) if request.choices.unit else None
+    named = request.units.named(*_names(figure, draft))
     if figure.unit:
         if named and conversion(named) != conversion(figure.unit):
             request.notes.add(
@@ -133,11 +137,11 @@ def _unit(figure: Figure, draft: Draft, request: Request) -> str | None:
         return given
     if draft.exported or own_unit == "count":
         return own_unit
-    # Other tools count `memory` in megabytes as often as in bytes.
-    if own_unit == "seconds":
+    # Other tools count `memory` in megabytes as often as in bytes, and one bare `wall` among many is a slip.
+    if own_unit == "seconds" and figure.metric not in request.metrics_with_units:
         request.notes.add("Took to be in seconds, as Syncpoint's own clocks are", figure.metric)
         return own_unit
-    raise _question("unit", figure, draft, "has no unit", "ms")
+    raise _question("unit", figure, draft, "has no unit", "UNIT")
 
 
 def _question(field: str, figure: Figure, draft: Draft, problem: str, example: str) -> UnreadableError:

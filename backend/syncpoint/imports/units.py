@@ -4,13 +4,15 @@ from typing import TypedDict
 
 from syncpoint.contract.points import Direction, NewPoint, Reading
 from syncpoint.contract.result import UNITS
+from syncpoint.imports.copying import Copier
 from syncpoint.imports.errors import quoted
 from syncpoint.imports.unit_names import Kind, conversion
 
 _DIRECTIONS: dict[Kind, Direction] = {"time": "lower", "rate": "higher"}
 _LARGEST = 1e100
 _LONGEST_UNIT = 200
-_READING_FIELDS = set(Reading.model_fields)
+# Makes a Reading of what `converted` has checked.
+as_reading = Copier(Reading(value=0)).copy
 
 
 class Converted(TypedDict):
@@ -45,11 +47,6 @@ def normalized(point: NewPoint) -> NewPoint:
             )
         )
     return point.model_copy(update={"metrics": metrics, "unit": None, "direction": None})
-
-
-def as_reading(fields: Converted) -> Reading:
-    """Unchecked, since `converted` has checked it, and with one set of field names for all to share."""
-    return Reading.model_construct(_READING_FIELDS, **fields)
 
 
 def converted(
