@@ -6,59 +6,91 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from syncpoint.trends.detection.candidates import SHORTEST_LEVEL, propose
-from syncpoint.trends.detection.fit import fit_step
-from syncpoint.trends.detection.robust import Floats, median
-from syncpoint.trends.detection.verdict import Verdict, judge
+from syncpoint.trends.detection.fit import NEAR, SHORTEST_LEVEL, Fit
+from syncpoint.trends.detection.robust import DUST, Floats, correlation, median
+from syncpoint.trends.detection.segmentation import REACH, find_steps
+from syncpoint.trends.detection.verdict import Verdict
 
-REACH = 120
+# The evidence that a step needs to be reported, and what is added for each doubt about it.
+EVIDENCE_NEEDED = 2.5
+# Divided by the points of the shorter level: the end is judged anew at every point, so luck has many tries.
+FOR_SHORT_LEVEL = 20.0
+# Times the correlation around the step, which a window between two near steps is too short to show.
+FOR_CORRELATION = 5.0
+# Times the chance that the alert would blame a commit more than two points off.
+FOR_VAGUE_INDEX = 3.0
+# For each factor of e below SMALL_STEP: machines wander by that much with no change to the code.
+FOR_SMALL_STEP = 6.0
+SMALL_STEP = 0.025
 
 
 @dataclass(frozen=True)
 class Change:
     index: int
+    """The first point of the new level."""
     ratio: float
+    """`after` over `before`; infinite for a step from zero."""
     before: float
     after: float
 
 
 def find_changes(values: Sequence[float] | Floats) -> list[Change]:
-    raw = np.asarray(values, dtype=float)
-    if len(bad := np.flatnonzero(~np.isfinite(raw))):
-        raise ValueError(f"values[{bad[0]}] is {raw[bad[0]]}, but every value must be a finite number")
+    """The lasting steps in a history, in order. Raises ValueError unless every value is finite."""
+    raw = _checked(values)
     if len(raw) < 2 * SHORTEST_LEVEL or raw.min() == raw.max():
         return []
-    relative = bool(raw.min() > 0)
-    scaled = np.log(raw) if relative else raw / np.abs(raw).max()
-    cuts = [0, *propose(scaled), len(raw)]
-    known: dict[tuple[int, int, int], Verdict] = {}
-    settled = 0
-    while settled < 2:
-        margins = [math.inf] * len(cuts)
-        for place in range(1, len(cuts) - 1):
-            cut = cuts[place]
-            start, stop = max(cuts[place - 1], cut - REACH), min(cuts[place + 1], cut + REACH)
-            if (start, cut, stop) not in known:
-                verdict = judge(scaled[start:stop], cut - start, relative=relative, first=start == 0)
-                known[start, cut, stop] = known[start, start + verdict.split, stop] = verdict
-            verdict = known[start, cut, stop]
-            cuts[place], margins[place] = start + verdict.split, verdict.margin
-        kept = [
-            cut
-            for place, cut in enumerate(cuts)
-            if not (margins[place] < 0 and margins[place - 1] > margins[place] <= margins[place + 1])
-        ]
-        settled = settled + 1 if kept == cuts else 0
-        cuts = kept
+    # Noise and steps in times are proportional, so logarithms make them alike at every level.
+    logarithmic = bool(raw.min() > 0)
+    unit = float(np.abs(raw).max())
+    scaled = np.log(raw) if logarithmic else raw / unit
     changes = []
-    for start, cut, stop in zip(cuts, cuts[1:], cuts[2:], strict=False):
-        start, stop = max(start, cut - 30), min(stop, cut + 30)
-        before, after = median(raw[start:cut]), median(raw[cut:stop])
-        if relative and np.ptp(raw[start:cut]):
-            fit = fit_step(scaled[start:stop], cut - start)
-            before = math.exp(fit.baseline[cut - start])
-            after = before * math.exp(fit.size)
-        changes.append(
-            Change(cut, after / before if before else math.copysign(math.inf, after), before, after)
-        )
+    for index, verdict in find_steps(scaled, logarithmic=logarithmic).items():
+        levels = [math.exp(level) if logarithmic else level * unit for level in _levels(verdict.fit)]
+        before, after = (_as_observed(level, raw[max(0, index - NEAR) : index + NEAR]) for level in levels)
+        surroundings = scaled[max(0, index - REACH) : index + REACH]
+        if verdict.evidence > _evidence_needed(verdict, surroundings, before, after):
+            changes.append(Change(index, _ratio(before, after), before, after))
     return changes
+
+
+def _checked(values: Sequence[float] | Floats) -> Floats:
+    raw = np.asarray(values, dtype=np.float64)
+    if raw.ndim != 1:
+        raise ValueError(f"values must be a flat sequence of numbers, not one of shape {raw.shape}")
+    if not (finite := np.isfinite(raw)).all():
+        position = int(finite.argmin())
+        raise ValueError(f"the value at position {position} is {values[position]}, not a finite number")
+    return raw
+
+
+def _levels(fit: Fit) -> tuple[float, float]:
+    """Both at the step itself, with any slope taken out."""
+    before = float(fit.line[fit.split]) + median(fit.offsets[max(0, fit.split - NEAR) : fit.split])
+    return before, before + fit.size
+
+
+def _as_observed(level: float, nearby: Floats) -> float:
+    """Undoes the rounding error of scaling, so that a count of 31 comes back as exactly 31."""
+    closest: float = min(nearby.tolist(), key=lambda value: abs(value - level))
+    scale = abs(level) if closest else float(np.abs(nearby).max())
+    return closest if abs(closest - level) <= DUST * scale else level
+
+
+def _ratio(before: float, after: float) -> float:
+    if not before:
+        return math.copysign(math.inf, after)
+    return after / before if after else 0.0
+
+
+def _evidence_needed(verdict: Verdict, surroundings: Floats, before: float, after: float) -> float:
+    if before == after:
+        return math.inf
+    smaller, larger = sorted((before, after), key=abs)
+    relative_size = 1 - smaller / larger
+    return (
+        EVIDENCE_NEEDED
+        + FOR_SHORT_LEVEL / verdict.shorter_level
+        + FOR_CORRELATION * correlation(surroundings)
+        + FOR_VAGUE_INDEX * (1 - verdict.certainty)
+        + FOR_SMALL_STEP * max(0.0, math.log(SMALL_STEP / relative_size))
+    )

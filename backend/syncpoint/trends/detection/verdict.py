@@ -1,69 +1,75 @@
-"""Whether a window holds a step."""
+"""Where the step in a window is, and how strong the case for it."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from syncpoint.trends.detection.candidates import SHORTEST_LEVEL
-from syncpoint.trends.detection.fit import DUST, Fit, fit_step
+from syncpoint.trends.detection.evidence import step_evidence
+from syncpoint.trends.detection.fit import SHORTEST_LEVEL, Fit, fit_step
 from syncpoint.trends.detection.location import locate
-from syncpoint.trends.detection.noise import step_evidence
-from syncpoint.trends.detection.robust import Floats, ranks
+from syncpoint.trends.detection.ordering import order_margin
+from syncpoint.trends.detection.robust import DUST, Floats
 
-NEEDED = 7.0
-RANK_COST = 1.0
+SMALLEST_STEP = 10 * DUST
+# Levels further apart than this can be told apart point by point.
 DISTINCT_SIGMAS = 2.5
-ORDER_NEEDED = 11.0
-SMALL = 0.015
-SMALL_COST = 10.0
-LARGE = 0.45
-LARGE_BONUS = 4.0
-VAGUE_COST = 0.0
+# A short history cannot rule out a random walk, however clear its step. So evidence is added for a step
+# that is large, or that stands far clear of a settled level.
+LARGE_BONUS = 7.0
+OBVIOUS_BONUS = 9.0
+OBVIOUS_SIGMAS = 5.5
+OBVIOUS_STEP = 0.06
+SETTLED_POINTS = 10
+# Launch-bound wall times sit on levels up to 40% apart; noise seldom makes more.
+LARGE_STEP = math.log(1.55)
+# The edge also moves when only the noise grows, so the bulk of the values must follow it this far.
+EDGE_AGREEMENT = 0.4
+# It is a second look at the same points, and so a second chance for luck.
+EDGE_COST = 0.5
+# Below any evidence, so that such candidates go first.
+OUT_OF_ORDER = -10.0
 
 
 @dataclass(frozen=True)
 class Verdict:
-    split: int
-    margin: float
+    fit: Fit
+    evidence: float
+    certainty: float = 0.0
+    """The chance that the split is within two points of the truth."""
+
+    @property
+    def shorter_level(self) -> int:
+        return min(self.fit.split, len(self.fit.values) - self.fit.split)
 
 
-def judge(values: Floats, split: int, *, relative: bool, first: bool) -> Verdict:
+def judge(values: Floats, split: int, *, logarithmic: bool, first: bool) -> Verdict:
+    """`split` is a guess, and `first` says that the window opens the history."""
     fit = fit_step(values, split)
-    if abs(fit.size) <= 10 * DUST:
-        return Verdict(split, -math.inf)
+    if abs(fit.size) <= SMALLEST_STEP:
+        return Verdict(fit, -math.inf)
     located, certainty = locate(fit)
     if min(located, len(values) - located) < SHORTEST_LEVEL:
-        return Verdict(split, -100.0)
+        return Verdict(fit, -math.inf)
     if located != split:
         fit = fit_step(values, located)
-    if abs(fit.size) <= 10 * DUST:
-        return Verdict(split, -math.inf)
-    clipped = fit.clipped_offsets()
-    evidence = step_evidence(clipped + fit.baseline - fit.baseline[0], located)
-    if evidence < NEEDED + 10 and np.count_nonzero(clipped != fit.offsets) * 0 == 0:
-        evidence = max(evidence, step_evidence(ranks(values), located) - RANK_COST)
-    margin = evidence - NEEDED - VAGUE_COST * (1 - certainty)
-    if relative:
-        margin -= SMALL_COST * max(0, math.log(SMALL / abs(fit.size)))
-    large = relative and abs(fit.size) > LARGE
+    if abs(fit.size) <= SMALLEST_STEP:
+        return Verdict(fit, -math.inf)
+
+    bonus = 0.0
     if abs(fit.size) > DISTINCT_SIGMAS * fit.noise:
-        margin = min(margin + LARGE_BONUS * large, _order_margin(fit, first, large or fit.noise == DUST))
-    return Verdict(located, margin)
+        large = logarithmic and abs(fit.size) > LARGE_STEP
+        exact = abs(fit.offsets[: fit.split]).max() <= DUST
+        margin = order_margin(fit, first=first, plain=large or exact)
+        if margin < 0:
+            return Verdict(fit, OUT_OF_ORDER + margin)
+        bonus = OBVIOUS_BONUS if _is_obvious(fit) else LARGE_BONUS * large
+    evidence = step_evidence(fit)
+    if fit.edge and fit.edge.size and fit.size / fit.edge.size > EDGE_AGREEMENT:
+        evidence = max(evidence, step_evidence(fit.edge) - EDGE_COST)
+    return Verdict(fit, evidence + bonus, certainty)
 
 
-def _order_margin(fit: Fit, first: bool, plain: bool) -> float:
-    is_new = fit.offsets / fit.size > 0.5
-    count, before, after = len(is_new), fit.split, len(is_new) - fit.split
-    early, arrived = int(is_new[:before].sum()), int(is_new[before:].sum())
-    if min(before - 2 * early, 2 * arrived - after) < SHORTEST_LEVEL and min(before, after) < 12:
-        return -5.0
-    if early == 0 and arrived == after:
-        return math.inf if not first or math.comb(count, after) >= (50 if plain else 250) else -1.0
-    return (
-        _entropy(early + arrived, count) - _entropy(early, before) - _entropy(arrived, after) - ORDER_NEEDED
-    )
-
-
-def _entropy(part: int, whole: int) -> float:
-    return -sum(count * math.log(count / whole) for count in (part, whole - part) if count)
+def _is_obvious(fit: Fit) -> bool:
+    """By the standard deviation: with few points, a robust spread is often far too small by luck."""
+    if fit.split < SETTLED_POINTS or abs(fit.size) < OBVIOUS_STEP:
+        return False
+    return bool(abs(fit.size) > OBVIOUS_SIGMAS * fit.residuals.std())
