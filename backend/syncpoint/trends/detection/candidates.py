@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from syncpoint.trends.detection.fit import BLOCK, SHORTEST_LEVEL, sharper_edge
-from syncpoint.trends.detection.robust import DUST, Floats, correlation, ranks
+from syncpoint.trends.detection.robust import DUST, Floats, clip, correlation, ranks
 
 # Longer spans are scanned in overlapping pieces, which keeps the cost linear.
 LONGEST_SCAN = 400
@@ -30,7 +30,7 @@ def propose(values: Floats) -> list[int]:
     spans = list(pairwise([0, *found, len(values)]))
     while spans:
         for start, stop in _pieces(*spans.pop()):
-            if split := _best_split(values[start:stop], gain):
+            if split := _best_split(ranks(values[start:stop]), gain):
                 found.append(start + split)
                 spans += [(start, start + split), (start + split, stop)]
     return sorted(set(found))
@@ -42,8 +42,8 @@ def propose_between(values: Floats, cuts: list[int]) -> list[int]:
     for span in pairwise(cuts):
         for start, stop in _pieces(*span):
             piece = values[start:stop]
-            split = _best_split(piece, SPLIT_GAIN, sloping=False)
-            if split := split or BLOCK * _best_split(sharper_edge(piece), SPLIT_GAIN):
+            split = _best_split(_without_extremes(piece), SPLIT_GAIN, sloping=False)
+            if split := split or BLOCK * _best_split(ranks(sharper_edge(piece)), SPLIT_GAIN):
                 found.add(start + split)
     return sorted(found)
 
@@ -54,6 +54,13 @@ def _pieces(start: int, stop: int) -> Iterator[tuple[int, int]]:
         start += LONGEST_SCAN - 2 * SCAN_OVERLAP
     if stop - start >= SHORTEST_SCAN:
         yield start, stop
+
+
+def _without_extremes(values: Floats) -> Floats:
+    """Unlike ranks, this keeps how far a new level lies, which tells much when it has few points."""
+    ordered = np.sort(values)
+    spikes = max(SHORTEST_LEVEL - 1, len(values) // 10)
+    return clip(values, ordered[spikes], ordered[-1 - spikes])
 
 
 def _jumps(values: Floats) -> list[int]:
@@ -71,21 +78,21 @@ def _jumps(values: Floats) -> list[int]:
 
 
 def _best_split(values: Floats, gain: float, *, sloping: bool = True) -> int:
-    """The split that best explains the ranks, with or without a slope; 0 if none does so well enough."""
+    """The split that best explains the values, with or without a slope; 0 if none does so well enough."""
     count = len(values)
     if count < SHORTEST_SCAN or values.max() - values.min() <= DUST:
         return 0
-    ranked = ranks(values)
+    centred = values - values.sum() / count
     splits = np.arange(SHORTEST_LEVEL, count - SHORTEST_LEVEL + 1)
-    sums = ranked.cumsum()[splits - 1]
+    sums = centred.cumsum()[splits - 1]
     step_norm = splits * (count - splits) / count
     # The sums of squares that are left without a step, and with one at each split.
-    without = flat = ranked @ ranked
+    without = flat = centred @ centred
     with_step = flat - sums**2 / step_norm
     if sloping:
         time = np.arange(count) - (count - 1) / 2
         time_norm = time @ time
-        slope = ranked @ time / time_norm
+        slope = centred @ time / time_norm
         overlap = step_norm * (count / 2)
         line = flat - slope**2 * time_norm
         if line <= DUST * flat:

@@ -22,6 +22,18 @@ def find_steps(values: Floats, *, logarithmic: bool) -> dict[int, Verdict]:
     return steps
 
 
+def _without_weakest(steps: dict[int, Verdict]) -> list[int]:
+    """Of two weak neighbours only the weaker goes, since the other may gain by the room."""
+    margins = [math.inf, *map(_margin, steps.values()), math.inf]
+    kept = []
+    dropped = False
+    for cut, left, own, right in zip(steps, margins, margins[1:], margins[2:], strict=False):
+        dropped = not dropped and own < 0 and own <= min(left, right)
+        if not dropped:
+            kept.append(cut)
+    return kept
+
+
 def _margin(verdict: Verdict) -> float:
     return verdict.evidence - EVIDENCE_TO_STAY / verdict.shorter_level
 
@@ -37,13 +49,7 @@ class _Pruner:
         quiet_sweeps = 0
         while quiet_sweeps < 2:
             steps = self._sweep(cuts)
-            margins = [math.inf, *map(_margin, steps.values()), math.inf]
-            # Of two weak neighbours only the weaker goes, since the other may gain by the room.
-            kept = [
-                cut
-                for cut, left, own, right in zip(steps, margins, margins[1:], margins[2:], strict=False)
-                if own >= 0 or not left > own <= right
-            ]
+            kept = _without_weakest(steps)
             quiet_sweeps = quiet_sweeps + 1 if len(kept) == len(cuts) else 0
             cuts = kept
         return steps

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from syncpoint.trends.detection.evidence import step_evidence
 from syncpoint.trends.detection.fit import SHORTEST_LEVEL, Fit, fit_step
-from syncpoint.trends.detection.location import locate
+from syncpoint.trends.detection.location import CLOSE_ENOUGH, locate
 from syncpoint.trends.detection.ordering import order_margin
 from syncpoint.trends.detection.robust import DUST, Floats
 
@@ -18,7 +18,7 @@ LARGE_BONUS = 7.0
 OBVIOUS_BONUS = 9.0
 OBVIOUS_SIGMAS = 5.5
 OBVIOUS_STEP = 0.06
-SETTLED_POINTS = 10
+SETTLED_POINTS = 7
 # Launch-bound wall times sit on levels up to 40% apart; noise seldom makes more.
 LARGE_STEP = math.log(1.55)
 # The edge also moves when only the noise grows, so the bulk of the values must follow it this far.
@@ -44,13 +44,19 @@ class Verdict:
 def judge(values: Floats, split: int, *, logarithmic: bool, first: bool) -> Verdict:
     """`split` is a guess, and `first` says that the window opens the history."""
     fit = fit_step(values, split)
-    if abs(fit.size) <= SMALLEST_STEP:
-        return Verdict(fit, -math.inf)
-    located, certainty = locate(fit)
-    if min(located, len(values) - located) < SHORTEST_LEVEL:
-        return Verdict(fit, -math.inf)
-    if located != split:
-        fit = fit_step(values, located)
+    certainty = 0.0
+    # A guess that was far off gave the wrong levels, so the place that they point to is checked once more.
+    for _ in range(2):
+        if abs(fit.size) <= SMALLEST_STEP:
+            break
+        located, certainty = locate(fit)
+        if min(located, len(values) - located) < SHORTEST_LEVEL:
+            return Verdict(fit, -math.inf)
+        distance = abs(located - fit.split)
+        if distance:
+            fit = fit_step(values, located)
+        if distance <= CLOSE_ENOUGH:
+            break
     if abs(fit.size) <= SMALLEST_STEP:
         return Verdict(fit, -math.inf)
 
