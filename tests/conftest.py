@@ -64,6 +64,17 @@ def networked(tmp_path_factory, new_postgres_database):
             yield service
 
 
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def server(request, tmp_path_factory):
+    """With no worker. `database_url` lets a test store what a worker would."""
+    folder = tmp_path_factory.mktemp("server")
+    on_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{folder}/own.db" if on_sqlite else request.getfixturevalue("new_postgres_database")()
+    with Service(folder, "server", SYNCPOINT_DATABASE_URL=url) as service:
+        service.database_url = url
+        yield service
+
+
 @pytest.fixture(params=["embedded", "networked"])
 def service(request):
     return request.getfixturevalue(request.param)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 DEFAULT_PORT = 8000
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 _SQLITE = "sqlite:///"
 
 
@@ -29,7 +30,7 @@ class Settings:
             data_dir=data_dir,
             database_url=database_url,
             broker_url=_read("SYNCPOINT_BROKER_URL") or f"sqla+{_SQLITE}{broker_dir / 'broker.db'}",
-            url=_read("SYNCPOINT_URL") or f"http://127.0.0.1:{DEFAULT_PORT}",
+            url=_read("SYNCPOINT_URL") or DEFAULT_URL,
             token=_read("SYNCPOINT_TOKEN") or None,
             allowed_hosts=tuple(_read("SYNCPOINT_ALLOWED_HOSTS").lower().replace(",", " ").split()),
         )

@@ -150,5 +150,5 @@ def test_a_result_recorded_on_a_gpu_shows_all_of_its_clocks(browser, tmp_path):
         expect(page.locator("#findings")).to_contain_text("power cap")
         page.get_by_role("link", name="History").click()
         expect(page.locator("#history")).to_contain_text("busy (ms)")
-        expect(page.get_by_role("group", name="Runs")).to_contain_text("torch before → after")
+        expect(page.get_by_role("group", name="Points")).to_contain_text("torch before → after")
         assert len(figure(page, "history")["layout"]["shapes"]) == 1

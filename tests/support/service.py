@@ -135,6 +135,17 @@ class Service(Program):
     def run(self, *benchmarks, **fields):
         return self.wait(self.submit(*benchmarks, **fields), seconds=600)
 
+    def api(self, method, path, expected=200, **options):
+        response = self.http.request(method, f"/api/v1/{path}", **options)
+        assert response.status_code == expected, response.text
+        return response.json() if response.content else None
+
+    def items(self, project, kind, **query):
+        return self.api("GET", f"projects/{project}/{kind}", params=query)["items"]
+
+    def add_points(self, project, points, **fields):
+        return self.api("POST", f"projects/{project}/points", json={"points": points, **fields})
+
     def result(self, **benchmark):
         job = self.run(benchmark)
         assert job["status"] == "succeeded", (job["error"], job["results"][0]["traceback"], job["output"])

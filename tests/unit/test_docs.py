@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from syncpoint.api import client_wheel, comparisons, history, jobs, sources
 from syncpoint.ci.config import Config
 from syncpoint.cli.main import main
+from syncpoint.contract.alerts import AlertDetail
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
+from syncpoint.contract.history import PointDetail, Standing
 from syncpoint.contract.job import Job
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
 from syncpoint.contract.suite import Suite
+from syncpoint.server.app import API
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,14 +37,10 @@ def test_every_field_of_a_job_file_is_documented():
 
 
 def test_every_route_and_field_of_the_api_is_documented():
-    routes = [
-        f"{route.path}`"
-        for module in (jobs, sources, comparisons, history, client_wheel)
-        for route in module.router.routes
-    ]
+    routes = [f"{route.path}`" for module in API for route in module.router.routes]
     fields = [
         f"`{name}`"
-        for model in (Job, Result, Finding, Diagnosis, Comparison, Suite)
+        for model in (Job, Result, Finding, Diagnosis, Comparison, Suite, PointDetail, Standing, AlertDetail)
         for name in model.model_fields
     ]
     assert missing_from("api.md", routes + fields) == []

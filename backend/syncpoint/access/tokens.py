@@ -3,8 +3,9 @@
 import hashlib
 import secrets
 from datetime import timedelta
+from typing import NamedTuple
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, select
 
 from syncpoint.store.database import Database, insert_if_new
 from syncpoint.store.tables import LoginRow, TokenRow, now
@@ -12,13 +13,21 @@ from syncpoint.store.tables import LoginRow, TokenRow, now
 LOGIN_LIFETIME = timedelta(days=30)
 
 
+class Caller(NamedTuple):
+    name: str
+    is_admin: bool
+
+
+FIRST_ADMIN = Caller("admin", is_admin=True)
+
+
 def generate() -> str:
     return f"sp_{secrets.token_urlsafe(32)}"
 
 
-def add(database: Database, token: str) -> None:
+def add(database: Database, token: str, holder: Caller = FIRST_ADMIN) -> None:
     with database.transaction() as session:
-        insert_if_new(session, TokenRow, digest=_digest(token))
+        insert_if_new(session, TokenRow, digest=_digest(token), **holder._asdict())
 
 
 def any_exist(database: Database) -> bool:
@@ -41,10 +50,19 @@ def log_in(database: Database, token: str) -> str | None:
     return secret
 
 
-def is_logged_in(database: Database, secret: str) -> bool:
+def holder_of_token(database: Database, token: str) -> Caller | None:
+    return _holder(database, TokenRow.digest == _digest(token))
+
+
+def holder_of_login(database: Database, secret: str) -> Caller | None:
+    login = select(LoginRow.token_id).where(LoginRow.digest == _digest(secret), LoginRow.expires_at > now())
+    return _holder(database, TokenRow.id.in_(login))
+
+
+def _holder(database: Database, which: ColumnElement[bool]) -> Caller | None:
     with database.transaction() as session:
-        login = session.get(LoginRow, _digest(secret))
-        return login is not None and login.expires_at > now()
+        found = session.execute(select(TokenRow.name, TokenRow.is_admin).where(which)).first()
+        return Caller(*found) if found else None
 
 
 def log_out(database: Database, secret: str) -> None:

@@ -1,37 +1,94 @@
-"""/api/v1/projects/{project}/history"""
+"""A project's points: in, out, and what people do to them."""
 
+import itertools
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Depends, Query, Response
 
-from syncpoint.api.context import CurrentService
+from syncpoint.api import exports
+from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, RowId, file_body, json_body
 from syncpoint.contract.fields import canonical_json
-from syncpoint.contract.history import HistoryItem
+from syncpoint.contract.history import Exclusion, HistoryItem, PointDetail
 from syncpoint.contract.job import Page
-from syncpoint.trends import history
+from syncpoint.contract.parsing import checked_project, invalid, parse
+from syncpoint.contract.points import ImportChoices, NewPoints, Stored
+from syncpoint.store.tables import PointRow
+from syncpoint.trends import cursors, history, ingestion
 
-router = APIRouter(prefix="/api/v1/projects", tags=["history"])
+router = APIRouter(prefix="/api/v1", tags=["history"])
 
 
-@router.get("/{project}/history")
-def get_history(
-    service: CurrentService,
-    project: str,
+async def _filters(
     series: str | None = None,
     benchmark: str | None = None,
     params: Annotated[str | None, Query(description='All of the parameters, as JSON: {"n": 1024}')] = None,
     device: str | None = None,
     branch: str | None = None,
     metric: str | None = None,
-    cursor: Annotated[str | None, Query(pattern=history.CURSOR_PATTERN)] = None,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000,
-) -> Page[HistoryItem]:
-    filters = history.Filters(
+) -> history.Filters:
+    return history.Filters(
         series, benchmark, None if params is None else _object(params), device, branch, metric
     )
-    return history.page(service.database, project, filters, cursor, limit)
+
+
+Filters = Annotated[history.Filters, Depends(_filters)]
+Cursor = Annotated[str | None, Query(pattern=cursors.PATTERN)]
+
+
+@router.get("/projects/{project}/history", response_model=Page[HistoryItem])
+def get_history(
+    service: CurrentService,
+    project: str,
+    filters: Filters,
+    excluded: Annotated[bool, Query(description="Whether to list excluded points too")] = False,
+    cursor: Cursor = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000,
+    export: exports.Export = None,
+) -> Page[HistoryItem] | Response:
+    if not export:
+        return history.page(service.database, project, filters, cursor, limit, excluded)
+    # Trend by trend, since sorting a whole project by time for each page would take hours.
+    each = (
+        history.of_trend(service.database, trend_id, *([] if excluded else [~PointRow.excluded]))
+        for trend_id in history.trend_ids(service.database, project, filters)
+    )
+    items = exports.documents(itertools.chain.from_iterable(each))
+    return exports.download(export, f"{project}-history", list(HistoryItem.model_fields), items)
+
+
+@router.post("/projects/{project}/points", openapi_extra=json_body(NewPoints))
+def add_points(service: CurrentService, caller: CurrentCaller, project: str, body: RawBody) -> Stored:
+    batch = parse(NewPoints, body)
+    return ingestion.add_points(
+        service.database, checked_project(project), batch.points, batch.submitter or caller.name
+    )
+
+
+@router.post("/projects/{project}/imports", openapi_extra=file_body("application/octet-stream"))
+def import_file(
+    service: CurrentService,
+    caller: CurrentCaller,
+    project: str,
+    choices: Annotated[ImportChoices, Query()],
+    body: RawBody,
+) -> Stored:
+    return ingestion.add_file(service.database, checked_project(project), body, choices, caller.name)
+
+
+@router.get("/points/{point_id}")
+def get_point(service: CurrentService, point_id: RowId) -> PointDetail:
+    return history.point(service.database, point_id)
+
+
+@router.post("/points/{point_id}/exclude", openapi_extra=json_body(Exclusion, is_required=False))
+def exclude_point(service: CurrentService, point_id: RowId, body: RawBody) -> PointDetail:
+    return history.set_excluded(service.database, point_id, True, parse(Exclusion, body or b"{}").run)
+
+
+@router.post("/points/{point_id}/restore", openapi_extra=json_body(Exclusion, is_required=False))
+def restore_point(service: CurrentService, point_id: RowId, body: RawBody) -> PointDetail:
+    return history.set_excluded(service.database, point_id, False, parse(Exclusion, body or b"{}").run)
 
 
 def _object(text: str) -> dict[str, Any]:
@@ -41,6 +98,5 @@ def _object(text: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         params = None
     if not isinstance(params, dict):
-        message = 'should be a JSON object, such as {"n": 1024}'
-        raise RequestValidationError([{"type": "value_error", "loc": ("query", "params"), "msg": message}])
+        raise invalid("params", 'should be a JSON object, such as {"n": 1024}')
     return params

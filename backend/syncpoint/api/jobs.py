@@ -5,43 +5,53 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, HTTPException, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from syncpoint.api.context import CurrentService, RawBody
+from syncpoint.api import exports
+from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, json_body
 from syncpoint.contract.job import Job, JobSummary, Page, Status
 from syncpoint.contract.parsing import parse_job
+from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import reading, submission
-from syncpoint.report import junit, markdown, perfetto
+from syncpoint.report import figure_rows, junit, markdown, perfetto
 
 router = APIRouter(prefix="/api/v1/jobs", tags=["jobs"])
 
 JobCursor = Annotated[int | None, Query(ge=0, lt=2**31)]
 ResultPosition = Annotated[int, Path(ge=0, lt=2**31)]
-_JOB_BODY = {
-    "required": True,
-    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/JobSpec"}}},
-}
+_MOST = 500
+_JOB_COLUMNS = [*(name for name in JobSummary.model_fields if name != "progress"), "gate"]
 
 
-# The body is parsed by the same code as a job file, whatever content type curl gave it.
-@router.post("", status_code=202, openapi_extra={"requestBody": _JOB_BODY})
+@router.post("", status_code=202, openapi_extra=json_body(JobSpec))
 def submit_job(
     service: CurrentService,
+    caller: CurrentCaller,
     body: RawBody,
     response: Response,
     idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
 ) -> Job:
-    job_id = submission.submit(service.database, service.broker, parse_job(body), idempotency_key or None)
+    job_id = submission.submit(
+        service.database, service.broker, parse_job(body), idempotency_key or None, caller=caller.name
+    )
     response.headers["Location"] = f"{router.prefix}/{job_id}"
     return reading.job(service.database, job_id)
 
 
-@router.get("")
+@router.get("", response_model=Page[JobSummary])
 def list_jobs(
     service: CurrentService,
     project: str | None = None,
     status: Status | None = None,
     cursor: JobCursor = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
-) -> Page[JobSummary]:
+    limit: Annotated[int, Query(ge=1, le=_MOST)] = 50,
+    export: exports.Export = None,
+) -> Page[JobSummary] | Response:
+    if export:
+        items = exports.every_item(
+            lambda after: reading.newest(
+                service.database, project, status, int(after) if after else None, _MOST
+            )
+        )
+        return exports.download(export, f"{project or 'all'}-jobs", _JOB_COLUMNS, items)
     return reading.newest(service.database, project, status, cursor, limit)
 
 
@@ -66,6 +76,12 @@ def get_report(
     if format == "junit":
         return Response(junit.report(job, job_url), media_type="application/xml")
     return Response(markdown.report(job, job_url), media_type="text/markdown")
+
+
+@router.get("/{job_id}/figures", response_class=Response)
+def get_figures(service: CurrentService, job_id: str, export: exports.Format = "json") -> Response:
+    job = reading.job(service.database, job_id, with_samples=False, with_diagnosis=False)
+    return exports.download(export, f"job-{job.id}", figure_rows.COLUMNS, figure_rows.of_job(job))
 
 
 @router.get("/{job_id}/results/{position}/trace")

@@ -2,19 +2,14 @@
 
 from fastapi import APIRouter
 
-from syncpoint.api.context import CurrentService, RawBody
+from syncpoint.api.context import CurrentService, RawBody, file_body
 from syncpoint.contract.suite import Source
 from syncpoint.store import sources
 
 router = APIRouter(prefix="/api/v1/sources", tags=["sources"])
 
-_ARCHIVE_BODY = {
-    "required": True,
-    "content": {"application/gzip": {"schema": {"type": "string", "format": "binary"}}},
-}
 
-
-@router.post("", openapi_extra={"requestBody": _ARCHIVE_BODY})
+@router.post("", openapi_extra=file_body("application/gzip"))
 def upload_source(service: CurrentService, archive: RawBody) -> Source:
     return sources.add(service.database, archive)
 

@@ -58,6 +58,9 @@ class Git:
     def branch(self) -> str | None:
         return (self._ask("symbolic-ref", "HEAD") or "").removeprefix("refs/heads/") or None
 
+    def setting(self, name: str) -> str | None:
+        return self._ask("config", "--get", name)
+
     def default_branch(self) -> str:
         if remotes := self._ask("symbolic-ref", "refs/remotes/origin/HEAD"):
             return remotes.removeprefix("refs/remotes/origin/")

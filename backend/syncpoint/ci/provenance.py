@@ -8,6 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from syncpoint.ci.git import Git
+from syncpoint.report.units import printable
+
+_LONGEST_NAME = 200
+_HOST, _PATH = r"[a-z0-9][a-z0-9.-]{0,250}", r"(?P<path>[\w%~][\w%~./-]{0,500})"
+_ON_THE_WEB = re.compile(
+    rf"(?P<scheme>https?)://(?:[^/]*@)?(?P<host>{_HOST}(?::[1-5]?\d{{2,4}})?)/{_PATH}", re.A | re.I
+)
+_OVER_SSH = re.compile(rf"(?:ssh://)?\w+@(?P<host>{_HOST})(?::\d+/|[:/]){_PATH}", re.A | re.I)
 
 
 class Provenance(NamedTuple):
@@ -15,6 +23,8 @@ class Provenance(NamedTuple):
     commit_time: datetime | None = None
     branch: str | None = None
     pull_request: int | None = None
+    submitter: str | None = None
+    repository: str | None = None
 
 
 class _Told(NamedTuple):
@@ -34,7 +44,20 @@ def find(git: Git, environ: Mapping[str, str]) -> Provenance:
     if told.checked_out and git.commit(told.checked_out) not in (None, head):
         commit, branch = head, (told.branch if told.pull_request else git.branch())
     time = (git.commit_time(commit) or git.commit_time("HEAD")) if commit else None
-    return Provenance(commit, time, branch, told.pull_request)
+    actor = environ.get("GITHUB_ACTOR") or environ.get("GITLAB_USER_LOGIN") or git.setting("user.name") or ""
+    submitter = " ".join(printable(actor).split())[:_LONGEST_NAME] or None
+    return Provenance(commit, time, branch, told.pull_request, submitter, _repository(git, environ))
+
+
+def _repository(git: Git, environ: Mapping[str, str]) -> str | None:
+    """Its web address. A remote's may be one for SSH, or hold a password."""
+    on_github = "/".join(environ.get(name, "") for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY"))
+    for address in (on_github, environ.get("CI_PROJECT_URL"), git.setting("remote.origin.url")):
+        if found := _ON_THE_WEB.fullmatch(address or ""):
+            return f"{found['scheme']}://{found['host']}/{found['path']}"
+        if found := _OVER_SSH.fullmatch(address or ""):
+            return f"https://{found['host']}/{found['path']}"
+    return None
 
 
 def _from_github(environ: Mapping[str, str]) -> _Told | None:

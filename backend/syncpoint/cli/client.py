@@ -2,13 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
 
-from syncpoint.contract.job import Job, JobSummary
+from syncpoint.contract.job import Job, JobSummary, Page
 from syncpoint.contract.spec import JobSpec
 from syncpoint.sources.archive import Tree
 
@@ -25,6 +25,12 @@ Answer = TypeVar("Answer")
 
 
 class ClientError(Exception):
+    def __init__(self, message: str, fields: Sequence[dict[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.fields = fields
+
+
+class UnreachableError(ClientError):
     pass
 
 
@@ -64,6 +70,17 @@ class Client:
     def cancel(self, job_id: str) -> Job:
         return self._job("POST", f"{_path_of(job_id)}/cancel")
 
+    def import_file(self, project: str, data: bytes, choices: dict[str, Any]) -> bytes:
+        """Safe to send again, since a second import adds nothing."""
+        path = f"{_project_path(project)}/imports"
+        return self._ask("POST", path, bytes, params=choices, content=data, timeout=_UPLOAD_SECONDS)
+
+    def start_demo(self, project: str) -> list[str]:
+        return self._ask("POST", f"{_project_path(project)}/demo", Page[str].model_validate_json).items
+
+    def alerts(self, project: str) -> bytes:
+        return self._ask("GET", f"{_project_path(project)}/alerts", bytes)
+
     def _job(self, method: str, path: str, **options: Any) -> Job:
         return self._ask(method, path, Job.model_validate_json, **options)
 
@@ -74,7 +91,7 @@ class Client:
         try:
             if response.is_success:
                 return read(response.content)
-            raise ClientError(response.json()["message"])
+            raise ClientError(response.json()["message"], response.json().get("fields", ()))
         except (ValueError, KeyError, TypeError):
             raise ClientError(
                 f"{self.url} answered {response.status_code}, and not as Syncpoint does."
@@ -97,11 +114,15 @@ class Client:
                     return response
                 problem = f"it answered {response.status_code}"
             if time.monotonic() > deadline:
-                raise ClientError(
+                raise UnreachableError(
                     f"Cannot reach {self.url}: {problem}. Is it running, and is SYNCPOINT_URL right?"
                 )
             self.on_silence()
             time.sleep(0.5)
+
+
+def _project_path(project: str) -> str:
+    return f"projects/{quote(project, safe='')}"
 
 
 def _path_of(job_id: str) -> str:

@@ -46,6 +46,11 @@ def _find_python(context: click.Context, option: click.Parameter, given: str | N
     return Path(found).absolute()
 
 
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder for the embedded database and broker. [default: .syncpoint]",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the job document, with its raw samples."
 )

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from syncpoint.cli import ci_commands, job_commands, service_commands
+from syncpoint.cli import ci_commands, demo_command, import_command, job_commands, service_commands
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -28,5 +28,7 @@ for command in (
     job_commands.cancel,
     ci_commands.init,
     ci_commands.ci,
+    import_command.import_file,
+    demo_command.demo,
 ):
     main.add_command(command)

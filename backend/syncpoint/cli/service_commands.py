@@ -6,17 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from syncpoint.cli.common import device_options, needs, python_option
+from syncpoint.cli.common import data_option, device_options, needs, python_option
 from syncpoint.settings import DEFAULT_PORT, Settings
 
 if TYPE_CHECKING:
     from syncpoint.server.serving import Server
 
-_data = click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for the embedded database and broker. [default: .syncpoint]",
-)
 _host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
 _port = click.option(
     "--port",
@@ -30,7 +25,7 @@ _port = click.option(
 @click.command()
 @_port
 @_host
-@_data
+@data_option
 @click.option("--cpu", is_flag=True, help="Start one CPU worker even if there are GPUs.")
 @python_option
 def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) -> None:
@@ -48,7 +43,7 @@ def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) 
 @click.command()
 @_port
 @_host
-@_data
+@data_option
 def server(port: int, host: str, data: Path | None) -> None:
     """Migrate the database and serve the pages and the API."""
     settings = _prepare(data)
@@ -61,7 +56,7 @@ def server(port: int, host: str, data: Path | None) -> None:
 @click.command()
 @device_options
 @python_option
-@_data
+@data_option
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 def worker(gpu: int | None, cpu: bool, python: Path | None, data: Path | None, stop_with_stdin: bool) -> None:
     """Take jobs and measure them on one device."""
@@ -74,9 +69,17 @@ def worker(gpu: int | None, cpu: bool, python: Path | None, data: Path | None, s
 
 
 @click.command()
-@_data
-def token(data: Path | None) -> None:
+@data_option
+@click.option(
+    "--name", default="admin", show_default=True, help="Who holds it, as jobs and comments will say."
+)
+@click.option(
+    "--admin/--no-admin", default=True, help="Whether it may change settings and webhooks. [default: admin]"
+)
+def token(data: Path | None, name: str, admin: bool) -> None:
     """Print a new token. Run it where the server runs."""
+    if not (name.strip() and name.isprintable()):
+        raise click.BadParameter("should be one line of text", param_hint="--name")
     settings = _prepare(data)
     with needs("server"):
         from syncpoint.access import tokens
@@ -86,7 +89,7 @@ def token(data: Path | None) -> None:
         settings.make_folders()
         database = Database(settings.database_url)
         migrate(database)
-        tokens.add(database, created := tokens.generate())
+        tokens.add(database, created := tokens.generate(), tokens.Caller(name.strip(), admin))
     click.echo(created)
 
 

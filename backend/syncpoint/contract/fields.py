@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -82,6 +83,33 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def _without_controls(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
+        raise ValueError("must not hold control characters")
+    return text.replace("\r\n", "\n")
+
+
+def _on_the_web(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole or re.search(r"[\x00-\x20\x7f]", text):
+        raise ValueError("should be a whole address that starts with https:// or http://")
+    return text
+
+
+def _a_repository(text: str) -> str:
+    if text and "@" in urlsplit(_on_the_web(text)).netloc:
+        raise ValueError("is shown in links, so it must not hold a user name or a password")
+    return text.rstrip("/").removesuffix(".git")
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2_000)]
+Comment = Annotated[_Text, StringConstraints(min_length=1), AfterValidator(_without_controls)]
+Address = Annotated[_Text, AfterValidator(_on_the_web)]
+Repository = Annotated[_Text, AfterValidator(_a_repository)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(one_line)

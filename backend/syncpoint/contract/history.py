@@ -1,10 +1,17 @@
 """A benchmark's results over time."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
-from syncpoint.contract.result import Unit
+from syncpoint.contract.fields import Comment, Moment, Name, Spec
+from syncpoint.contract.points import Direction, LongName
+
+SeriesKind = Literal["gpu", "cpu", "imported"]
+Period = Literal["7d", "30d", "90d", "1y", "all"]
+PERIOD_DAYS: dict[Period, int | None] = {"7d": 7, "30d": 30, "90d": 90, "1y": 365, "all": None}
+Health = Literal["reporting", "stopped", "failing"]
 
 
 class Series(BaseModel):
@@ -18,20 +25,98 @@ class Series(BaseModel):
     env: dict[str, str]
     branch: str
     device: str
+    kind: SeriesKind
+    schedule: str | None
 
 
-class HistoryItem(BaseModel):
+class OfMetric(BaseModel):
+    """Says which metric of which series."""
+
     series: str
     benchmark: str
     params: dict[str, JsonValue]
     device: str
     branch: str
     metric: str
+
+
+class HistoryItem(OfMetric):
     commit: str | None
     time: datetime
     value: float
     low: float | None
     high: float | None
-    unit: Unit
+    unit: str | None
+    direction: Direction | None
+    runs: int
     job: str | None
     flags: list[str]
+    excluded: bool
+    id: int
+
+
+class Run(BaseModel):
+    run: str
+    value: float
+    low: float | None
+    high: float | None
+    job: str | None
+    flags: list[str]
+    excluded: bool
+
+
+class PointDetail(HistoryItem):
+    each_run: list[Run]
+    environment: dict[str, str]
+
+
+class Standing(OfMetric):
+    """Where a trend stands, and how it moved over a period."""
+
+    project: str
+    # Its measuring options, its variables and its schedule.
+    settings: dict[str, JsonValue]
+    unit: str | None
+    direction: Direction | None
+    value: float | None
+    commit: str | None
+    time: datetime | None
+    points: int
+    # The levels at the period's two ends. None without two points to compare.
+    before: float | None
+    after: float | None
+    ratio: float | None
+    # Whether that change stands out from the noise.
+    clear: bool
+    health: Health
+    failures: int
+    failure: str | None
+    failed_job: str | None
+    muted: bool
+
+
+class NewNote(Spec):
+    text: Comment
+    commit: Name | None = None
+    time: Moment | None = None
+    # Without one, it shows on every chart of the project.
+    benchmark: LongName | None = None
+
+
+class HistoryNote(BaseModel):
+    id: int
+    text: str
+    commit: str | None
+    time: datetime
+    benchmark: str | None
+    author: str
+
+
+class Exclusion(Spec):
+    # Without one, all of the point's runs.
+    run: Name | None = None
+
+
+class Mute(Spec):
+    benchmark: LongName
+    muted: bool = True

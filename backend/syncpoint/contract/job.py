@@ -45,6 +45,8 @@ class JobSummary(BaseModel):
     branch: str
     commit: str | None
     commit_time: datetime
+    submitter: str | None = None
+    schedule: str | None = None
     benchmarks: list[str]
     device: str | None
     worker: str | None

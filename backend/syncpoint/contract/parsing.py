@@ -1,17 +1,21 @@
-"""Reads a job from a file, a request or a form, with errors that name the field."""
+"""Reads a job or another document from a file, a request or a form, with errors that name the field."""
 
 import difflib
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
+from syncpoint.contract.points import NewPoint, Reading
 from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec, ProjectName
 from syncpoint.contract.suite import Layout, Suite
 
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_ERRORS = 50
 _HOLDERS: dict[object, type[BaseModel]] = {
     "against": Against,
     "suite": Suite,
@@ -31,7 +35,15 @@ class InvalidJobError(ValueError):
         self.fields = fields
 
 
+def invalid(field: str, message: str) -> InvalidJobError:
+    return InvalidJobError([FieldError(field=field, message=message)])
+
+
 def parse_job(data: bytes) -> JobSpec:
+    return parse(JobSpec, data)
+
+
+def parse(model: type[Model], data: bytes) -> Model:
     """From JSON in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     try:
         # Not strict, so that code may hold real tabs and line breaks.
@@ -45,15 +57,20 @@ def parse_job(data: bytes) -> JobSpec:
     except ValueError as error:
         problem = str(error)
     else:
-        return validate_job(document)
-    raise InvalidJobError([FieldError(field="job", message=problem)])
+        return validate(model, document)
+    raise invalid(_whole(model), problem)
 
 
 def validate_job(document: Any) -> JobSpec:
+    return validate(JobSpec, document)
+
+
+def validate(model: type[Model], document: Any) -> Model:
     try:
-        return JobSpec.model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
-        raise InvalidJobError([field_error(detail) for detail in error.errors()]) from None
+        details = error.errors(include_input=False)[:_MOST_ERRORS]
+        raise InvalidJobError([field_error(detail, model) for detail in details]) from None
 
 
 def checked_project(name: str) -> str:
@@ -79,10 +96,16 @@ def field_error(detail: Mapping[str, Any], model: type[BaseModel] = JobSpec) -> 
         message = "should be a JSON object"
     elif detail["type"] == "extra_forbidden":
         message = _unknown_field(str(detail["loc"][-1]), _holder(detail["loc"]) or model)
-    return FieldError(field=_printable(path.lstrip(".")) or "job", message=_printable(message))
+    return FieldError(field=_printable(path.lstrip(".")) or _whole(model), message=_printable(message))
+
+
+def _whole(model: type[BaseModel]) -> str:
+    return "job" if model is JobSpec else "body"
 
 
 def _holder(path: Sequence[object]) -> type[BaseModel] | None:
+    if path[0] == "points" and len(path) > 1:
+        return NewPoint if isinstance(path[-2], int) else Reading
     return _HOLDERS.get(path[-2], BenchmarkSpec) if len(path) > 1 else None
 
 

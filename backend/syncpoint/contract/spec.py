@@ -24,6 +24,7 @@ from syncpoint.contract.fields import (
     Env,
     Moment,
     Name,
+    Repository,
     Seconds,
     Spec,
     canonical_json,
@@ -216,6 +217,10 @@ class JobSpec(Spec):
     commit_time: Moment | None = None
     branch: Name | None = None
     pull_request: Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(not_a_boolean)] | None = None
+    # The token's name, by default.
+    submitter: Name | None = None
+    # For links to commits. A project keeps the first that it is told.
+    repository: Repository | None = None
     # Whether its results join their series' histories.
     track: bool = True
     # Which workers may take it: "gpu", "cpu", or part of a GPU's name.

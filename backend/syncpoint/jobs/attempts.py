@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from sqlalchemy import Update, delete, select, update
+from sqlalchemy import Update, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.comparison import Verdict, overall
@@ -15,7 +15,7 @@ from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import workers
 from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
-from syncpoint.store.tables import JobRow, ResultRow, now
+from syncpoint.store.tables import JobRow, now
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,9 @@ def add_result(
         own = _own(claim.job_id, claim.attempt)
         if not changed_rows(session, own.values(done=position + 1, activity="", touched_at=now())):
             return False
+        job = _row(session, claim.job_id)
         # A write whose answer was lost is sent again.
-        session.execute(
-            delete(ResultRow).where(ResultRow.job_id == claim.job_id, ResultRow.position == position)
-        )
-        job = session.scalars(select(JobRow).where(JobRow.id == claim.job_id)).one()
+        results.remove(session, job, position)
         if result.comparison:
             job.verdict = overall([cast(Verdict | None, job.verdict), result.comparison.verdict])
         results.add(session, job, position, case, result, timeline)
@@ -129,9 +127,13 @@ def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
         "output": "",
     }
     if changed_rows(session, wanted.values(status="queued", **fresh, **values)):
-        session.execute(delete(ResultRow).where(ResultRow.job_id == job_id))
+        results.remove(session, _row(session, job_id))
     else:
         end(session, job_id, attempt, "cancelled")
+
+
+def _row(session: Session, job_id: str) -> JobRow:
+    return session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
 
 
 def _own(job_id: str, attempt: int) -> Update:

@@ -77,6 +77,14 @@ def newest(
         )
 
 
+def unfinished(database: Database, project: str | None) -> int:
+    with database.transaction() as session:
+        query = select(func.count()).where(JobRow.status.in_(("queued", "running")))
+        if project:
+            query = query.where(JobRow.project_id == projects.find(session, project).id)
+        return session.scalars(query).one()
+
+
 def _find(session: Session, job_id: str, *options: ORMOption) -> tuple[JobRow, dict[str, Any]]:
     row = session.scalar(select(JobRow).where(JobRow.id == job_id).options(*options))
     if row is None:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 from syncpoint.compare import judgement
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.job import Job
-from syncpoint.contract.parsing import FieldError, InvalidJobError
+from syncpoint.contract.parsing import invalid
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
 from syncpoint.jobs import reading
@@ -30,7 +30,16 @@ def find(database: Database, field: str, reference: str) -> Stored:
     try:
         return _find(database, reference.strip())
     except NotFoundError as error:
-        raise InvalidJobError([FieldError(field=field, message=str(error))]) from None
+        raise invalid(field, str(error)) from None
+
+
+def of_series(database: Database, job_id: str, series_id: str) -> Stored | None:
+    """None if the job has lost its results since, to be run again."""
+    try:
+        found = _find(database, f"{job_id}?series={series_id}")
+    except NotFoundError:
+        return None
+    return found if found.result.series == series_id else None
 
 
 def compare(baseline: Stored, candidate: Stored) -> Comparison:

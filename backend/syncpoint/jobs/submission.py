@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import new_job_id
-from syncpoint.contract.parsing import FieldError, InvalidJobError
+from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs.broker import Broker
 from syncpoint.store import projects, sources
@@ -17,13 +17,23 @@ class KeyReusedError(Exception):
     pass
 
 
-def submit(database: Database, broker: Broker, spec: JobSpec, idempotency_key: str | None = None) -> str:
+def submit(
+    database: Database,
+    broker: Broker,
+    spec: JobSpec,
+    idempotency_key: str | None = None,
+    *,
+    caller: str | None = None,
+    schedule: str | None = None,
+) -> str:
     """Returns the job's id: that of the earlier job, if the project has seen the key before."""
     job_id, submitted = new_job_id(), now()
     document = spec.document()
     with database.transaction() as session:
         _check_uploaded(session, spec)
-        project = projects.find_or_create(session, spec.project)
+        project = projects.find_or_create(session, spec.project, spec.branch)
+        if spec.repository and not project.repository:
+            project.repository = spec.repository
         is_new = insert_if_new(
             session,
             JobRow,
@@ -33,6 +43,8 @@ def submit(database: Database, broker: Broker, spec: JobSpec, idempotency_key: s
             spec=document,
             benchmarks=spec.suite.paths if spec.suite else [benchmark.name for benchmark in spec.benchmarks],
             branch=_branch(spec, project.main_branch),
+            submitter=spec.submitter or caller,
+            schedule=schedule,
             wanted_device=spec.device,
             commit=spec.commit,
             commit_time=spec.commit_time or submitted,
@@ -59,7 +71,7 @@ def _check_uploaded(session: Session, spec: JobSpec) -> None:
     for field in ("source", "base") if spec.suite else ():
         if (source_id := getattr(spec.suite, field)) and not sources.exists(session, source_id):
             message = "has not been uploaded; send its archive to POST /api/v1/sources first"
-            raise InvalidJobError([FieldError(field=f"suite.{field}", message=message)])
+            raise invalid(f"suite.{field}", message)
 
 
 def _branch(spec: JobSpec, main_branch: str) -> str:

@@ -25,6 +25,19 @@ _LABELS = {
     "method": "Method version",
 }
 
+# The others are set by the benchmark's code, or are part of its series.
+_OF_THE_MACHINE = ("gpu_uuid", "driver", "cuda", "cudnn", "torch", "python", "host", "cpu", "method")
+
+
+def machine_facts(facts: Mapping[str, Any]) -> dict[str, str]:
+    """A change of these stays in a series, but may explain a step in it."""
+    known = {name: facts[name] for name in _OF_THE_MACHINE if facts.get(name) is not None}
+    return {name: str(value) for name, value in (known | facts.get("libraries", {})).items()}
+
+
+def fact_change(name: str, old: str, new: str) -> str:
+    return f"{_LABELS.get(name, name)} {old} → {new}"
+
 
 def setup_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     """What should be the same from one run to the next."""

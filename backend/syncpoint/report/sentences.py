@@ -1,10 +1,7 @@
 """A result's verdict, and what the differences between its clocks mean."""
 
-from collections.abc import Sequence
-
-from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.result import Result
-from syncpoint.report.units import plural, quantity, seconds, share, uncertainty
+from syncpoint.report.units import plural, seconds, share, uncertainty
 
 MEANINGS = {
     "wall": "What a caller waits for one finished call",
@@ -114,14 +111,3 @@ def absences(result: Result) -> list[str]:
     for name, reason in result.unmeasured.items():
         by_reason.setdefault(reason, []).append(name)
     return [f"Not measured: {', '.join(names)}. {reason}" for reason, names in by_reason.items()]
-
-
-def history_headline(items: Sequence[HistoryItem]) -> str:
-    """States the figures and no verdict: a run's own interval cannot tell a change from noise."""
-    *earlier, latest = items
-    sentence = f"{latest.metric} was {quantity(latest.value, latest.unit)} in the latest run"
-    if not earlier:
-        return f"{sentence}."
-    values = [item.value for item in earlier]
-    span = " to ".join(dict.fromkeys(quantity(value, latest.unit) for value in (min(values), max(values))))
-    return f"{sentence}, and {span} in the {plural(len(earlier), 'run')} before."

@@ -7,21 +7,41 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from syncpoint.api import client_wheel, comparisons, history, jobs, sources
-from syncpoint.api.context import Service
+from syncpoint.api import alerts, client_wheel, comparisons, history, jobs, projects, sources
+from syncpoint.api.context import BODY_MODELS, Service
 from syncpoint.api.errors import Error
-from syncpoint.contract.spec import JobSpec
 from syncpoint.server import errors
 from syncpoint.server.guard import Guard
-from syncpoint.web import assets, compare_page, fix_pages, history_pages, job_pages, login, submit_page
+from syncpoint.web import (
+    alert_pages,
+    assets,
+    badges,
+    compare_page,
+    dashboard_page,
+    fix_pages,
+    history_page,
+    import_page,
+    job_pages,
+    login,
+    point_page,
+    settings_page,
+    submit_page,
+)
+
+API = (jobs, sources, comparisons, history, alerts, projects, client_wheel)
+_PAGES = (
+    *(assets, login, submit_page, job_pages, fix_pages, compare_page),
+    *(dashboard_page, history_page, point_page, alert_pages, import_page, settings_page, badges),
+)
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what FastAPI cannot see: the guard's token, and the job that a route parses itself."""
+        """Adds what FastAPI cannot see: the guard's token, and the bodies that routes parse themselves."""
         document = super().openapi()
-        job = JobSpec.model_json_schema(ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= job.pop("$defs") | {"JobSpec": job}
+        for model in BODY_MODELS:
+            schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+            document["components"]["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
         return document
@@ -36,9 +56,9 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    for routes in (jobs, sources, comparisons, history, client_wheel):
+    for routes in API:
         app.include_router(routes.router, responses={"4XX": {"model": Error}})
-    for pages in (assets, login, submit_page, job_pages, fix_pages, compare_page, history_pages):
+    for pages in _PAGES:
         app.include_router(pages.router, include_in_schema=False)
     errors.install(app)
     app.add_middleware(GZipMiddleware, compresslevel=4)

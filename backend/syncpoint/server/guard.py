@@ -61,7 +61,11 @@ class Guard:
             return refusal(request, 403, "Origin: this request came from another site.")
         if "\0" in path or any("\0" in value for value in request.query_params.values()):
             return error_response(400, "The URL holds a NUL character.")
-        if path in ("/healthz", "/login") or path.startswith("/static/") or self._is_known(request):
+        # A badge's route answers only for a project that has made its badges public.
+        if path in ("/healthz", "/login") or path.startswith(("/static/", "/badges/")):
+            return None
+        if caller := self._caller(request):
+            request.state.caller = caller
             return None
         if wants_page(request) and "authorization" not in request.headers:
             query = request.scope["query_string"].decode("latin-1")
@@ -70,12 +74,14 @@ class Guard:
         message = "Authorization: give a valid token, as 'Bearer TOKEN'."
         return error_response(401, message, headers={"WWW-Authenticate": "Bearer"})
 
-    def _is_known(self, request: Request) -> bool:
+    def _caller(self, request: Request) -> tokens.Caller | None:
         if "authorization" in request.headers:
             scheme, _, token = request.headers["authorization"].partition(" ")
-            return scheme.lower() == "bearer" and tokens.is_valid(self._database, token.strip())
+            return (
+                tokens.holder_of_token(self._database, token.strip()) if scheme.lower() == "bearer" else None
+            )
         secret = request.cookies.get(cookie_name(request))
-        return secret is not None and tokens.is_logged_in(self._database, secret)
+        return tokens.holder_of_login(self._database, secret) if secret else None
 
 
 def _hostname(host: str) -> str | None:
@@ -95,7 +101,8 @@ def _is_from_elsewhere(request: Request, host: str) -> bool:
 
 
 def _body_limit(scope: Scope) -> int:
-    return MAX_ARCHIVE_BYTES if scope["path"] == sources.router.prefix else MAX_BODY_BYTES
+    takes_a_file = scope["path"] == sources.router.prefix or scope["path"].endswith(("/imports", "/import"))
+    return MAX_ARCHIVE_BYTES if takes_a_file else MAX_BODY_BYTES
 
 
 def _limited(receive: Receive, most_bytes: int) -> Receive:

@@ -1,10 +1,7 @@
-"""Starts a server: migrates, listens, sweeps, and stops on a signal."""
+"""Starts a server: migrates, listens, and stops on a signal."""
 
-import logging
 import signal
 import socket
-import threading
-from collections.abc import Callable
 from urllib.parse import quote, urlsplit
 
 import uvicorn
@@ -12,15 +9,12 @@ import uvicorn
 from syncpoint.access import first_token
 from syncpoint.api.context import Service
 from syncpoint.jobs.broker import Broker
-from syncpoint.jobs.sweeper import sweep
+from syncpoint.server import chores
 from syncpoint.server.app import create_app
-from syncpoint.settings import Settings, StartupError
+from syncpoint.settings import DEFAULT_URL, Settings, StartupError
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 
-_log = logging.getLogger(__name__)
-
-_SWEEP_SECONDS = 2
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -37,6 +31,7 @@ class Server:
 
         name = "127.0.0.1" if host in _EVERY_ADDRESS else host
         self.url = f"http://{f'[{name}]' if ':' in name else name}:{self._socket.getsockname()[1]}"
+        self._public_url = self.url if settings.url == DEFAULT_URL else settings.url.rstrip("/")
         hosts = {name.lower(), urlsplit(settings.url).hostname or name, *settings.allowed_hosts}
         self._uvicorn = uvicorn.Server(
             # No access log, since the login URL holds a token.
@@ -58,29 +53,11 @@ class Server:
         return f"{self.url}/login" + (f"?token={quote(self.token, safe='')}" if self.token else "")
 
     def serve(self) -> None:
-        stopped = threading.Event()
-        threading.Thread(target=self._sweep_until, args=[stopped.wait], daemon=True).start()
-        try:
+        with chores.running(self._service, self._public_url):
             self._uvicorn.run([self._socket])
-        finally:
-            stopped.set()
 
     def _stop(self, *_: object) -> None:
         self._uvicorn.should_exit = True
-
-    def _sweep_until(self, stopped: Callable[[float], bool]) -> None:
-        was_reachable = True
-        while not stopped(_SWEEP_SECONDS):
-            try:
-                if was_reachable:
-                    sweep(self._service.database, self._service.broker)
-                else:
-                    # After an outage every lease looks stale, so workers get a turn to renew theirs.
-                    self._service.database.engine.connect().close()
-                was_reachable = True
-            except Exception as error:
-                was_reachable = False
-                _log.warning("Could not look for lost jobs: %s", getattr(error, "orig", error))
 
 
 def _listen(host: str, port: int) -> socket.socket:

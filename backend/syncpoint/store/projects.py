@@ -1,11 +1,14 @@
 """Projects, by name."""
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.job import MAIN_BRANCH
+from syncpoint.contract.project import Project, ProjectUpdate
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
 from syncpoint.store.tables import ProjectRow
+
+_OTHER_MAIN_BRANCHES = ("master", "trunk")
 
 
 def find(session: Session, name: str) -> ProjectRow:
@@ -14,12 +17,40 @@ def find(session: Session, name: str) -> ProjectRow:
     raise NotFoundError(f"There is no project named {name!r}.")
 
 
-def find_or_create(session: Session, name: str) -> ProjectRow:
+def find_or_create(session: Session, name: str, branch: str | None = None) -> ProjectRow:
+    """`branch` is that of the first results."""
     try:
         return find(session, name)
     except NotFoundError:
-        insert_if_new(session, ProjectRow, name=name, main_branch=MAIN_BRANCH)
+        main_branch = branch if branch in _OTHER_MAIN_BRANCHES else MAIN_BRANCH
+        insert_if_new(session, ProjectRow, name=name, main_branch=main_branch)
         return find(session, name)
+
+
+def lock(session: Session, project_id: int) -> None:
+    """Until the transaction ends. It is a write, since SQLite has no other way to lock."""
+    session.connection().execute(
+        update(ProjectRow).where(ProjectRow.id == project_id).values(badges=ProjectRow.badges)
+    )
+
+
+def describe(database: Database, name: str) -> Project:
+    with database.transaction() as session:
+        return Project.model_validate(find(session, name), from_attributes=True)
+
+
+def described(database: Database) -> dict[str, Project]:
+    with database.transaction() as session:
+        rows = session.scalars(select(ProjectRow).order_by(ProjectRow.name))
+        return {row.name: Project.model_validate(row, from_attributes=True) for row in rows}
+
+
+def change(database: Database, name: str, changes: ProjectUpdate) -> Project:
+    with database.transaction() as session:
+        project = find(session, name)
+        for field, value in changes.model_dump(exclude_none=True).items():
+            setattr(project, field, None if value == "" else value)
+        return Project.model_validate(project, from_attributes=True)
 
 
 def names(database: Database) -> list[str]:

@@ -1,26 +1,21 @@
 """A project's points, oldest commit first."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, literal, select, tuple_
+from sqlalchemy import ColumnElement, select, tuple_
+from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
-from syncpoint.contract.history import HistoryItem
+from syncpoint.contract.history import HistoryItem, PointDetail, Run
 from syncpoint.contract.job import Page
-from syncpoint.contract.result import UNITS
+from syncpoint.contract.parsing import invalid
+from syncpoint.store import points as stored_points
 from syncpoint.store import projects
-from syncpoint.store.database import Database
-from syncpoint.store.tables import PointRow, ResultRow, SeriesRow, UtcDateTime
-
-CURSOR_PATTERN = r"^[0-9]{1,18}-[0-9]{1,9}$"
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-_LAST_MICROSECOND = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
-# A change of these stays in a series, but may explain a step in it.
-_MARKED_FACTS = ("torch", "cuda", "cudnn", "driver", "host", "method")
+from syncpoint.store.database import Database, NotFoundError, chunks
+from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
+from syncpoint.trends import cursors, points, series
+from syncpoint.trends.points import Point
 
 
 @dataclass(frozen=True)
@@ -32,95 +27,118 @@ class Filters:
     branch: str | None = None
     metric: str | None = None
 
-
-def page(
-    database: Database, project: str, filters: Filters, cursor: str | None, limit: int
-) -> Page[HistoryItem]:
-    with database.transaction() as session:
-        wanted = [SeriesRow.project_id == projects.find(session, project).id]
+    def conditions(self, session: Session, project_id: int) -> list[ColumnElement[bool]]:
+        """On trends joined to their series."""
+        wanted = [SeriesRow.project_id == project_id]
         for column, value in (
-            (SeriesRow.id, filters.series),
-            (SeriesRow.benchmark, filters.benchmark),
-            (SeriesRow.device, filters.device),
-            (SeriesRow.branch, filters.branch),
+            (SeriesRow.id, self.series),
+            (SeriesRow.benchmark, self.benchmark),
+            (SeriesRow.device, self.device),
+            (SeriesRow.branch, self.branch),
         ):
             if value is not None:
                 wanted.append(column == value)
-        if filters.params is not None:
+        if self.params is not None:
             # Neither database compares JSON regardless of the order of its keys.
             candidates = session.execute(select(SeriesRow.id, SeriesRow.params).where(*wanted))
-            params = canonical_json(filters.params)
+            params = canonical_json(self.params)
             wanted.append(
                 SeriesRow.id.in_([row.id for row in candidates if canonical_json(row.params) == params])
             )
-        if filters.metric is not None:
-            wanted.append(PointRow.metric == filters.metric)
+        return wanted + ([] if self.metric is None else [TrendRow.metric == self.metric])
+
+
+def page(
+    database: Database,
+    project: str,
+    filters: Filters,
+    cursor: str | None,
+    limit: int,
+    with_excluded: bool = False,
+) -> Page[HistoryItem]:
+    with database.transaction() as session:
+        query = select(PointRow.trend_id, *points.COLUMNS).where(
+            PointRow.trend_id.in_(_trend_ids(session, project, filters))
+        )
+        if not with_excluded:
+            query = query.where(~PointRow.excluded)
         if cursor:
-            microseconds, point_id = map(int, cursor.split("-"))
-            time = _EPOCH + min(microseconds, _LAST_MICROSECOND) * _MICROSECOND
-            wanted.append(
-                tuple_(PointRow.time, PointRow.id) > tuple_(literal(time, UtcDateTime), literal(point_id))
-            )
-        rows = session.execute(
-            _points().where(*wanted).order_by(PointRow.time, PointRow.id).limit(limit + 1)
-        ).all()
-        last = rows[limit - 1][0] if len(rows) > limit else None
-        return Page(
-            items=[_item(*row) for row in rows[:limit]],
-            next=f"{(last.time - _EPOCH) // _MICROSECOND}-{last.id}" if last else None,
+            query = query.where(tuple_(PointRow.time, PointRow.id) > cursors.read(cursor))
+        rows = session.connection().execute(query.order_by(PointRow.time, PointRow.id).limit(limit + 1)).all()
+        trends = {
+            trend.id: series.fields_of(trend)
+            for some in chunks(list({row.trend_id for row in rows}))
+            for trend in session.scalars(select(TrendRow).where(TrendRow.id.in_(some)))
+        }
+    return Page(
+        items=[HistoryItem(**_fields(trends[row.trend_id], Point(*row[1:]))) for row in rows[:limit]],
+        next=cursors.write(rows[limit - 1].time, rows[limit - 1].id) if len(rows) > limit else None,
+    )
+
+
+def trend_ids(database: Database, project: str, filters: Filters) -> list[int]:
+    with database.transaction() as session:
+        return list(
+            session.scalars(_trend_ids(session, project, filters).order_by(SeriesRow.sort_key, TrendRow.id))
         )
 
 
-def latest(
-    database: Database, series_id: str, metric: str, limit: int
-) -> list[tuple[HistoryItem, list[str]]]:
-    """Oldest first, each with the changes of environment since the point before it."""
-    query = (
-        _points()
-        # The whole document, since Postgres will not look inside JSON that spells a NUL.
-        .add_columns(ResultRow.document)
-        .where(SeriesRow.id == series_id, PointRow.metric == metric)
-        .order_by(PointRow.time.desc(), PointRow.id.desc())
-        .limit(limit)
-    )
-    found, before = [], dict[str, Any]()
+def of_trend(database: Database, trend_id: int, *conditions: ColumnElement[bool]) -> list[HistoryItem]:
     with database.transaction() as session:
-        for point, series, job_id, document in reversed(session.execute(query).all()):
-            environment = document["environment"] if document else {}
-            facts = {name: value for name in _MARKED_FACTS if (value := environment.get(name))}
-            changes = [
-                f"{name} {before[name]} → {value}"
-                for name, value in facts.items()
-                if before.get(name, value) != value
-            ]
-            found.append((_item(point, series, job_id), changes))
-            before |= facts
-    return found
+        trend = series.fields_of(session.get_one(TrendRow, trend_id))
+        found = points.of_trend(session, trend_id, *conditions)
+    return [HistoryItem(**_fields(trend, point)) for point in found]
 
 
-def _points() -> Select[PointRow, SeriesRow, str]:
-    return (
-        select(PointRow, SeriesRow, ResultRow.job_id)
-        .select_from(PointRow)
-        .join(SeriesRow)
-        .outerjoin(ResultRow)
-    )
+def point(database: Database, point_id: int) -> PointDetail:
+    with database.transaction() as session:
+        row, trend = _find(session, point_id)
+        runs = session.scalars(
+            select(RunRow)
+            .where(RunRow.trend_id == trend.id, RunRow.place == row.place)
+            .order_by(RunRow.value, RunRow.key)
+        )
+        return PointDetail(
+            **_fields(series.fields_of(trend), row),
+            environment=points.environments(session, [row.environment_id])[row.environment_id],
+            each_run=[
+                Run(
+                    run=run.key,
+                    value=run.value,
+                    low=run.low,
+                    high=run.high,
+                    job=run.job_id,
+                    flags=run.flags.split(),
+                    excluded=run.excluded,
+                )
+                for run in runs
+            ],
+        )
 
 
-def _item(point: PointRow, series: SeriesRow, job_id: str | None) -> HistoryItem:
-    return HistoryItem(
-        series=series.id,
-        benchmark=series.benchmark,
-        params=series.params,
-        device=series.device,
-        branch=series.branch,
-        metric=point.metric,
-        commit=point.commit,
-        time=point.time,
-        value=point.value,
-        low=point.low,
-        high=point.high,
-        unit=UNITS[point.metric],
-        job=job_id,
-        flags=point.flags,
-    )
+def set_excluded(database: Database, point_id: int, excluded: bool, run: str | None = None) -> PointDetail:
+    """In each of its series' metrics, since a bad run spoils them all."""
+    with database.transaction() as session:
+        row, trend = _find(session, point_id)
+        projects.lock(session, trend.project_id)
+        siblings = select(TrendRow.id).where(TrendRow.series_id == trend.series_id)
+        which = [RunRow.trend_id.in_(siblings), RunRow.place == row.place]
+        if not stored_points.set_excluded(session, excluded, *which, *([RunRow.key == run] if run else [])):
+            raise invalid("run", "is not one of this point's runs")
+    return point(database, point_id)
+
+
+def _trend_ids(session: Session, project: str, filters: Filters) -> Any:
+    wanted = filters.conditions(session, projects.find(session, project).id)
+    return select(TrendRow.id).join(SeriesRow).where(*wanted)
+
+
+def _find(session: Session, point_id: int) -> tuple[Point, TrendRow]:
+    row = session.execute(select(PointRow.trend_id, *points.COLUMNS).where(PointRow.id == point_id)).first()
+    if row is None:
+        raise NotFoundError(f"There is no point with the id {point_id}.")
+    return Point(*row[1:]), session.get_one(TrendRow, row.trend_id)
+
+
+def _fields(trend: dict[str, Any], point: Point) -> dict[str, Any]:
+    return trend | point._asdict() | {"job": point.job_id, "flags": point.flags.split()}

@@ -1,79 +1,76 @@
-"""The series that a project has, and where each stands."""
+"""Series and their trends, as the other modules name them."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from syncpoint.contract.history import Series
 from syncpoint.contract.result import UNITS
-from syncpoint.store import projects
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import PointRow, SeriesRow
+from syncpoint.store.tables import SeriesRow, TrendRow
+
+_MOST_RELATED = 200
 
 
-@dataclass(frozen=True)
-class Standing:
-    series: Series
-    runs: int
-    time: datetime
-    latest: dict[str, float]
-
-
-def find(database: Database, series_id: str) -> tuple[Series, list[str]]:
-    """The series, and the metrics that it has."""
+def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
+    """The series, the metrics that it has, and the one that stands for it."""
     with database.transaction() as session:
-        row = session.get(SeriesRow, series_id)
-        metrics = set(
-            session.scalars(select(PointRow.metric).where(PointRow.series_id == series_id).distinct())
-        )
-        if row is None or not metrics:
-            raise NotFoundError(f"There is no series with the id {series_id!r}.")
-        return _series(row), [name for name in UNITS if name in metrics]
+        trends = trends_of(session, series_id)
+        names = [trend.metric for trend in trends]
+        ordered = [name for name in UNITS if name in names] + [name for name in names if name not in UNITS]
+        headline = next(trend.metric for trend in trends if trend.is_headline)
+        return describe(trends[0].series), ordered, headline
 
 
-def standings(database: Database, project: str, benchmark: str | None = None) -> list[Standing]:
+def trends_of(session: Session, series_id: str) -> list[TrendRow]:
+    trends = session.scalars(select(TrendRow).where(TrendRow.series_id == series_id).order_by(TrendRow.id))
+    if found := list(trends):
+        return found
+    raise NotFoundError(f"There is no series with the id {series_id!r}.")
+
+
+def related(database: Database, series: Series, metric: str) -> list[Series]:
+    """The same benchmark's other parameters, branches and devices that have this metric, in its unit."""
     with database.transaction() as session:
-        wanted = [SeriesRow.project_id == projects.find(session, project).id]
-        if benchmark is not None:
-            wanted.append(SeriesRow.benchmark == benchmark)
-        group = (PointRow.series_id, PointRow.metric)
-        ranked = (
-            select(
-                *group,
-                PointRow.value,
-                PointRow.time,
-                func.count().over(partition_by=group).label("runs"),
-                func.row_number()
-                .over(partition_by=group, order_by=(PointRow.time.desc(), PointRow.id.desc()))
-                .label("age"),
-            )
-            .join(SeriesRow)
-            .where(*wanted, PointRow.metric.in_(("wall", "busy")))
-            .subquery()
+        own = next(trend for trend in trends_of(session, series.id) if trend.metric == metric)
+        rows = session.scalars(
+            select(SeriesRow)
+            .join(TrendRow)
+            .where(SeriesRow.project_id == own.project_id, SeriesRow.benchmark == series.benchmark)
+            .where(TrendRow.metric == metric, TrendRow.unit.is_not_distinct_from(own.unit))
+            .where(SeriesRow.id != series.id)
+            # Pull requests' branches pile up, and must not crowd out the others.
+            .order_by(SeriesRow.branch != series.branch, TrendRow.latest_time.desc().nulls_last())
+            .limit(_MOST_RELATED)
         )
-        rows = {row.id: row for row in session.scalars(select(SeriesRow).where(*wanted))}
-        found: dict[str, Standing] = {}
-        for point in session.execute(
-            select(ranked).where(ranked.c.age == 1).order_by(ranked.c.metric.desc())
-        ):
-            if point.series_id in rows:
-                new = Standing(_series(rows[point.series_id]), point.runs, point.time, {})
-                found.setdefault(point.series_id, new).latest[point.metric] = point.value
-    return sorted(found.values(), key=lambda standing: _order(standing.series))
+        in_order = sorted(rows, key=lambda row: (row.branch != series.branch, row.branch, row.sort_key))
+        return [describe(row) for row in in_order]
 
 
-def _order(series: Series) -> tuple[object, ...]:
-    # Numbers by size, so that 256 comes before 1024.
-    params = [
-        (name, 0, value, "") if isinstance(value, int | float) else (name, 1, 0, str(value))
-        for name, value in series.params.items()
-    ]
-    return series.benchmark.lower(), series.branch, series.device, params, len(series.options), series.id
-
-
-def _series(row: SeriesRow) -> Series:
+def describe(row: SeriesRow) -> Series:
     return Series(
         project=row.project.name,
         **{name: getattr(row, name) for name in Series.model_fields.keys() - {"project"}},
     )
+
+
+def settings_of(series: Series | SeriesRow) -> dict[str, Any]:
+    return series.options | series.env | ({"schedule": series.schedule} if series.schedule else {})
+
+
+def fields_of(trend: TrendRow) -> dict[str, Any]:
+    """What every document about a trend says."""
+    series = trend.series
+    return {
+        "project": series.project.name,
+        "series": series.id,
+        "benchmark": series.benchmark,
+        "params": series.params,
+        "settings": settings_of(series),
+        "device": series.device,
+        "branch": series.branch,
+        "metric": trend.metric,
+        "unit": trend.unit,
+        "direction": trend.direction,
+    }

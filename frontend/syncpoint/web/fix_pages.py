@@ -1,6 +1,5 @@
 """Try a fix: edit the code of a finding, and compare the edit with the code as it was."""
 
-import difflib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
@@ -10,7 +9,6 @@ from syncpoint.api.jobs import ResultPosition
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
-from syncpoint.contract.suite import Suite
 from syncpoint.jobs import reading
 from syncpoint.sources.archive import File, Tree
 from syncpoint.store import sources
@@ -21,8 +19,6 @@ from syncpoint.web.rendering import link, render
 router = APIRouter(prefix="/jobs/{job_id}/results/{position}/fix")
 
 FindingNumber = Annotated[int | None, Query(ge=0)]
-
-_MOST_DIFF_LINES = 400
 
 
 @router.get("")
@@ -78,21 +74,7 @@ def try_fix(
         }
     )
     trial = spec.model_copy(update={"suite": suite, "track": False, "commit": None, "commit_time": None})
-    return submit_page.submit_and_show(service, trial)
-
-
-def edits(service: Service, suite: Suite) -> str:
-    """What a tried fix changed, as a unified diff."""
-    old, new = (sources.tree(service.database, str(one)).files for one in (suite.base, suite.source))
-    lines: list[str] = []
-    for path in sorted(
-        path for path in old.keys() & new.keys() if path.endswith(".py") and old[path] != new[path]
-    ):
-        before, after = (
-            side[path].content.decode("utf-8-sig", "replace").splitlines() for side in (old, new)
-        )
-        lines += difflib.unified_diff(before, after, path, path, lineterm="")
-    return "\n".join(lines[:_MOST_DIFF_LINES])
+    return submit_page.submit_and_show(request, service, trial)
 
 
 def _subject(

@@ -10,10 +10,11 @@ from syncpoint.api.jobs import JobCursor, ResultPosition
 from syncpoint.contract.job import Job, Status
 from syncpoint.contract.result import CLOCKS
 from syncpoint.contract.spec import Case, JobSpec
-from syncpoint.jobs import reading, submission
+from syncpoint.jobs import code_changes, reading, submission
 from syncpoint.report import gate
 from syncpoint.report.environment import environment_rows
-from syncpoint.web import fix_pages, submit_page
+from syncpoint.store import projects
+from syncpoint.web import submit_page
 from syncpoint.web.figures import Figure, distribution, grid, timeline
 from syncpoint.web.rendering import link, render
 
@@ -66,7 +67,8 @@ def job_page(
         cases=cases,
         position=result,
         spec=spec,
-        edits=fix_pages.edits(service, spec.suite)
+        repository=projects.describe(service.database, job.project).repository,
+        edits=code_changes.of_trees(service.database, str(spec.suite.base), spec.suite.source)
         if details and spec.suite and spec.suite.is_a_trial
         else None,
         details=details,
@@ -87,11 +89,11 @@ def cancel_job(service: CurrentService, job_id: str) -> Response:
 
 
 @router.post("/jobs/{job_id}/again")
-def run_again(service: CurrentService, job_id: str) -> Response:
+def run_again(request: Request, service: CurrentService, job_id: str) -> Response:
     spec = JobSpec.model_validate(
         reading.job(service.database, job_id, with_samples=False, with_diagnosis=False).spec
     )
-    return submit_page.submit_and_show(service, spec)
+    return submit_page.submit_and_show(request, service, spec)
 
 
 def _first_shown(job: Job, series: str | None) -> int:

@@ -1,6 +1,5 @@
 """Trades a token for a cookie."""
 
-import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -8,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from syncpoint.access import tokens
 from syncpoint.api.context import CurrentService
-from syncpoint.web.rendering import render
+from syncpoint.web.rendering import on_this_site, render
 
 router = APIRouter()
 
@@ -37,8 +36,7 @@ def log_in(
     secret = tokens.log_in(service.database, token.strip())
     if secret is None:
         return render(request, "login.html", 401, next=next, error="This server does not know that token.")
-    is_on_this_site = re.fullmatch(r"/(?![/\\])[!-~]*", next)
-    response = RedirectResponse(next if is_on_this_site else "/", 303)
+    response = RedirectResponse(on_this_site(next, "/"), 303)
     response.set_cookie(
         cookie_name(request),
         secret,

@@ -1,5 +1,7 @@
 """Jinja, with the filters that the templates share."""
 
+import re
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -11,8 +13,9 @@ from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
+from syncpoint.contract.parsing import InvalidJobError
 from syncpoint.contract.result import CLOCKS, UNITS
-from syncpoint.report import comparison, findings, gate, sentences, units
+from syncpoint.report import alerts, amounts, comparison, findings, gate, history, sentences, units
 from syncpoint.report.kernels import short_name
 from syncpoint.web import assets
 from syncpoint.web.figures import interval
@@ -23,6 +26,24 @@ def link(*segments: object, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None}
     path = "/" + "/".join(quote(str(segment), safe="") for segment in segments)
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def on_this_site(address: str, otherwise: str) -> str:
+    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else otherwise
+
+
+def by_field(error: InvalidJobError) -> dict[str, str]:
+    """For a form, whose fields have no parts."""
+    return {one.field.partition("[")[0]: one.message[:1].upper() + one.message[1:] for one in error.fields}
+
+
+def _here(request: Request, **changes: object) -> str:
+    """This page's address, with some of its query changed. None takes a part out."""
+    query = [
+        (name, value) for name, value in request.query_params.multi_items() if value and name not in changes
+    ]
+    query += [(name, str(value)) for name, value in changes.items() if value is not None]
+    return quote(request.scope["path"]) + (f"?{urlencode(query)}" if query else "")
 
 
 def _flag_label(kind: str) -> str:
@@ -47,7 +68,10 @@ _templates.globals.update(
     link=link,
     interval_places=interval.places,
     line_colour=line_colour,
+    alert_words=alerts,
+    amounts=amounts,
     comparison=comparison,
+    history=history,
     findings=findings,
     gate=gate,
     sentences=sentences,
@@ -65,5 +89,8 @@ _templates.filters.update(
 
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
     return HTMLResponse(
-        _templates.get_template(template).render(path=request.scope["path"], **context), status
+        _templates.get_template(template).render(
+            path=request.scope["path"], here=partial(_here, request), **context
+        ),
+        status,
     )

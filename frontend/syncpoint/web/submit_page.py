@@ -41,14 +41,14 @@ def form_page(
 @router.post("/submit")
 def submit_form(request: Request, service: CurrentService, form: Annotated[JobForm, Form()]) -> Response:
     try:
-        return submit_and_show(service, form.to_spec())
+        return submit_and_show(request, service, form.to_spec())
     except FormError as error:
         return render_form(request, service, form, error.by_field)
 
 
 @router.post("/examples/{name}")
-def run_example(service: CurrentService, name: str) -> Response:
-    return submit_and_show(service, _example(name).spec)
+def run_example(request: Request, service: CurrentService, name: str) -> Response:
+    return submit_and_show(request, service, _example(name).spec)
 
 
 def _example(name: str) -> Example:
@@ -57,8 +57,11 @@ def _example(name: str) -> Example:
     return EXAMPLES[name]
 
 
-def submit_and_show(service: Service, spec: JobSpec) -> Response:
-    return RedirectResponse(link("jobs", submission.submit(service.database, service.broker, spec)), 303)
+def submit_and_show(request: Request, service: Service, spec: JobSpec) -> Response:
+    """A job that is run again is this caller's, whoever submitted the first."""
+    own = spec.model_copy(update={"submitter": None})
+    job_id = submission.submit(service.database, service.broker, own, caller=request.state.caller.name)
+    return RedirectResponse(link("jobs", job_id), 303)
 
 
 def render_form(

@@ -1,90 +1,253 @@
-"""One metric of one series over its runs, with its uncertainty."""
+"""One metric over its commits, for one series or several, with what happened marked along the top."""
 
+import bisect
 import math
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
-from syncpoint.contract.history import HistoryItem
-from syncpoint.report.units import quantity, scale_for, short_commit
+from syncpoint.report import alerts as alert_words
+from syncpoint.report.amounts import amount, scale
+from syncpoint.report.units import plural, short_commit
+from syncpoint.trends import thinning
+from syncpoint.trends.chart import Line
+from syncpoint.trends.points import Point
 from syncpoint.web.figures import Figure, axis, colour, plain
 from syncpoint.web.rendering import link
 
-_MOST_TICKS = 6
+MOST_LINES = 6
+MOST_POINTS = 600
+
+_MOST_TICKS, _MOST_LABELS, _MOST_MARKED_POINTS = 6, 8, 100
+_LONGEST_HOVER = 120
 # An axis that hugs the data makes noise look like change.
 _LEAST_MARGIN = 0.05
+# So that colour is not all that tells two lines apart.
+_SYMBOLS = ("circle", "square", "diamond", "cross", "star", "hexagon")
 
 
-def figure(points: Sequence[tuple[HistoryItem, list[str]]]) -> Figure:
-    items = [item for item, _ in points]
-    divisor, symbol = scale_for(max(item.value for item in items), items[0].unit)
-    # Evenly spaced, since runs come in bursts and several may share a commit's time.
-    places = list(range(len(items)))
-    lows = [(item.value if item.low is None else item.low) / divisor for item in items]
-    highs = [(item.value if item.high is None else item.high) / divisor for item in items]
-    margin = max(max(highs) * _LEAST_MARGIN, (max(highs) - min(lows)) * 0.1) or 1
-    # One point's band would have no width.
-    band_places, repeat = (places, 1) if len(items) > 1 else ([-0.05, 0.05], 2)
-    edge = {"type": "scatter", "mode": "lines", "x": band_places, "line": {"width": 0}, "hoverinfo": "skip"}
-    ticks = places[:: -math.ceil(len(places) / _MOST_TICKS)][::-1]
+class _Axis:
+    """Commits are evenly spaced, and lines that share a commit share its place."""
+
+    def __init__(self, lines: Sequence[Line], kind: Literal["commit", "date"]) -> None:
+        self._by_date = kind == "date"
+        first_of: dict[str, Point] = {}
+        for line in reversed(lines):
+            first_of |= {point.place: point for point in line.points}
+        self._points = sorted(first_of.values(), key=lambda point: (point.time, point.id))
+        self._places = {point.place: index for index, point in enumerate(self._points)}
+
+    def of(self, point: Point) -> float | str:
+        return _date(point.time) if self._by_date else self._places[point.place]
+
+    def at(self, time: datetime) -> float | str:
+        """Of the first commit from then on."""
+        index = bisect.bisect_left(self._points, time, key=lambda point: point.time)
+        return _date(time) if self._by_date else min(index, len(self._points) - 0.6)
+
+    def before(self, point: Point) -> float | str:
+        return _date(point.time) if self._by_date else self._places[point.place] - 0.5
+
+    def layout(self) -> dict[str, Any]:
+        if self._by_date:
+            return axis("commit time (UTC)", type="date", showgrid=False)
+        ticks = list(range(len(self._points)))[:: -math.ceil(len(self._points) / _MOST_TICKS)][::-1]
+        return axis(
+            "commits, by their time (UTC)",
+            tickvals=ticks,
+            ticktext=[_tick(self._points[index]) for index in ticks],
+            range=[-0.5, len(self._points) - 0.5],
+            showgrid=False,
+        )
+
+    def times(self) -> list[tuple[int, str]]:
+        """For a zoom to turn into dates."""
+        last = len(self._points) - 1
+        indexes = [] if self._by_date else [*range(0, last, math.ceil(len(self._points) / MOST_POINTS)), last]
+        return [(index, self._points[index].time.isoformat()) for index in indexes]
+
+
+def figure(lines: Sequence[Line], names: Sequence[str], by: Literal["commit", "date"]) -> Figure | None:
+    """The first line is the subject, and only its events are marked."""
+    subject, shown = lines[0], [_thinned(line) for line in lines]
+    counted = [point for points in shown for point in points]
+    if not counted:
+        return None
+    x = _Axis(lines, by)
+    divisor, symbol = scale(max(abs(point.value) for point in counted), subject.unit)
+    lowest = min(point.value if point.low is None else point.low for point in counted) / divisor
+    highest = max(point.value if point.high is None else point.high for point in counted) / divisor
+    margin = max(max(abs(lowest), abs(highest)) * _LEAST_MARGIN, (highest - lowest) * 0.1) or 1
+    bottom = max(lowest - margin, -margin / 10) if lowest >= 0 else lowest - margin
+    # The events have a strip of their own above the data.
+    top = highest + margin + (highest + margin - bottom) * 0.08
+    data = [*_band(shown[0], x, divisor)]
+    data += [
+        _curve(line, points, names[number], number, x, divisor)
+        for number, (line, points) in enumerate(zip(lines, shown, strict=True))
+    ]
+    data += _excluded(subject, x, divisor, bottom, top)
+    events, rules = _events(subject, x)
     return {
-        "data": [
-            edge | {"y": lows * repeat, "name": "low"},
-            edge | {"y": highs * repeat, "name": "high", "fill": "tonexty", "fillcolor": colour("band")},
-            {
-                "type": "scatter",
-                "mode": "lines+markers",
-                "name": "median",
-                "x": places,
-                "y": [item.value / divisor for item in items],
-                "customdata": [item.job and link("jobs", item.job, series=item.series) for item in items],
-                "hovertext": [_hover(item, changes) for item, changes in points],
-                "hoverinfo": "text",
-                "line": {"color": colour("series-1"), "width": 2},
-                "marker": {
-                    "size": [11 if item.flags else 8 if len(items) < 100 else 4 for item in items],
-                    "symbol": ["triangle-up" if item.flags else "circle" for item in items],
-                    "color": [colour("warning" if item.flags else "series-1") for item in items],
-                },
-            },
-        ],
+        "data": data + events,
         "layout": {
-            "xaxis": axis(
-                "runs, by commit time (UTC)",
-                tickvals=ticks,
-                ticktext=[_tick(items[place]) for place in ticks],
-                range=[-0.5, len(items) - 0.5],
-                showgrid=False,
-            ),
+            "xaxis": x.layout(),
             "yaxis": axis(
-                f"{items[0].metric} ({symbol})" if symbol else items[0].metric,
-                range=[max(min(lows) - margin, -margin / 10), max(highs) + margin],
+                plain(f"{subject.metric} ({symbol})" if symbol else subject.metric),
+                range=[bottom, top],
+                fixedrange=True,
             ),
-            "shapes": [_boundary(place) for place, (_, changes) in enumerate(points) if changes],
+            "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
+            "showlegend": len(lines) > 1,
+            "shapes": rules,
+            "meta": {"times": x.times()},
         },
     }
 
 
-def _tick(item: HistoryItem) -> str:
-    name = plain(short_commit(item.commit)[:16]) if item.commit else f"{item.time:%H:%M}"
-    return f"{name}<br>{item.time:%d %b}"
+def _thinned(line: Line) -> list[Point]:
+    counted = line.counted
+    starts = [line.index_of(step) for step in line.steps]
+    edges = [index + offset for index in starts for offset in (-1, 0)]
+    return [counted[index] for index in thinning.kept([point.value for point in counted], MOST_POINTS, edges)]
 
 
-def _hover(item: HistoryItem, changes: list[str]) -> str:
-    lines = [f"<b>{quantity(item.value, item.unit)}</b>"]
-    if item.low is not None and item.high is not None and item.low != item.high:
-        lines[0] += f" ({quantity(item.low, item.unit)} to {quantity(item.high, item.unit)})"
-    lines.append(f"{plain(short_commit(item.commit or ''))} {item.time:%d %b %Y %H:%M} UTC".strip())
-    return "<br>".join([*lines, *(plain(remark) for remark in (*item.flags, *changes))])
+def _band(points: Sequence[Point], x: _Axis, divisor: float) -> list[dict[str, Any]]:
+    places = [x.of(point) for point in points]
+    lows = [(point.value if point.low is None else point.low) / divisor for point in points]
+    highs = [(point.value if point.high is None else point.high) / divisor for point in points]
+    # One point's band would have no width.
+    if len(places) == 1 and isinstance(places[0], int):
+        places, lows, highs = [places[0] - 0.05, places[0] + 0.05], lows * 2, highs * 2
+    edge: dict[str, Any] = {"type": "scatter", "mode": "lines", "x": places, "line": {"width": 0}}
+    edge |= {"hoverinfo": "skip", "showlegend": False}
+    return [
+        edge | {"y": lows, "name": "low"},
+        edge | {"y": highs, "name": "high", "fill": "tonexty", "fillcolor": colour("band")},
+    ]
 
 
-def _boundary(place: int) -> dict[str, Any]:
-    line = {"color": colour("muted"), "width": 1, "dash": "dot"}
+def _curve(
+    line: Line, points: Sequence[Point], name: str, number: int, x: _Axis, divisor: float
+) -> dict[str, Any]:
+    own, is_dense = colour(f"series-{number + 1}"), len(points) > _MOST_MARKED_POINTS
+    marker: dict[str, Any] = {"size": 4 if is_dense else 8, "symbol": _SYMBOLS[number], "color": own}
+    if any(point.flags for point in points):
+        marker["size"] = [marker["size"] + 3 * bool(point.flags) for point in points]
+        marker["symbol"] = [
+            f"{_SYMBOLS[number]}-open-dot" if point.flags else _SYMBOLS[number] for point in points
+        ]
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "name": plain(name[:60]),
+        "x": [x.of(point) for point in points],
+        "y": [point.value / divisor for point in points],
+        "ids": [str(point.id) for point in points],
+        "customdata": [_address(line, point) for point in points],
+        "hovertext": [_hover(line, point) for point in points],
+        "hoverinfo": "text",
+        "line": {"color": own, "width": 1.25 if is_dense else 2},
+        "marker": marker,
+    }
+
+
+def _excluded(line: Line, x: _Axis, divisor: float, bottom: float, top: float) -> list[dict[str, Any]]:
+    """At the chart's edge if they lie beyond it, since a wild point should not set the scale."""
+    points = [point for point in line.points if point.excluded][-MOST_POINTS:]
+    inset = (top - bottom) * 0.02
+    trace = {
+        "x": [x.of(point) for point in points],
+        "y": [min(max(point.value / divisor, bottom + inset), top - 6 * inset) for point in points],
+        "customdata": [link("points", point.id) for point in points],
+        "hovertext": [f"{_hover(line, point)}<br>excluded" for point in points],
+        "marker": {"size": 9, "symbol": "x", "color": colour("outline")},
+    }
+    return [_markers("excluded") | trace] if points else []
+
+
+def _events(line: Line, x: _Axis) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    counted, traces, rules = line.counted, [], []
+    if not counted:
+        return [], []
+    for name, tone, steps in (
+        ("regressions", "bad", [step for step in line.steps if step.status not in ("improved", "false")]),
+        ("improvements", "good", [step for step in line.steps if step.status == "improved"]),
+    ):
+        places = [x.before(counted[line.index_of(step)]) for step in steps]
+        rules += [_rule(place, tone, "dash") for place in places]
+        symbols = ["triangle-up" if step.after > step.before else "triangle-down" for step in steps]
+        traces.append(
+            _strip(name, places, 0.97, [f"{alert_words.levels(step)}, {step.status}" for step in steps])
+            | {
+                "mode": "markers+text" if len(line.steps) <= _MOST_LABELS else "markers",
+                "text": [plain(alert_words.size(step)) for step in steps],
+                "textposition": "middle right",
+                "textfont": {"color": colour(tone)},
+                "customdata": [link("alerts", step.id) for step in steps],
+                "marker": {"size": 11, "symbol": symbols, "color": colour(tone)},
+            }
+        )
+    changed = [point for point in counted if point.id in line.environment_changes]
+    places = [x.before(point) for point in changed]
+    rules += [_rule(place, "muted", "dot") for place in places]
+    said = ["; ".join(line.environment_changes[point.id]) for point in changed]
+    marker = {"size": 9, "symbol": "diamond", "color": colour("warning")}
+    traces.append(_strip("environment", places, 0.91, said) | {"marker": marker})
+    said = [f"{note.author}: {note.text}" for note in line.notes]
+    marker = {"size": 9, "symbol": "square", "color": colour("series-4")}
+    traces.append(_strip("notes", [x.at(note.time) for note in line.notes], 0.03, said) | {"marker": marker})
+    return [trace for trace in traces if trace["x"]], rules
+
+
+def _markers(name: str) -> dict[str, Any]:
+    return {"type": "scatter", "mode": "markers", "name": name, "hoverinfo": "text", "showlegend": False}
+
+
+def _strip(name: str, places: Sequence[float | str], height: float, texts: Sequence[str]) -> dict[str, Any]:
+    hovers = [plain(text if len(text) <= _LONGEST_HOVER else f"{text[:_LONGEST_HOVER]}…") for text in texts]
+    return _markers(name) | {
+        "x": places,
+        "y": [height] * len(places),
+        "yaxis": "y2",
+        "hovertext": hovers,
+        "cliponaxis": False,
+    }
+
+
+def _rule(place: float | str, tone: str, dash: str) -> dict[str, Any]:
+    line = {"color": colour(tone), "width": 1, "dash": dash}
     return {
         "type": "line",
-        "x0": place - 0.5,
-        "x1": place - 0.5,
+        "x0": place,
+        "x1": place,
         "yref": "paper",
         "y0": 0,
-        "y1": 1,
+        "y1": 0.97,
         "line": line,
+        "layer": "below",
     }
+
+
+def _address(line: Line, point: Point) -> str:
+    """Both ids are safe in a URL as they are, and `link` would take much of a long history's time."""
+    return f"/jobs/{point.job_id}?series={line.series.id}" if point.job_id else f"/points/{point.id}"
+
+
+def _date(time: datetime) -> str:
+    return time.isoformat(" ", "milliseconds").removesuffix("+00:00")
+
+
+def _tick(point: Point) -> str:
+    is_its_own = point.commit and point.place.endswith(point.commit)
+    name = plain(short_commit(point.commit or "")[:16]) if is_its_own else f"{point.time:%H:%M}"
+    return f"{name}<br>{point.time:%d %b %Y}"
+
+
+def _hover(line: Line, point: Point) -> str:
+    figure = f"<b>{plain(amount(point.value, line.unit))}</b>"
+    if point.low is not None and point.high is not None and point.low != point.high:
+        figure += plain(f" ({amount(point.low, line.unit)} to {amount(point.high, line.unit)})")
+    when = f"{plain(short_commit(point.commit or ''))} {point.time.isoformat(' ')[:16]} UTC".strip()
+    runs = [f"median of {plural(point.runs, 'run')}"] if point.runs > 1 else []
+    return "<br>".join([figure, when, *runs, *point.flags.split()])

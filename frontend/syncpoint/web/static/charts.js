@@ -49,7 +49,7 @@
   for (const chart of document.querySelectorAll("[data-figure]")) {
     draw(chart).then(() => {
       const cursor = (shape) => (chart.querySelector(".nsewdrag").style.cursor = shape);
-      chart.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
+      chart.on("plotly_click", ({ points: [point], event }) => point.customdata && !event.shiftKey && location.assign(point.customdata));
       chart.on("plotly_hover", ({ points: [point] }) => cursor(point.customdata ? "pointer" : ""));
       chart.on("plotly_unhover", () => cursor(""));
       chart.dispatchEvent(new Event("drawn"));

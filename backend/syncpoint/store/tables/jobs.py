@@ -1,82 +1,17 @@
-"""The tables as the code sees them. Only the migrations create or change them."""
+"""Jobs, what they ran, and what they found."""
 
-from datetime import UTC, datetime
-from typing import Any, ClassVar
+from datetime import datetime
+from typing import Any
 
 from sqlalchemy import (
-    JSON,
-    DateTime,
-    Dialect,
-    Double,
     ForeignKey,
     Index,
-    MetaData,
-    Text,
-    TypeDecorator,
     UniqueConstraint,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
-class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite keeps no zone, and Postgres answers in the session's."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value.astimezone(UTC) if value else None
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        if value is None:
-            return None
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-class Base(DeclarativeBase):
-    metadata = MetaData(
-        naming_convention={
-            "pk": "pk_%(table_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        }
-    )
-    type_annotation_map: ClassVar = {
-        str: Text,
-        float: Double,
-        datetime: UtcDateTime,
-        dict[str, Any]: JSON,
-        list[str]: JSON,
-    }
-
-
-class ProjectRow(Base):
-    __tablename__ = "projects"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(unique=True)
-    main_branch: Mapped[str]
-
-
-class TokenRow(Base):
-    __tablename__ = "tokens"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(unique=True)
-    created_at: Mapped[datetime] = mapped_column(default=now)
-
-
-class LoginRow(Base):
-    __tablename__ = "logins"
-
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id", ondelete="CASCADE"))
-    expires_at: Mapped[datetime]
+from syncpoint.store.tables.access import ProjectRow
+from syncpoint.store.tables.base import Base, now
 
 
 class WorkerRow(Base):
@@ -116,6 +51,9 @@ class JobRow(Base):
     branch: Mapped[str]
     commit: Mapped[str | None]
     commit_time: Mapped[datetime]
+    submitter: Mapped[str | None]
+    # The name of the schedule that submitted it.
+    schedule: Mapped[str | None]
     wanted_device: Mapped[str | None]
     # A suite's `found`, `new` and `removed`.
     discovery: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
@@ -142,21 +80,6 @@ class JobRow(Base):
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
 
 
-class SeriesRow(Base):
-    __tablename__ = "series"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
-    benchmark: Mapped[str]
-    params: Mapped[dict[str, Any]]
-    options: Mapped[dict[str, Any]]
-    env: Mapped[dict[str, Any]]
-    branch: Mapped[str]
-    device: Mapped[str]
-
-    project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
-
-
 class ResultRow(Base):
     __tablename__ = "results"
     __table_args__ = (UniqueConstraint("job_id", "position"),)
@@ -164,6 +87,8 @@ class ResultRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
     position: Mapped[int]
+    # Set for a tracked result, even one that failed before its series had any point.
+    series_id: Mapped[str | None] = mapped_column(index=True)
     document: Mapped[dict[str, Any]]
     # Apart from the document, since these are a hundred times its size and rarely needed.
     samples: Mapped[dict[str, Any]] = mapped_column(deferred=True)
@@ -178,17 +103,18 @@ class TimelineRow(Base):
     compressed: Mapped[bytes]
 
 
-class PointRow(Base):
-    __tablename__ = "points"
-    __table_args__ = (Index(None, "series_id", "metric", "time"),)
+class ScheduleRow(Base):
+    __tablename__ = "schedules"
+    __table_args__ = (UniqueConstraint("project_id", "name"),)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
-    series_id: Mapped[str] = mapped_column(ForeignKey("series.id"))
-    result_id: Mapped[int | None] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
-    metric: Mapped[str]
-    commit: Mapped[str | None]
-    time: Mapped[datetime]
-    value: Mapped[float]
-    low: Mapped[float | None]
-    high: Mapped[float | None]
-    flags: Mapped[list[str]]
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    name: Mapped[str]
+    # The job that is repeated.
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"))
+    every: Mapped[str]
+    next_at: Mapped[datetime]
+    last_job_id: Mapped[str | None]
+    created_by: Mapped[str]
+
+    project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)

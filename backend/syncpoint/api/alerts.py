@@ -1,0 +1,85 @@
+"""Alerts, and muting."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from syncpoint.api import exports
+from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, RowId, json_body
+from syncpoint.api.history import Cursor, Filters
+from syncpoint.contract.alerts import Alert, AlertDetail, AlertStatus, AlertUpdate
+from syncpoint.contract.history import Mute
+from syncpoint.contract.job import Page
+from syncpoint.contract.parsing import parse
+from syncpoint.store.database import Database
+from syncpoint.trends import alerts, analysis, confirmation, history, triage
+
+router = APIRouter(prefix="/api/v1", tags=["alerts"])
+
+Statuses = Annotated[list[AlertStatus] | None, Query()]
+
+_NESTED = ("explanation.cause", "explanation.summary", "confirmation.verdict", "confirmation.message")
+_COLUMNS = [*(name for name in Alert.model_fields if name not in ("explanation", "confirmation")), *_NESTED]
+# A script that has just sent points expects their alerts.
+_CATCH_UP_SECONDS = 5
+_MOST = 1_000
+
+
+@router.get("/projects/{project}/alerts", response_model=Page[Alert])
+def list_alerts(
+    service: CurrentService,
+    project: str,
+    filters: Filters,
+    status: Statuses = None,
+    cursor: Cursor = None,
+    limit: Annotated[int, Query(ge=1, le=_MOST)] = 100,
+    export: exports.Export = None,
+) -> Page[Alert] | Response:
+    analysis.catch_up(service.database, project, _CATCH_UP_SECONDS)
+    if export:
+        return download(service.database, export, project, filters, status or [])
+    return alerts.page(service.database, project, filters, status or [], cursor, limit)
+
+
+@router.get("/alerts/{alert_id}")
+def get_alert(service: CurrentService, alert_id: RowId) -> AlertDetail:
+    confirmation.settle(service.database)
+    return alerts.find(service.database, alert_id)
+
+
+@router.patch("/alerts/{alert_id}", openapi_extra=json_body(AlertUpdate))
+def update_alert(
+    service: CurrentService, caller: CurrentCaller, alert_id: RowId, body: RawBody
+) -> AlertDetail:
+    triage.update(service.database, alert_id, parse(AlertUpdate, body), caller.name)
+    return alerts.find(service.database, alert_id)
+
+
+@router.post("/alerts/{alert_id}/confirm", status_code=202)
+def confirm_alert(service: CurrentService, caller: CurrentCaller, alert_id: RowId) -> AlertDetail:
+    confirmation.start(service.database, service.broker, alert_id, caller.name)
+    return alerts.find(service.database, alert_id)
+
+
+@router.get("/projects/{project}/mutes")
+def list_mutes(service: CurrentService, project: str) -> Page[str]:
+    return Page(items=triage.muted(service.database, project), next=None)
+
+
+@router.post("/projects/{project}/mutes", openapi_extra=json_body(Mute))
+def set_mute(service: CurrentService, project: str, body: RawBody) -> Page[str]:
+    triage.mute(service.database, project, parse(Mute, body))
+    return list_mutes(service, project)
+
+
+def download(
+    database: Database,
+    form: exports.Format,
+    project: str | None,
+    filters: history.Filters,
+    statuses: list[AlertStatus],
+) -> Response:
+    items = exports.every_item(
+        lambda cursor: alerts.page(database, project, filters, statuses, cursor, _MOST)
+    )
+    return exports.download(form, f"{project or 'all'}-alerts", _COLUMNS, items)

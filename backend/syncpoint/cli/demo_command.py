@@ -1,0 +1,114 @@
+"""Fills a project with a made-up history that is really measured."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+import click
+
+from syncpoint.cli.common import CommandError, data_option
+from syncpoint.cli.following import interruption
+from syncpoint.cli.plain_text import plain
+from syncpoint.cli.terminal import progress_line
+from syncpoint.contract.job import Page, Progress
+from syncpoint.contract.parsing import InvalidJobError, checked_project
+from syncpoint.settings import DEFAULT_URL, Settings
+
+if TYPE_CHECKING:
+    from syncpoint.cli.client import Client
+
+_POLL_SECONDS = 0.3
+
+
+@click.command()
+@click.option("--project", default="demo", show_default=True)
+@data_option
+def demo(project: str, data: Path | None) -> None:
+    """Measure a small example over a made-up history that has one slowdown.
+
+    It uses the server at SYNCPOINT_URL. If that is unset and none is running, it starts one for the while.
+    """
+    from syncpoint.cli.client import Client, ClientError, UnreachableError
+
+    settings = Settings.from_environment(data)
+    saved = settings.data_dir / "token"
+    token = settings.token or (saved.read_text().strip() if saved.exists() else "")
+    try:
+        project, is_local = checked_project(project), settings.url == DEFAULT_URL
+        if not (token or is_local):
+            raise CommandError("Set SYNCPOINT_TOKEN to a token. The server prints one in its login URL.")
+        try:
+            if token:
+                _fill(client := Client(settings.url, token), project, client.start_demo(project))
+                click.echo(f"{client.url}/projects/{quote(project, safe='')}")
+                return
+        except UnreachableError:
+            if not is_local:
+                raise
+        with _own_service(settings.data_dir) as client:
+            _fill(client, project, client.start_demo(project))
+        click.echo(f"To see it, start Syncpoint on {settings.data_dir}, with `make run` or `syncpoint up`.")
+    except (ClientError, InvalidJobError) as error:
+        raise CommandError(str(error)) from error
+
+
+def _fill(client: "Client", project: str, job_ids: list[str]) -> None:
+    from syncpoint.contract.alerts import Alert
+    from syncpoint.report import alerts as words
+
+    interrupted = interruption()
+    with progress_line() as show:
+        for number, job_id in enumerate(job_ids):
+            while not (job := client.summary(job_id)).finished:
+                waits_for = job.progress.message if "worker" in job.progress.message else ""
+                show(
+                    Progress(done=number, total=len(job_ids), message=waits_for or f"Measuring {job.commit}")
+                )
+                if interrupted.is_set():
+                    for unfinished in reversed(job_ids[number:]):
+                        client.cancel(unfinished)
+                    raise CommandError("Cancelled. Run it again to go on.")
+                time.sleep(_POLL_SECONDS)
+            if job.status != "succeeded":
+                raise CommandError(plain(f"{job.commit} {job.status}. {job.error or ''}").plain)
+    click.echo(f"Measured {len(job_ids)} made-up commits on {job.device}.")
+    found = Page[Alert].model_validate_json(client.alerts(project)).items
+    for alert in words.by_weight(found):
+        click.echo(plain(words.headline(alert)).plain)
+    if not found:
+        click.echo("No alert was raised: this machine's noise hides the slowdown.")
+
+
+@contextmanager
+def _own_service(data_dir: Path) -> Iterator["Client"]:
+    from syncpoint.cli.client import Client
+
+    command = [sys.executable, "-m", "syncpoint.cli", "up", "--port", "0", "--data", str(data_dir)]
+    # In a session of its own, so that Ctrl-C leaves it up until the jobs are cancelled.
+    with (
+        tempfile.NamedTemporaryFile("w+") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        ) as service,
+    ):
+        try:
+            while not (
+                found := re.search(
+                    r"(http://\S+)/login(?:\?token=(\S+))?\n", said := Path(log.name).read_text()
+                )
+            ):
+                if service.poll() is not None:
+                    raise CommandError(f"Syncpoint did not start. {said.strip()}")
+                time.sleep(_POLL_SECONDS)
+            if not found[2]:
+                raise CommandError("Set SYNCPOINT_TOKEN to a token. `syncpoint token` makes one.")
+            yield Client(found[1], unquote(found[2]))
+        finally:
+            service.terminate()

@@ -1,0 +1,89 @@
+"""A project's settings, its webhooks and its schedules."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, StringConstraints
+
+from syncpoint.contract.fields import Address, Moment, Name, Repository, Spec, one_line
+
+WebhookFormat = Literal["json", "slack"]
+
+_INTERVAL_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Project(BaseModel):
+    name: str
+    main_branch: str
+    description: str | None
+    repository: str | None
+    badges: bool
+
+
+class ProjectUpdate(Spec):
+    """What is left out stays as it is, and empty text removes it."""
+
+    main_branch: Name | None = None
+    description: (
+        Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(one_line)]
+        | None
+    ) = None
+    repository: Repository | None = None
+    badges: bool | None = None
+
+
+class NewWebhook(Spec):
+    url: Address
+    format: WebhookFormat = "json"
+    all_branches: bool = False
+
+
+class Delivery(BaseModel):
+    id: str
+    status: Literal["delivered", "pending", "failed"]
+    attempts: int
+    problem: str | None
+    created_at: datetime
+
+
+class Webhook(BaseModel):
+    id: str
+    # Without the path, which for Slack is itself a secret.
+    host: str
+    format: WebhookFormat
+    all_branches: bool
+    # Only in the answer that made it.
+    secret: str | None = None
+    deliveries: list[Delivery] = []
+
+
+def interval(text: str) -> timedelta:
+    if not (parts := re.fullmatch(r"([1-9][0-9]{0,2}) ?([mhdw])", text)):
+        raise ValueError("should be a number of minutes, hours, days or weeks, such as 30m, 6h, 1d or 1w")
+    return timedelta(**{_INTERVAL_UNITS[parts[2]]: int(parts[1])})
+
+
+def _is_an_interval(text: str) -> str:
+    interval(text)
+    return text
+
+
+class NewSchedule(Spec):
+    job: Name
+    name: Name = "nightly"
+    every: Annotated[
+        str, StringConstraints(strip_whitespace=True, to_lower=True), AfterValidator(_is_an_interval)
+    ] = "1d"
+    # The first run. Now, by default.
+    start: Moment | None = None
+
+
+class Schedule(BaseModel):
+    id: str
+    name: str
+    job: str
+    every: str
+    next_at: datetime
+    last_job: str | None
+    created_by: str

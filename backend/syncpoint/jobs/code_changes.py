@@ -1,0 +1,54 @@
+"""How the code of two runs differs, as a unified diff."""
+
+import difflib
+from collections.abc import Iterable
+from functools import lru_cache
+
+from syncpoint.jobs.stored_comparisons import Stored
+from syncpoint.store import sources
+from syncpoint.store.database import Database
+
+_MOST_LINES = 400
+# Comparing lines can take the square of their number.
+_LARGEST_FILE_BYTES = 300_000
+_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cpp", ".h")
+
+
+def between(database: Database, old: Stored, new: Stored) -> str:
+    before, after = (side.job.spec.get("suite") for side in (old, new))
+    if isinstance(before, dict) and isinstance(after, dict):
+        return of_trees(database, str(before["source"]), str(after["source"]))
+    return _diff(
+        (name, getattr(old.case.benchmark, name) or "", getattr(new.case.benchmark, name) or "")
+        for name in ("setup", "stmt")
+    )
+
+
+# A page that waits for a job asks again and again, and a tree never changes.
+@lru_cache(maxsize=16)
+def of_trees(database: Database, old_id: str, new_id: str) -> str:
+    old, new = (
+        {
+            path: file.content
+            for path, file in sources.tree(database, source_id).files.items()
+            if path.endswith(_CODE_SUFFIXES)
+        }
+        for source_id in (old_id, new_id)
+    )
+    pairs = ((path, old.get(path, b""), new.get(path, b"")) for path in sorted(old.keys() | new.keys()))
+    return _diff((path, _text(before), _text(after)) for path, before, after in pairs if before != after)
+
+
+def _text(content: bytes) -> str:
+    if len(content) > _LARGEST_FILE_BYTES:
+        return f"({len(content):,} bytes, too large to show)"
+    return content.decode("utf-8-sig", "replace")
+
+
+def _diff(files: Iterable[tuple[str, str, str]]) -> str:
+    lines: list[str] = []
+    for name, before, after in files:
+        lines += difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
+        if len(lines) > _MOST_LINES:
+            return "\n".join([*lines[:_MOST_LINES], "… and more"])
+    return "\n".join(lines)

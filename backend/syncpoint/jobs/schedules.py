@@ -1,0 +1,110 @@
+"""Repeats a job, with the same code each time, so that what changes is the machine."""
+
+import logging
+
+from sqlalchemy import delete, select, update
+
+from syncpoint.contract.job import new_job_id
+from syncpoint.contract.parsing import invalid
+from syncpoint.contract.project import NewSchedule, Schedule, interval
+from syncpoint.contract.spec import JobSpec
+from syncpoint.jobs import submission
+from syncpoint.jobs.broker import Broker
+from syncpoint.store import projects
+from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
+from syncpoint.store.tables import JobRow, ScheduleRow, now
+
+_log = logging.getLogger(__name__)
+
+
+def add(database: Database, project: str, wish: NewSchedule, caller: str) -> Schedule:
+    with database.transaction() as session:
+        project_id = projects.find(session, project).id
+        job = session.scalar(select(JobRow).where(JobRow.id == wish.job, JobRow.project_id == project_id))
+        if job is None:
+            raise invalid("job", f"is not the id of a job in {project}")
+        schedule_id = new_job_id()
+        if not insert_if_new(
+            session,
+            ScheduleRow,
+            id=schedule_id,
+            project_id=project_id,
+            name=wish.name,
+            job_id=job.id,
+            every=wish.every,
+            next_at=wish.start or now(),
+            created_by=caller,
+        ):
+            raise invalid("name", f"{project} already has a schedule named {wish.name!r}")
+        return _describe(session.get_one(ScheduleRow, schedule_id))
+
+
+def of_project(database: Database, project: str) -> list[Schedule]:
+    with database.transaction() as session:
+        its = select(ScheduleRow).where(ScheduleRow.project_id == projects.find(session, project).id)
+        return [_describe(row) for row in session.scalars(its.order_by(ScheduleRow.name))]
+
+
+def remove(database: Database, project: str, schedule_id: str) -> None:
+    with database.transaction() as session:
+        is_it = (ScheduleRow.id == schedule_id) & (
+            ScheduleRow.project_id == projects.find(session, project).id
+        )
+        if not changed_rows(session, delete(ScheduleRow).where(is_it)):
+            raise NotFoundError(f"{project} has no schedule with the id {schedule_id!r}.")
+
+
+def run_due(database: Database, broker: Broker) -> None:
+    """Runs that were missed while the server was down become one, and none queues behind its predecessor."""
+    with database.transaction() as session:
+        due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_at <= now())).all()
+    for schedule in due:
+        job_id = _submit(database, broker, schedule)
+        every = interval(schedule.every)
+        next_at = schedule.next_at + every * ((now() - schedule.next_at) // every + 1)
+        with database.transaction() as session:
+            session.execute(
+                update(ScheduleRow)
+                .where(ScheduleRow.id == schedule.id, ScheduleRow.next_at == schedule.next_at)
+                .values(next_at=next_at, last_job_id=job_id)
+            )
+
+
+def _submit(database: Database, broker: Broker, schedule: ScheduleRow) -> str | None:
+    with database.transaction() as session:
+        if session.scalar(select(JobRow.status).where(JobRow.id == schedule.last_job_id)) in (
+            "queued",
+            "running",
+        ):
+            _log.warning("schedule %s: its last job has not finished, so this run is left out", schedule.name)
+            return schedule.last_job_id
+        document = session.scalars(select(JobRow.spec).where(JobRow.id == schedule.job_id)).one()
+    # The key keeps it to one job, if several servers find it due or this one stops half way.
+    key = f"schedule {schedule.id} {schedule.next_at.isoformat()}"
+    spec = _alone(JobSpec.model_validate(document))
+    return submission.submit(database, broker, spec, key, caller=schedule.created_by, schedule=schedule.name)
+
+
+def _alone(spec: JobSpec) -> JobSpec:
+    """Tracked, and without the baselines, which would only cost time."""
+    no_base = {"base": None, "base_commit": None, "base_layout": None, "check_outputs": False}
+    return spec.model_copy(
+        update={
+            "track": True,
+            "submitter": None,
+            "suite": spec.suite and spec.suite.model_copy(update=no_base),
+            "benchmarks": [one.model_copy(update={"against": None}) for one in spec.benchmarks],
+        }
+    )
+
+
+def _describe(row: ScheduleRow) -> Schedule:
+    return Schedule(
+        id=row.id,
+        name=row.name,
+        job=row.job_id,
+        every=row.every,
+        next_at=row.next_at,
+        last_job=row.last_job_id,
+        created_by=row.created_by,
+    )

@@ -1,0 +1,1 @@
+"""Tells other systems of alerts, by webhook."""

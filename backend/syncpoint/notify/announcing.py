@@ -1,0 +1,59 @@
+"""Turns alerts into notifications: one for each commit, however many of its benchmarks changed."""
+
+from datetime import timedelta
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.alerts import UNRESOLVED
+from syncpoint.notify import delivery, messages
+from syncpoint.store import projects
+from syncpoint.store.database import Database
+from syncpoint.store.tables import AlertRow, JobRow, ProjectRow, TrendRow, WebhookRow, now
+from syncpoint.trends import alerts
+
+_LONGEST_WAIT = timedelta(minutes=5)
+
+
+def announce(database: Database, server_url: str) -> None:
+    with database.transaction() as session:
+        waiting = session.execute(
+            select(AlertRow.project_id, func.min(AlertRow.unannounced_since))
+            .where(AlertRow.unannounced_since <= now())
+            .group_by(AlertRow.project_id)
+        ).all()
+    for project_id, since in waiting:
+        with database.transaction() as session:
+            if (since and since < now() - _LONGEST_WAIT) or not _may_get_more(session, project_id):
+                _announce(session, project_id, server_url)
+
+
+def _may_get_more(session: Session, project_id: int) -> bool:
+    """A job's results arrive one by one, and so do their alerts."""
+    changed = select(TrendRow.id).where(TrendRow.project_id == project_id, TrendRow.changed_at <= now())
+    running = select(JobRow.id).where(
+        JobRow.project_id == project_id, JobRow.status == "running", JobRow.done > 0
+    )
+    return any(session.scalar(query.exists().select()) for query in (changed, running))
+
+
+def _announce(session: Session, project_id: int, server_url: str) -> None:
+    # Under the lock, another server finds nothing left.
+    projects.lock(session, project_id)
+    rows = session.scalars(
+        alerts.newest(AlertRow.project_id == project_id, AlertRow.unannounced_since <= now())
+    ).all()
+    for row in rows:
+        row.unannounced_since = None
+    main_branch = session.get_one(ProjectRow, project_id).main_branch
+    webhooks = session.scalars(select(WebhookRow).where(WebhookRow.project_id == project_id)).all()
+    for event, statuses in (("opened", UNRESOLVED), ("recovered", ("recovered",))):
+        news = [
+            alerts.describe(row) for row in reversed(rows) if row.event == event and row.status in statuses
+        ]
+        for group in alerts.grouped(news):
+            for webhook in webhooks:
+                if webhook.all_branches or group[0].branch == main_branch:
+                    delivery.enqueue(
+                        session, webhook, messages.of_alerts(webhook.format, event, group, server_url)
+                    )

@@ -1,0 +1,71 @@
+"""The bodies of notifications."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+from syncpoint.contract.alerts import Alert
+from syncpoint.report import alerts as words
+from syncpoint.report.units import plural
+from syncpoint.store.tables import now
+
+Body = dict[str, Any]
+
+_MOST_LINES = 10
+# Slack's limit for one text is 3,000.
+_LONGEST_TEXT = 2_900
+
+
+def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -> Body:
+    """Of alerts that share a commit."""
+    first, *_ = ordered = words.by_weight(alerts)
+    url = f"{server_url}/alerts/{first.id}"
+    title = f"{first.project}: {words.group_title(alerts)} {words.where(first)} on {first.branch}"
+    if event == "recovered":
+        title = f"Recovered. {title}, and is back where it was"
+    if form == "slack":
+        lines = [
+            f"{words.label(one)}: {one.metric} {words.size(one)} ({words.levels(one)})" for one in ordered
+        ]
+        if len(lines) > _MOST_LINES:
+            lines[_MOST_LINES:] = [f"And {plural(len(lines) - _MOST_LINES, 'more alert')}."]
+        cause = [f"{words.cause(first)}. {words.reason(first)}"] if event == "opened" else []
+        return _for_slack(f"{title}.", ["\n".join(lines), *cause], url)
+    data = {
+        "project": first.project,
+        "branch": first.branch,
+        "commit": first.commit,
+        "text": f"{title}.",
+        "url": url,
+    }
+    return _event(f"alerts.{event}", data | {"alerts": [one.model_dump(mode="json") for one in ordered]})
+
+
+def test(form: str, project: str) -> Body:
+    text = f"{project}: this is a test. Syncpoint's alerts will arrive here."
+    return (
+        _for_slack(text, [], None) if form == "slack" else _event("test", {"project": project, "text": text})
+    )
+
+
+def _event(kind: str, data: Body) -> Body:
+    return {"type": kind, "timestamp": now().isoformat(), "data": data}
+
+
+def _for_slack(title: str, paragraphs: list[str], url: str | None) -> Body:
+    """Users' text goes in plain blocks, where it cannot link, format or mention anybody."""
+    texts = [{"type": "plain_text", "text": _escaped(text), "emoji": False} for text in (title, *paragraphs)]
+    if url:
+        texts.append({"type": "mrkdwn", "text": f"<{_escaped(url)}|Open in Syncpoint>", "verbatim": True})
+    # Slack's imitators often show only this text, and some of them act on a bare @channel.
+    fallback = _escaped("\n".join([title, *paragraphs])).replace("@", "@\u200b") + (f"\n{url}" if url else "")
+    return {
+        "text": fallback,
+        "mrkdwn": False,
+        "blocks": [{"type": "section", "text": text} for text in texts],
+    }
+
+
+def _escaped(text: str) -> str:
+    escaped = html.escape(text, quote=False)
+    return escaped if len(escaped) <= _LONGEST_TEXT else f"{escaped[:_LONGEST_TEXT]}…"

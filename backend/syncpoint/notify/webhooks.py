@@ -1,0 +1,76 @@
+"""A project's webhooks."""
+
+import base64
+import secrets
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.project import Delivery, NewWebhook, Webhook
+from syncpoint.notify import delivery, messages
+from syncpoint.store import projects
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import DeliveryRow, WebhookRow
+
+_LATEST_DELIVERIES = 5
+
+
+def add(database: Database, project: str, wish: NewWebhook) -> Webhook:
+    secret = delivery.SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    with database.transaction() as session:
+        project_id = projects.find(session, project).id
+        row = WebhookRow(id=secrets.token_hex(8), project_id=project_id, secret=secret, **wish.model_dump())
+        session.add(row)
+        return _describe(session, row).model_copy(update={"secret": secret})
+
+
+def of_project(database: Database, project: str) -> list[Webhook]:
+    with database.transaction() as session:
+        its = select(WebhookRow).where(WebhookRow.project_id == projects.find(session, project).id)
+        return [_describe(session, row) for row in session.scalars(its.order_by(WebhookRow.created_at)).all()]
+
+
+def remove(database: Database, project: str, webhook_id: str) -> None:
+    with database.transaction() as session:
+        session.delete(_find(session, project, webhook_id))
+
+
+def send_a_test(database: Database, project: str, webhook_id: str) -> Webhook:
+    with database.transaction() as session:
+        row = _find(session, project, webhook_id)
+        delivery.enqueue(session, row, messages.test(row.format, project))
+        return _describe(session, row)
+
+
+def _find(session: Session, project: str, webhook_id: str) -> WebhookRow:
+    row = session.get(WebhookRow, webhook_id)
+    if row is None or row.project_id != projects.find(session, project).id:
+        raise NotFoundError(f"{project} has no webhook with the id {webhook_id!r}.")
+    return row
+
+
+def _describe(session: Session, row: WebhookRow) -> Webhook:
+    latest = (
+        select(DeliveryRow).where(DeliveryRow.webhook_id == row.id).order_by(DeliveryRow.created_at.desc())
+    )
+    deliveries = [
+        Delivery(
+            id=one.id,
+            status="delivered" if one.delivered else "pending" if one.due_at else "failed",
+            attempts=one.attempts,
+            problem=one.problem,
+            created_at=one.created_at,
+        )
+        for one in session.scalars(latest.limit(_LATEST_DELIVERIES))
+    ]
+    host = urlsplit(row.url).netloc.rpartition("@")[2]
+    return Webhook.model_validate(
+        {
+            "id": row.id,
+            "host": host,
+            "format": row.format,
+            "all_branches": row.all_branches,
+            "deliveries": deliveries,
+        }
+    )

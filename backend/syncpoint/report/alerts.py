@@ -1,0 +1,81 @@
+"""Alerts in words, alike on a page and in a notification. All of it is plain text."""
+
+from collections.abc import Sequence
+
+from syncpoint.contract.alerts import Alert
+from syncpoint.contract.result import CLOCKS
+from syncpoint.report import amounts
+from syncpoint.report.units import case_label, plural, short_commit
+
+_SUSPECTS = {
+    "code": "Likely the code",
+    "environment": "The environment",
+    "either": "Code or environment",
+    "unknown": "Cause unknown",
+}
+_CONFIRMED = {
+    "code": "The code, confirmed",
+    "environment": "The environment, confirmed",
+    "both": "Code and environment, confirmed",
+}
+
+
+def label(alert: Alert) -> str:
+    return case_label(alert.benchmark, alert.params)
+
+
+def size(alert: Alert) -> str:
+    return amounts.difference(alert.before, alert.after, alert.unit)
+
+
+def levels(alert: Alert) -> str:
+    return f"{amounts.amount(alert.before, alert.unit)} → {amounts.amount(alert.after, alert.unit)}"
+
+
+def where(alert: Alert) -> str:
+    if "schedule" in alert.settings:
+        return f"in the run of {alert.time:%d %b %Y %H:%M} UTC"
+    return f"at {short_commit(alert.commit)}" if alert.commit else f"on {alert.time:%d %b %Y %H:%M} UTC"
+
+
+def verb(alert: Alert) -> str:
+    if alert.direction is None:
+        return "changed"
+    is_worse = amounts.is_worse(alert.before, alert.after, alert.direction)
+    if alert.unit == "seconds" or (alert.unit or "").endswith("/s"):
+        return "got slower" if is_worse else "got faster"
+    return "got worse" if is_worse else "got better"
+
+
+def headline(alert: Alert) -> str:
+    return f"{label(alert)} {verb(alert)} {where(alert)}: {alert.metric} {size(alert)}."
+
+
+def cause(alert: Alert) -> str:
+    verdict = alert.confirmation.verdict if alert.confirmation else ""
+    return _CONFIRMED.get(verdict) or _SUSPECTS[alert.explanation.cause]
+
+
+def reason(alert: Alert) -> str:
+    if alert.confirmation and alert.confirmation.verdict in _CONFIRMED:
+        return alert.confirmation.message
+    return alert.explanation.summary
+
+
+def by_weight(alerts: Sequence[Alert]) -> list[Alert]:
+    """What has been confirmed first, then times, the steadiest clock before the others, and the largest."""
+
+    def weight(alert: Alert) -> tuple[bool, bool, bool, float]:
+        is_confirmed = bool(alert.confirmation and alert.confirmation.verdict in _CONFIRMED)
+        share = max(alert.ratio, 1 / alert.ratio) if alert.ratio else float("inf")
+        return not is_confirmed, alert.metric not in CLOCKS, alert.metric != "busy", -share
+
+    return sorted(alerts, key=weight)
+
+
+def group_title(alerts: Sequence[Alert]) -> str:
+    """Of alerts that share a commit."""
+    first, count = by_weight(alerts)[0], len({alert.series for alert in alerts})
+    verbs = {verb(alert) for alert in alerts}
+    said = "changed" if {"changed"} & verbs or {"got slower", "got faster"} <= verbs else verb(first)
+    return f"{label(first) if count == 1 else plural(count, 'benchmark')} {said}"

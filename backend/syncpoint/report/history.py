@@ -1,0 +1,86 @@
+"""A history in words."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from syncpoint.contract.alerts import UNRESOLVED, Alert
+from syncpoint.contract.history import Period, Series, Standing
+from syncpoint.contract.points import Stored
+from syncpoint.report import alerts, amounts
+from syncpoint.report.units import assignments, plural
+
+PERIODS: dict[Period, str] = {
+    "7d": "7 days",
+    "30d": "30 days",
+    "90d": "90 days",
+    "1y": "1 year",
+    "all": "All",
+}
+
+
+def headline(standing: Standing, steps: Sequence[Alert]) -> str:
+    """Takes the newest step first. Only a detected step is called a change."""
+    if standing.value is None:
+        return "Every point is excluded."
+    latest = f"{standing.metric} is {amounts.amount(standing.value, standing.unit)}"
+    real = [step for step in steps if step.status != "false"]
+    if step := next((step for step in real if step.status in UNRESOLVED), real[0] if real else None):
+        ending = ", and has recovered" if step.status == "recovered" else ""
+        return f"{latest}. It {alerts.verb(step)} {alerts.where(step)} ({alerts.size(step)}){ending}."
+    return (
+        f"{latest} in the latest of {plural(standing.points, 'point')}."
+        if standing.points > 1
+        else f"{latest}."
+    )
+
+
+def moved(standing: Standing) -> str:
+    if standing.before is None or standing.after is None:
+        return ""
+    return amounts.difference(standing.before, standing.after, standing.unit)
+
+
+def judged(standing: Standing) -> str:
+    """`worse`, `better`, `changed`, or nothing if the change may be noise."""
+    if not standing.clear or standing.before is None or standing.after is None:
+        return ""
+    if standing.direction is None:
+        return "changed"
+    return "worse" if amounts.is_worse(standing.before, standing.after, standing.direction) else "better"
+
+
+def distinguishing(several: Sequence[Series]) -> dict[str, str]:
+    """By id, a name for each that has only what they do not all share."""
+    parts = [
+        (
+            assignments(one.params | one.options | one.env),
+            one.branch,
+            one.device,
+            "imported" if one.kind == "imported" else "",
+            f"schedule {one.schedule}" if one.schedule else "",
+        )
+        for one in several
+    ]
+    differs = [len(set(column)) > 1 for column in zip(*parts, strict=True)]
+    return {
+        one.id: " · ".join(part for part, is_telling in zip(own, differs, strict=True) if part and is_telling)
+        or one.branch
+        for one, own in zip(several, parts, strict=True)
+    }
+
+
+def commit_address(repository: str | None, commit: str | None) -> str | None:
+    """GitHub, GitLab, Gitea and Azure DevOps all answer at /commit/."""
+    if not (repository and commit):
+        return None
+    template = repository if "{commit}" in repository else f"{repository}/commit/{{commit}}"
+    return template.replace("{commit}", quote(commit, safe=""))
+
+
+def imported(stored: Stored) -> str:
+    source = f" from {stored.format}" if stored.format else ""
+    if not stored.added:
+        return f"Nothing new{source}: all of its {plural(stored.already_there, 'figure')} are there already."
+    known = f"; {stored.already_there:,} were there already" if stored.already_there else ""
+    series = plural(stored.series, "series", "series")
+    return f"Added {plural(stored.added, 'figure')} in {series}{source}{known}."

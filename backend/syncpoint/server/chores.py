@@ -1,0 +1,69 @@
+"""What a server does between requests. Each thread has work that must not wait for another's."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from syncpoint.api.context import Service
+from syncpoint.jobs import schedules
+from syncpoint.jobs.sweeper import sweep
+from syncpoint.notify import announcing
+from syncpoint.notify.delivery import Courier
+from syncpoint.trends import analysis, confirmation
+
+_log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 2
+_LOOK_SECONDS = 1
+
+
+@contextmanager
+def running(service: Service, public_url: str) -> Iterator[None]:
+    database, stopped = service.database, threading.Event()
+
+    def analyse() -> None:
+        while analysis.keep_up(database) and not stopped.is_set():
+            pass
+
+    others = {
+        "run the schedules": lambda: schedules.run_due(database, service.broker),
+        "judge confirming runs": lambda: confirmation.settle(database),
+        "announce alerts": lambda: announcing.announce(database, public_url),
+        "send notifications": Courier(database).dispatch,
+    }
+    for target, arguments in (
+        (_sweep, (service, stopped)),
+        (_repeat, ({"look for changes": analyse}, _LOOK_SECONDS, stopped)),
+        (_repeat, (others, _SWEEP_SECONDS, stopped)),
+    ):
+        threading.Thread(target=target, args=arguments, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+
+
+def _repeat(chores: dict[str, Callable[[], None]], seconds: float, stopped: threading.Event) -> None:
+    while not stopped.wait(seconds):
+        for what, chore in chores.items():
+            _attempt(what, chore)
+
+
+def _sweep(service: Service, stopped: threading.Event) -> None:
+    was_reachable = True
+    while not stopped.wait(_SWEEP_SECONDS):
+        if was_reachable:
+            was_reachable = _attempt("look for lost jobs", lambda: sweep(service.database, service.broker))
+        else:
+            # After an outage every lease looks stale, so workers get a turn to renew theirs.
+            was_reachable = _attempt("look for lost jobs", lambda: service.database.engine.connect().close())
+
+
+def _attempt(what: str, chore: Callable[[], None]) -> bool:
+    try:
+        chore()
+    except Exception as error:
+        _log.warning("Could not %s: %s", what, getattr(error, "orig", error))
+        return False
+    return True

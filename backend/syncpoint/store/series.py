@@ -1,0 +1,132 @@
+"""What makes a series, and the trends that it has."""
+
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import insert, select, update
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.fields import canonical_json
+from syncpoint.contract.history import SeriesKind
+from syncpoint.contract.parsing import invalid
+from syncpoint.report.units import assignments, case_label, printable
+from syncpoint.store import points
+from syncpoint.store.database import chunks, insert_new
+from syncpoint.store.tables import SeriesRow, SubmitterRow, TrendRow
+
+# `busy` repeats far better than `wall`, so a step in it means more.
+_HEADLINES = ("busy", "wall")
+
+
+@dataclass(frozen=True)
+class Identity:
+    project_id: int
+    benchmark: str
+    params: dict[str, Any]
+    branch: str
+    device: str
+    kind: SeriesKind
+    options: dict[str, Any] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    # A schedule repeats old code, which must not alternate with the branch's new code.
+    schedule: str | None = None
+
+    @cached_property
+    def id(self) -> str:
+        """Stored series depend on this exact form."""
+        case = canonical_json([self.benchmark, self.params, self.options, self.env])
+        parts: list[object] = [self.project_id, case, self.branch, self.device]
+        if self.kind == "imported" or self.schedule:
+            parts += [self.kind == "imported", self.schedule]
+        return hashlib.sha256(canonical_json(parts).encode()).hexdigest()[:20]
+
+
+class Scale(NamedTuple):
+    unit: str | None
+    direction: str | None
+
+    def joined(self, later: "Scale", subject: str) -> "Scale":
+        """A later point may state what earlier ones left open, but not contradict it."""
+        for name, old, new in zip(self._fields, self, later, strict=True):
+            if old and new and old != new:
+                raise invalid(name, f"{subject} has the {name} {old!r}, and cannot also have {new!r}")
+        return Scale(self.unit or later.unit, self.direction or later.direction)
+
+
+def ensure(
+    session: Session,
+    identities: Collection[Identity],
+    metrics: Mapping[tuple[str, str], Scale],
+    submitter: str | None,
+) -> dict[tuple[str, str], int]:
+    """Returns the trend of each series' id and metric. The caller holds the project's lock."""
+    by_id = {identity.id: identity for identity in identities}
+    known = _trends(session, by_id)
+    with_trends = {series_id for series_id, _ in known}
+    insert_new(session, SeriesRow, [_row(one) for one in by_id.values() if one.id not in with_trends])
+    if submitter:
+        insert_new(
+            session,
+            SubmitterRow,
+            [{"series_id": one.id, "name": submitter, "project_id": one.project_id} for one in identities],
+        )
+    for key, scale in metrics.items():
+        if key in known:
+            _fill_in(session, known[key], scale, by_id[key[0]])
+    new = [
+        {"series_id": series_id, "project_id": by_id[series_id].project_id, "metric": metric}
+        | scale._asdict()
+        | {"is_headline": False}
+        for (series_id, metric), scale in metrics.items()
+        if (series_id, metric) not in known
+    ]
+    if new:
+        session.connection().execute(insert(TrendRow), new)
+        known = _trends(session, by_id)
+        _choose_headlines(session, known.values())
+    return {key: known[key].id for key in metrics}
+
+
+def _row(identity: Identity) -> dict[str, Any]:
+    settings = assignments(identity.params | identity.options | identity.env)
+    label = f"{identity.benchmark} {settings} {identity.schedule or ''}".casefold()
+    # Numbers by size, so that 256 comes before 1024.
+    padded = re.sub(r"(?<![.\d])\d+", lambda digits: digits[0].zfill(12), label)
+    return asdict(identity) | {
+        "id": identity.id,
+        "search_text": printable(f"{label} {identity.device.casefold()}"),
+        "sort_key": printable(padded).encode()[:1_000],
+    }
+
+
+def _trends(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], Any]:
+    columns = (TrendRow.id, TrendRow.series_id, TrendRow.metric, TrendRow.unit, TrendRow.direction)
+    return {
+        (row.series_id, row.metric): row
+        for some in chunks(list(series_ids))
+        for row in session.execute(select(*columns, TrendRow.is_headline).where(TrendRow.series_id.in_(some)))
+    }
+
+
+def _fill_in(session: Session, trend: Any, stated: Scale, series: Identity) -> None:
+    stored = Scale(trend.unit, trend.direction)
+    scale = stored.joined(stated, f"{trend.metric} of {case_label(series.benchmark, series.params)}")
+    if scale != stored:
+        session.execute(update(TrendRow).where(TrendRow.id == trend.id).values(scale._asdict()))
+        points.mark_changed(session, [trend.id])
+
+
+def _choose_headlines(session: Session, trends: Collection[Any]) -> None:
+    def rank(trend: Any) -> tuple[int, int]:
+        return _HEADLINES.index(trend.metric) if trend.metric in _HEADLINES else len(_HEADLINES), trend.id
+
+    best = {trend.series_id: trend.id for trend in sorted(trends, key=rank, reverse=True)}
+    wrong = [trend.id for trend in trends if trend.is_headline != (best[trend.series_id] == trend.id)]
+    for some in chunks(wrong):
+        session.execute(
+            update(TrendRow).where(TrendRow.id.in_(some)).values(is_headline=~TrendRow.is_headline)
+        )

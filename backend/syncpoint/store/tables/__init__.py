@@ -1,0 +1,44 @@
+"""The tables as the code sees them. Only the migrations create or change them."""
+
+from syncpoint.store.tables.access import LoginRow, ProjectRow, TokenRow
+from syncpoint.store.tables.alerts import AlertRow, DeliveryRow, MuteRow, RemarkRow, WebhookRow
+from syncpoint.store.tables.base import Base, UtcDateTime, now
+from syncpoint.store.tables.history import (
+    EnvironmentRow,
+    MovementRow,
+    NoteRow,
+    PointRow,
+    RunRow,
+    SeriesRow,
+    SubmitterRow,
+    TrendRow,
+)
+from syncpoint.store.tables.jobs import JobRow, ResultRow, ScheduleRow, SourceRow, TimelineRow, WorkerRow
+
+__all__ = [
+    "AlertRow",
+    "Base",
+    "DeliveryRow",
+    "EnvironmentRow",
+    "JobRow",
+    "LoginRow",
+    "MovementRow",
+    "MuteRow",
+    "NoteRow",
+    "PointRow",
+    "ProjectRow",
+    "RemarkRow",
+    "ResultRow",
+    "RunRow",
+    "ScheduleRow",
+    "SeriesRow",
+    "SourceRow",
+    "SubmitterRow",
+    "TimelineRow",
+    "TokenRow",
+    "TrendRow",
+    "UtcDateTime",
+    "WebhookRow",
+    "WorkerRow",
+    "now",
+]

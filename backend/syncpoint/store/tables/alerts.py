@@ -1,0 +1,93 @@
+"""Steps that were found, what people made of them, and who is told."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from syncpoint.store.tables.base import Base, now
+from syncpoint.store.tables.history import TrendRow
+
+
+class AlertRow(Base):
+    __tablename__ = "alerts"
+    __table_args__ = (Index(None, "project_id", "status", "time"), Index(None, "project_id", "place"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), index=True)
+    # Of a GPU's `wall`, which is followed on each host apart.
+    host: Mapped[str | None]
+    # The first point of the new level, and the last of the old.
+    place: Mapped[str]
+    commit: Mapped[str | None]
+    time: Mapped[datetime]
+    job_id: Mapped[str | None]
+    previous_commit: Mapped[str | None]
+    previous_time: Mapped[datetime]
+    previous_job_id: Mapped[str | None]
+    before: Mapped[float]
+    after: Mapped[float]
+
+    is_regression: Mapped[bool]
+    # What the later points say, what a person said, and what follows from the two.
+    outcome: Mapped[str | None]
+    triage: Mapped[str | None]
+    status: Mapped[str]
+    explanation: Mapped[dict[str, Any]]
+    confirming_job_id: Mapped[str | None]
+    # `running` until that job has been judged.
+    confirmation: Mapped[str | None] = mapped_column(index=True)
+    confirmation_message: Mapped[str | None]
+    # The last event for which notifications were due, and since when they have been waiting.
+    event: Mapped[str | None]
+    unannounced_since: Mapped[datetime | None] = mapped_column(index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    trend: Mapped[TrendRow] = relationship(lazy="joined", innerjoin=True)
+
+
+class RemarkRow(Base):
+    __tablename__ = "remarks"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    alert_id: Mapped[int] = mapped_column(ForeignKey("alerts.id"), index=True)
+    # None for the service itself.
+    author: Mapped[str | None]
+    status: Mapped[str | None]
+    text: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class MuteRow(Base):
+    __tablename__ = "mutes"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    benchmark: Mapped[str] = mapped_column(primary_key=True)
+
+
+class WebhookRow(Base):
+    __tablename__ = "webhooks"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
+    url: Mapped[str]
+    format: Mapped[str]
+    all_branches: Mapped[bool]
+    secret: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class DeliveryRow(Base):
+    __tablename__ = "deliveries"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    webhook_id: Mapped[str] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"), index=True)
+    body: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    # None once it has been delivered or given up.
+    due_at: Mapped[datetime | None] = mapped_column(index=True)
+    delivered: Mapped[bool] = mapped_column(default=False)
+    problem: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,0 +1,86 @@
+"""Puts a job's results into their series' histories, and takes them out again."""
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.result import UNITS, Result
+from syncpoint.contract.spec import Case
+from syncpoint.report.environment import machine_facts
+from syncpoint.store import points, projects, series
+from syncpoint.store.tables import JobRow, ResultRow, RunRow, SeriesRow, TrendRow
+
+# Findings and notes that cast doubt on a point's figures.
+_FLAGS = ("throttled", "shared_gpu", "unsettled", "noisy")
+_MOST_FAILURES_COUNTED = 20
+
+
+def identity(job: JobRow, case: Case, result: Result) -> series.Identity:
+    return series.Identity(
+        project_id=job.project_id,
+        benchmark=case.benchmark.name,
+        params=case.params,
+        options=case.benchmark.options(),
+        env=case.benchmark.env,
+        branch=job.branch,
+        device=result.device,
+        kind="gpu" if result.device_type == "cuda" else "cpu",
+        schedule=job.schedule,
+    )
+
+
+def add(session: Session, job: JobRow, its_series: series.Identity, result: Result) -> None:
+    """The result's own row must be there already."""
+    projects.lock(session, job.project_id)
+    if not result.error:
+        scales = {(its_series.id, name): series.Scale(UNITS[name], "lower") for name in result.metrics}
+        trends = series.ensure(session, [its_series], scales, job.submitter)
+        environment_id = points.environment_id(session, machine_facts(result.environment))
+        kinds = [finding.kind for finding in result.findings] + [note.kind for note in result.notes]
+        points.add(
+            session,
+            [
+                points.NewRun(
+                    trends[its_series.id, name],
+                    # Each run of a schedule is a point of its own, or they would all be one.
+                    points.place_of(None if job.schedule else job.commit, job.id),
+                    job.id,
+                    job.commit,
+                    job.created_at if job.schedule else job.commit_time,
+                    metric.median,
+                    metric.low,
+                    metric.high,
+                    " ".join(flag for flag in _FLAGS if flag in kinds),
+                    environment_id,
+                    job.id,
+                )
+                for name, metric in result.metrics.items()
+            ],
+        )
+    _count_failures(session, its_series.id)
+
+
+def remove(session: Session, job: JobRow, series_ids: list[str]) -> None:
+    """The results' own rows must be gone already."""
+    projects.lock(session, job.project_id)
+    place = points.place_of(None if job.schedule else job.commit, job.id)
+    trend_ids = select(TrendRow.id).where(TrendRow.series_id.in_(series_ids))
+    points.remove(session, RunRow.trend_id.in_(trend_ids), RunRow.place == place, RunRow.key == job.id)
+    for series_id in series_ids:
+        _count_failures(session, series_id)
+
+
+def _count_failures(session: Session, series_id: str) -> None:
+    latest = select(ResultRow.job_id, ResultRow.document).where(ResultRow.series_id == series_id)
+    failed: list[tuple[str | None, str | None]] = []
+    for job_id, document in session.execute(
+        latest.order_by(ResultRow.id.desc()).limit(_MOST_FAILURES_COUNTED)
+    ).all():
+        if not document["error"]:
+            break
+        failed.append((job_id, document["error"]))
+    failed_job_id, error = failed[0] if failed else (None, None)
+    session.execute(
+        update(SeriesRow)
+        .where(SeriesRow.id == series_id)
+        .values(failures=len(failed), failure=error, failed_job_id=failed_job_id)
+    )

@@ -1,0 +1,130 @@
+"""Alerts as clients see them."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import ColumnElement, Select, select, tuple_
+from sqlalchemy.orm import Session, contains_eager
+
+from syncpoint.contract.alerts import Alert, AlertDetail, AlertStatus, Confirmation, Remark
+from syncpoint.contract.fields import canonical_json
+from syncpoint.contract.job import Page
+from syncpoint.report import amounts
+from syncpoint.store import projects
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import AlertRow, RemarkRow, SeriesRow, TrendRow
+from syncpoint.trends import cursors, series
+from syncpoint.trends.history import Filters
+
+# These are steps that are no alarm, and are listed only when asked for.
+_UNLISTED: tuple[AlertStatus, ...] = ("improved", "withdrawn", "muted")
+_COPIED = (
+    "id",
+    "commit",
+    "time",
+    "previous_commit",
+    "before",
+    "after",
+    "host",
+    "status",
+    "explanation",
+    "created_at",
+)
+
+
+def page(
+    database: Database,
+    project: str | None,
+    filters: Filters,
+    statuses: Sequence[AlertStatus],
+    cursor: str | None,
+    limit: int,
+) -> Page[Alert]:
+    """The newest commit first."""
+    with database.transaction() as session:
+        wanted: list[ColumnElement[bool]] = [
+            AlertRow.status.in_(statuses) if statuses else AlertRow.status.not_in(_UNLISTED)
+        ]
+        if project:
+            project_id = projects.find(session, project).id
+            wanted += [AlertRow.project_id == project_id, *filters.conditions(session, project_id)]
+        if cursor:
+            wanted.append(tuple_(AlertRow.time, AlertRow.id) < cursors.read(cursor))
+        rows = session.scalars(newest(*wanted).limit(limit + 1)).all()
+        return Page(
+            items=[describe(one) for one in rows[:limit]],
+            next=cursors.write(rows[limit - 1].time, rows[limit - 1].id) if len(rows) > limit else None,
+        )
+
+
+def find(database: Database, alert_id: int) -> AlertDetail:
+    with database.transaction() as session:
+        remarks = session.scalars(
+            select(RemarkRow).where(RemarkRow.alert_id == alert_id).order_by(RemarkRow.id)
+        )
+        return AlertDetail(
+            **dict(describe(row(session, alert_id))),
+            remarks=[Remark.model_validate(remark, from_attributes=True) for remark in remarks],
+        )
+
+
+def of_group(database: Database, alert_id: int) -> list[Alert]:
+    with database.transaction() as session:
+        return [describe(one) for one in rows_of_group(session, row(session, alert_id))]
+
+
+def grouped(alerts: Iterable[Alert]) -> list[list[Alert]]:
+    groups: dict[str, list[Alert]] = {}
+    for alert in alerts:
+        groups.setdefault(alert.group, []).append(alert)
+    return list(groups.values())
+
+
+def newest(*conditions: ColumnElement[bool]) -> Select[AlertRow]:
+    """The conditions may be on an alert's trend, series and project too."""
+    return (
+        select(AlertRow)
+        .join(AlertRow.trend)
+        .join(TrendRow.series)
+        .join(SeriesRow.project)
+        .options(
+            contains_eager(AlertRow.trend).contains_eager(TrendRow.series).contains_eager(SeriesRow.project)
+        )
+        .where(*conditions)
+        .order_by(AlertRow.time.desc(), AlertRow.id.desc())
+    )
+
+
+def row(session: Session, alert_id: int) -> AlertRow:
+    if found := session.get(AlertRow, alert_id):
+        return found
+    raise NotFoundError(f"There is no alert with the id {alert_id}.")
+
+
+def rows_of_group(session: Session, alert: AlertRow) -> Sequence[AlertRow]:
+    return session.scalars(
+        newest(
+            AlertRow.project_id == alert.project_id,
+            AlertRow.place == alert.place,
+            SeriesRow.branch == alert.trend.series.branch,
+            (AlertRow.status != "withdrawn") | (AlertRow.id == alert.id),
+        )
+    ).all()
+
+
+def describe(alert: AlertRow) -> Alert:
+    group = canonical_json([alert.project_id, alert.trend.series.branch, alert.place])
+    confirmation = {
+        "job": alert.confirming_job_id,
+        "verdict": alert.confirmation,
+        "message": alert.confirmation_message,
+    }
+    return Alert(
+        **series.fields_of(alert.trend),
+        **{name: getattr(alert, name) for name in _COPIED},
+        job=alert.job_id,
+        previous_job=alert.previous_job_id,
+        ratio=amounts.ratio(alert.before, alert.after),
+        group=hashlib.sha256(group.encode()).hexdigest()[:12],
+        confirmation=Confirmation.model_validate(confirmation) if alert.confirmation else None,
+    )

@@ -1,0 +1,122 @@
+"""Brings a trend's alerts and its dashboard figures up to date with its points."""
+
+import bisect
+import logging
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import select, update
+
+from syncpoint.contract.history import PERIOD_DAYS
+from syncpoint.store import projects
+from syncpoint.store.database import Database, changed_rows, upsert
+from syncpoint.store.tables import AlertRow, MovementRow, PointRow, TrendRow, now
+from syncpoint.trends import movement, points, raising, watching
+from syncpoint.trends.points import Point
+
+_log = logging.getLogger(__name__)
+
+_RETRY = timedelta(minutes=5)
+_LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
+# While an import keeps adding to a trend, looking at it would only slow the import.
+_QUIET = timedelta(seconds=0.5)
+_AT_A_TIME = 50
+
+
+def keep_up(database: Database) -> bool:
+    """Analyses some of what is due, new results first. Returns whether there may be more."""
+    with database.transaction() as session:
+        ids = select(TrendRow.id).limit(_AT_A_TIME)
+        changed = ids.where(TrendRow.changed_at < now() - _QUIET, TrendRow.due_at <= now())
+        aged = ids.where(TrendRow.due_at <= now(), TrendRow.changed_at.is_(None))
+        due = session.scalars(changed.order_by(TrendRow.changed_at)).all() or session.scalars(aged).all()
+    for trend_id in due:
+        _analyse_or_put_off(database, trend_id)
+    return bool(due)
+
+
+def catch_up(database: Database, project: str | None, seconds: float, series_id: str | None = None) -> int:
+    """So that a reader sees what was just written. Returns how many trends are still waiting."""
+    deadline = time.monotonic() + seconds
+    with database.transaction() as session:
+        query = select(TrendRow.id).where(TrendRow.changed_at.is_not(None), TrendRow.due_at <= now())
+        if project:
+            query = query.where(TrendRow.project_id == projects.find(session, project).id)
+        waiting = list(session.scalars(query.where(TrendRow.series_id == series_id) if series_id else query))
+    while waiting and time.monotonic() < deadline:
+        _analyse_or_put_off(database, waiting.pop())
+    return len(waiting)
+
+
+def _analyse_or_put_off(database: Database, trend_id: int) -> None:
+    try:
+        analyse(database, trend_id)
+    except Exception:
+        # One history that cannot be judged must not hold up the others.
+        _log.exception("trend %s could not be analysed", trend_id)
+        with database.transaction() as session:
+            session.execute(update(TrendRow).where(TrendRow.id == trend_id).values(due_at=now() + _RETRY))
+
+
+def analyse(database: Database, trend_id: int) -> None:
+    """Nothing is locked while it thinks. If the points change meanwhile, it stores nothing and stays due."""
+    with database.transaction() as session:
+        trend = session.get_one(TrendRow, trend_id)
+        counted = points.of_trend(session, trend_id, ~PointRow.excluded)
+        alerts = list(session.scalars(select(AlertRow).where(AlertRow.trend_id == trend_id)))
+        tracks = watching.tracks(session, trend, counted)
+        facts = points.environments(
+            session, (point.environment_id for track in tracks.values() for point in track)
+        )
+    findings = raising.review(database, trend, tracks, alerts, facts)
+    today = now()
+    movements = _movements(trend, counted, findings.times, today, len(tracks) == 1)
+    with database.transaction() as session:
+        projects.lock(session, trend.project_id)
+        unchanged = update(TrendRow).where(TrendRow.id == trend_id, TrendRow.revision == trend.revision)
+        if changed_rows(session, unchanged.values(revision=trend.revision + 1, **_summary(counted, today))):
+            upsert(session, MovementRow, ("trend_id", "period"), movements)
+            raising.store(session, trend, findings)
+
+
+def _summary(counted: Sequence[Point], today: datetime) -> dict[str, Any]:
+    latest = counted[-1] if counted else None
+    is_in_a_period = latest and latest.time > today - _LONGEST_PERIOD
+    return {
+        "changed_at": None,
+        "due_at": movement.midnight(today) + timedelta(days=1) if is_in_a_period else None,
+        "points": len(counted),
+        "latest_value": latest and latest.value,
+        "latest_commit": latest and latest.commit,
+        "latest_time": latest and latest.time,
+        "overdue_at": movement.overdue_at([point.time for point in counted]),
+    }
+
+
+def _movements(
+    trend: TrendRow,
+    counted: Sequence[Point],
+    step_times: Sequence[datetime],
+    today: datetime,
+    is_one_track: bool,
+) -> list[dict[str, Any]]:
+    times, values = [point.time for point in counted], [point.value for point in counted]
+    steps = [index for time in step_times if (index := bisect.bisect_left(times, time)) < len(times)]
+    rows = []
+    for period in PERIOD_DAYS:
+        moved = movement.over(times, values, steps, movement.start_of(period, today))
+        row: dict[str, Any] = {
+            "trend_id": trend.id,
+            "period": period,
+            "before": moved.before,
+            "after": moved.after,
+        }
+        row |= {"sparkline": moved.sparkline, "worsening": None, "is_clear": False}
+        if moved.before is not None and moved.after is not None:
+            stands_out = moved.has_step or (moved.has_drifted and is_one_track)
+            row["worsening"] = movement.worsening(moved.before, moved.after, trend.direction)
+            row["is_clear"] = stands_out and watching.matters(trend, moved.before, moved.after)
+        rows.append(row)
+    return rows

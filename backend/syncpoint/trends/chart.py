@@ -1,0 +1,91 @@
+"""All that one line of a history's chart shows."""
+
+import bisect
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import ColumnElement
+
+from syncpoint.contract.alerts import Alert
+from syncpoint.contract.history import HistoryNote, Series
+from syncpoint.store.database import Database
+from syncpoint.store.tables import AlertRow, PointRow
+from syncpoint.trends import alerts, environments, notes, points, series, triage, watching
+from syncpoint.trends.points import Point
+
+
+@dataclass(frozen=True)
+class Line:
+    series: Series
+    metric: str
+    unit: str | None
+    direction: str | None
+    # Excluded ones too.
+    points: list[Point]
+    # By the point's id.
+    environment_changes: dict[int, list[str]]
+    # Newest first.
+    steps: list[Alert]
+    notes: list[HistoryNote]
+    is_watched: bool
+    is_muted: bool
+
+    @cached_property
+    def counted(self) -> list[Point]:
+        return [point for point in self.points if not point.excluded]
+
+    def index_of(self, step: Alert) -> int:
+        """Among the counted points, of which several may share a time."""
+        first = bisect.bisect_left(self.counted, step.time, key=lambda point: point.time)
+        last = bisect.bisect_right(self.counted, step.time, key=lambda point: point.time)
+        its_own = (index for index in range(first, last) if self.counted[index].commit == step.commit)
+        return next(its_own, min(first, len(self.counted) - 1))
+
+
+def around(whole: Line, step: Alert, reach: int) -> Line:
+    middle = whole.index_of(step)
+    if not (near := whole.counted[max(middle - reach, 0) : middle + reach]):
+        return whole
+    return replace(
+        whole,
+        points=near,
+        steps=[other for other in whole.steps if near[0].time <= other.time <= near[-1].time],
+        notes=[note for note in whole.notes if near[0].time <= note.time <= near[-1].time],
+    )
+
+
+def line(
+    database: Database, series_id: str, metric: str, since: datetime | None, until: datetime | None
+) -> Line:
+    with database.transaction() as session:
+        trend = next(trend for trend in series.trends_of(session, series_id) if trend.metric == metric)
+        found = points.of_trend(session, trend.id, *within(PointRow, since, until))
+        facts = points.environments(session, (point.environment_id for point in found))
+        counted = [point for point in found if not point.excluded]
+        changes = environments.along([facts[point.environment_id] for point in counted])
+        steps = alerts.newest(
+            AlertRow.trend_id == trend.id, AlertRow.status != "withdrawn", *within(AlertRow, since, until)
+        )
+        return Line(
+            series=series.describe(trend.series),
+            metric=metric,
+            unit=trend.unit,
+            direction=trend.direction,
+            points=found,
+            environment_changes={counted[index].id: said for index, said in changes.items()},
+            steps=[alerts.describe(row) for row in session.scalars(steps)],
+            notes=[
+                note
+                for note in notes.read(session, trend.project_id, trend.series.benchmark)
+                if (since or note.time) <= note.time <= (until or note.time)
+            ],
+            is_watched=watching.is_watched(trend),
+            is_muted=triage.is_muted(session, trend.project_id, trend.series.benchmark),
+        )
+
+
+def within(
+    table: type[PointRow | AlertRow], since: datetime | None, until: datetime | None
+) -> list[ColumnElement[bool]]:
+    return ([table.time >= since] if since else []) + ([table.time <= until] if until else [])

@@ -1,0 +1,39 @@
+"""Lasting changes of the machine. Hosts that take turns, or that are new for every run, are not that."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+from syncpoint.report.environment import fact_change
+
+Facts = Mapping[str, str]
+
+BEFORE, AFTER = 6, 3
+
+
+def across(before: Sequence[Facts], after: Sequence[Facts]) -> dict[str, str]:
+    """What changed between two sides, by the fact's name. Each may have a stray point at the border."""
+    changes = {}
+    for name in {name: None for facts in after for name in facts}:
+        old, new = ([facts[name] for facts in side if name in facts] for side in (before, after))
+        if not old:
+            continue
+        was, now = statistics.mode(reversed(old)), statistics.mode(new)
+        is_steady = all(side.count(usual) >= min(len(side), 2) for side, usual in ((old, was), (new, now)))
+        if was != now and is_steady and now not in old[:-1] and was not in new[1:]:
+            changes[name] = fact_change(name, was, now)
+    return changes
+
+
+def along(each: Sequence[Facts]) -> dict[int, list[str]]:
+    """The changes in a history, by the index of the first point that has them."""
+    marks: dict[int, list[str]] = {}
+    last: Facts = {}
+    for index, facts in enumerate(each):
+        if facts is not last and (
+            differing := [name for name in facts if last.get(name, facts[name]) != facts[name]]
+        ):
+            lasting = across(each[max(index - BEFORE, 0) : index], each[index : index + AFTER])
+            if said := [lasting[name] for name in differing if name in lasting]:
+                marks[index] = said
+        last = facts or last
+    return marks

@@ -1,0 +1,106 @@
+"""Why a step happened, as far as the results on either side of it can say."""
+
+from collections.abc import Sequence
+
+from syncpoint.contract.alerts import Explanation, Suspect
+from syncpoint.contract.comparison import Comparison
+from syncpoint.contract.result import UNITS, Result
+from syncpoint.contract.spec import SuiteBenchmark
+from syncpoint.jobs import stored_comparisons
+from syncpoint.jobs.stored_comparisons import Stored
+from syncpoint.report import comparison as words
+from syncpoint.report.units import joined
+from syncpoint.store.database import Database
+from syncpoint.trends import environments
+from syncpoint.trends.points import Facts, Point
+
+# These can change a time, but not what is launched or allocated.
+_HARDWARE = ("host", "cpu", "gpu_uuid", "clock", "memory clock", "shared_gpu")
+_CLOCK_RATIO = 1.03
+_MOST_KERNELS = 3
+_CONDITIONS = {
+    "shared_gpu": "another process has had the GPU open",
+    "throttled": "the GPU has been throttled",
+}
+
+
+def sides(
+    database: Database, series_id: str, old_job: str | None, new_job: str | None
+) -> tuple[Stored, Stored] | None:
+    """None for what was imported."""
+    if not (old_job and new_job):
+        return None
+    old, new = (stored_comparisons.of_series(database, job_id, series_id) for job_id in (old_job, new_job))
+    return (old, new) if old and new else None
+
+
+def explain(
+    database: Database, series_id: str, metric: str, track: Sequence[Point], index: int, facts: Facts
+) -> Explanation:
+    before, after = (
+        track[max(index - environments.BEFORE, 0) : index],
+        track[index : index + environments.AFTER],
+    )
+    known = [[facts[point.environment_id] for point in side] for side in (before, after)]
+    changes = environments.across(*known)
+    conditions = {
+        flag: f"Since then {said}."
+        for flag, said in _CONDITIONS.items()
+        if all(flag in point.flags for point in after) and not any(flag in point.flags for point in before)
+    }
+    evidence, is_same_code = list(conditions.values()), False
+    if "shared_gpu" in conditions:
+        changes["shared_gpu"] = "another process on the GPU"
+    if both := sides(database, series_id, before[-1].job_id, after[0].job_id):
+        old, new = both
+        changes |= _clocks(old.result, new.result, is_throttled="throttled" in after[0].flags)
+        evidence = _evidence(stored_comparisons.compare(old, new)) + evidence
+        is_same_code = _code(old) == _code(new)
+    is_exact = metric in UNITS and UNITS[metric] != "seconds"
+    suspects = [said for name, said in changes.items() if not (is_exact and name in _HARDWARE)]
+    is_known = all(map(any, known)) and bool(both or after[0].commit)
+    cause, summary = _judge(suspects, is_same_code, is_known)
+    if evidence and cause == "code":
+        summary = f"{evidence[0]} {summary}"
+    return Explanation(cause=cause, summary=summary, environment=list(changes.values()), evidence=evidence)
+
+
+def _judge(changes: list[str], is_same_code: bool, is_known: bool) -> tuple[Suspect, str]:
+    if is_same_code:
+        changed = f"What changed: {joined(changes)}." if changes else "No recorded version or host changed."
+        return "environment", f"The same code ran on both sides. {changed}"
+    if changes:
+        return "either", f"The environment changed there too: {joined(changes)}."
+    if is_known:
+        return "code", "No recorded version or host changed."
+    return "unknown", "These points do not say where they were measured."
+
+
+def _code(side: Stored) -> object:
+    benchmark, suite = side.case.benchmark, side.job.spec.get("suite")
+    if isinstance(benchmark, SuiteBenchmark) and isinstance(suite, dict):
+        return suite["source"], suite.get("import_roots"), suite.get("working_directory")
+    return benchmark.setup, benchmark.stmt
+
+
+def _clocks(old: Result, new: Result, is_throttled: bool) -> dict[str, str]:
+    """New code can run a GPU into its power cap, so a throttled clock is not held against the machine."""
+    before, after = (one.environment.get("clocks") for one in (old, new))
+    changes = {}
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name, key in (("clock", "sm_mhz_high"), ("memory clock", "memory_mhz")):
+            was, now = before.get(key), after.get(key)
+            if not (isinstance(was, int) and isinstance(now, int)) or (is_throttled and name == "clock"):
+                continue
+            if max(was, now) > min(was, now) * _CLOCK_RATIO:
+                changes[name] = f"GPU {name} {was:,} → {now:,} MHz"
+    return changes
+
+
+def _evidence(compared: Comparison) -> list[str]:
+    said = [words.stall_sentence(stall) for stall in compared.stalls if stall.change != "unclear"]
+    said += [words.kernel_sentence(kernel) for kernel in compared.kernels[:_MOST_KERNELS]]
+    for name in ("launches", "stalls", "memory"):
+        if (metric := compared.metrics.get(name)) and len(set(values := words.values(name, metric))) > 1:
+            said.append(f"{name.capitalize()} went from {values[0]} to {values[1]}.")
+    return said

@@ -1,0 +1,48 @@
+"""What people have written on a history."""
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.history import HistoryNote, NewNote
+from syncpoint.contract.parsing import invalid
+from syncpoint.store import points, projects
+from syncpoint.store.database import Database, NotFoundError, changed_rows
+from syncpoint.store.tables import NoteRow, PointRow, SeriesRow, TrendRow, now
+
+
+def add(database: Database, project: str, note: NewNote, author: str) -> HistoryNote:
+    with database.transaction() as session:
+        project_id, time = projects.find(session, project).id, note.time
+        trends = select(TrendRow.id).join(SeriesRow).where(SeriesRow.project_id == project_id)
+        if note.benchmark:
+            trends = trends.where(SeriesRow.benchmark == note.benchmark)
+            if not session.scalar(trends.limit(1)):
+                raise invalid("benchmark", f"{project} has no benchmark named {note.benchmark!r}")
+        if note.commit and not time:
+            is_its = PointRow.trend_id.in_(trends) & (PointRow.place == points.place_of(note.commit, ""))
+            if not (time := session.scalar(select(PointRow.time).where(is_its).limit(1))):
+                raise invalid("commit", "has no point here; give all of it, or give the note a time")
+        row = NoteRow(**note.model_dump() | {"time": time or now()}, project_id=project_id, author=author)
+        session.add(row)
+        session.flush()
+        return HistoryNote.model_validate(row, from_attributes=True)
+
+
+def remove(database: Database, project: str, note_id: int) -> None:
+    with database.transaction() as session:
+        is_it = (NoteRow.id == note_id) & (NoteRow.project_id == projects.find(session, project).id)
+        if not changed_rows(session, delete(NoteRow).where(is_it)):
+            raise NotFoundError(f"{project} has no note with the id {note_id}.")
+
+
+def of_project(database: Database, project: str, benchmark: str | None) -> list[HistoryNote]:
+    with database.transaction() as session:
+        return read(session, projects.find(session, project).id, benchmark)
+
+
+def read(session: Session, project_id: int, benchmark: str | None) -> list[HistoryNote]:
+    """With a benchmark, those that show on its charts."""
+    query = select(NoteRow).where(NoteRow.project_id == project_id).order_by(NoteRow.time, NoteRow.id)
+    if benchmark is not None:
+        query = query.where(NoteRow.benchmark.is_(None) | (NoteRow.benchmark == benchmark))
+    return [HistoryNote.model_validate(row, from_attributes=True) for row in session.scalars(query)]

@@ -1,0 +1,72 @@
+"""What people do to alerts: mark them, comment on them, and mute a benchmark."""
+
+from typing import cast
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.alerts import AlertStatus, AlertUpdate
+from syncpoint.contract.history import Mute
+from syncpoint.contract.parsing import invalid
+from syncpoint.store import projects
+from syncpoint.store.database import Database, insert_if_new
+from syncpoint.store.tables import AlertRow, MuteRow, RemarkRow, SeriesRow, TrendRow
+from syncpoint.trends import alerts
+
+
+def status_of(alert: AlertRow, is_muted: bool) -> AlertStatus:
+    """A person's verdict goes before what later points say, but a mere acknowledgement does not."""
+    if alert.triage in ("expected", "false"):
+        status = alert.triage
+    elif not alert.is_regression:
+        status = "withdrawn" if alert.outcome == "withdrawn" else "improved"
+    else:
+        status = alert.outcome or ("muted" if is_muted else alert.triage or "open")
+    return cast(AlertStatus, status)
+
+
+def is_muted(session: Session, project_id: int, benchmark: str) -> bool:
+    return session.get(MuteRow, (project_id, benchmark)) is not None
+
+
+def update(database: Database, alert_id: int, changes: AlertUpdate, author: str) -> None:
+    with database.transaction() as session:
+        projects.lock(session, alerts.row(session, alert_id).project_id)
+        session.expire_all()
+        named = alerts.row(session, alert_id)
+        # Those that were already dealt with differently keep their own status.
+        others = [one for one in alerts.rows_of_group(session, named) if one.status == named.status]
+        for alert in others if changes.whole_group else [named]:
+            if changes.status:
+                alert.triage = None if changes.status == "open" else changes.status
+                alert.status = status_of(
+                    alert, is_muted(session, alert.project_id, alert.trend.series.benchmark)
+                )
+            session.add(
+                RemarkRow(alert_id=alert.id, author=author, status=changes.status, text=changes.comment)
+            )
+
+
+def mute(database: Database, project: str, wish: Mute) -> None:
+    """For all of a benchmark's parameters, branches and devices. Its steps are still found and marked."""
+    with database.transaction() as session:
+        project_id = projects.find(session, project).id
+        projects.lock(session, project_id)
+        is_its = (SeriesRow.project_id == project_id) & (SeriesRow.benchmark == wish.benchmark)
+        if not session.scalar(select(SeriesRow.id).where(is_its).limit(1)):
+            raise invalid("benchmark", f"{project} has no benchmark named {wish.benchmark!r}")
+        if wish.muted:
+            insert_if_new(session, MuteRow, project_id=project_id, benchmark=wish.benchmark)
+        else:
+            session.execute(
+                delete(MuteRow).where(MuteRow.project_id == project_id, MuteRow.benchmark == wish.benchmark)
+            )
+        trends = select(TrendRow.id).join(SeriesRow).where(is_its)
+        for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(trends))):
+            alert.status = status_of(alert, wish.muted)
+
+
+def muted(database: Database, project: str) -> list[str]:
+    with database.transaction() as session:
+        its = select(MuteRow.benchmark).where(MuteRow.project_id == projects.find(session, project).id)
+        return sorted(session.scalars(its))

@@ -1,0 +1,68 @@
+"""Which trends can raise an alert, and how small a step is worth one."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.store.tables import RunRow, TrendRow
+from syncpoint.trends import points
+from syncpoint.trends.detection.changes import Change, find_changes
+from syncpoint.trends.points import Point
+
+# On a CPU the three clocks time the same thing, and would raise three alerts for one step.
+_WATCHED = {"gpu": ("busy", "launches", "stalls", "memory", "wall"), "cpu": ("wall",)}
+# As at the gate. Two GPUs of one model differ in `busy` by more than half a percent.
+_SMALLEST_SHARE, _SMALLEST_SHARE_OF_OUR_WALL = 0.01, 0.05
+# The allocator rounds, and a trace's clock ticks every 32 ns.
+_SMALLEST_AMOUNT = {"memory": 2**20, "busy": 0.1e-6}
+
+
+def is_watched(trend: TrendRow) -> bool:
+    return trend.series.kind == "imported" or trend.metric in _WATCHED[trend.series.kind]
+
+
+def is_bound_to_host(trend: TrendRow) -> bool:
+    """Launch-bound code runs as fast as its host, and hosts differ by far more than most steps."""
+    return trend.series.kind == "gpu" and trend.metric in ("wall", "loop", "host")
+
+
+def matters(trend: TrendRow, before: float, after: float) -> bool:
+    size, is_ours = abs(after - before), trend.series.kind != "imported"
+    if trend.unit == "count":
+        return size >= 0.5
+    if is_ours and size < _SMALLEST_AMOUNT.get(trend.metric, 0):
+        return False
+    is_our_wall = is_ours and trend.metric in ("wall", "loop", "host")
+    return size > abs(before) * (_SMALLEST_SHARE_OF_OUR_WALL if is_our_wall else _SMALLEST_SHARE)
+
+
+def steps(trend: TrendRow, track: Sequence[Point]) -> list[Change]:
+    found = find_changes([point.value for point in track])
+    return [change for change in found if matters(trend, change.before, change.after)]
+
+
+def tracks(session: Session, trend: TrendRow, counted: list[Point]) -> dict[str | None, list[Point]]:
+    """The sequences in which to look for steps, by host if they are bound to one."""
+    if not is_bound_to_host(trend):
+        return {None: counted}
+    columns = (RunRow.place, RunRow.value, RunRow.environment_id, RunRow.job_id)
+    runs = session.execute(select(*columns).where(RunRow.trend_id == trend.id, ~RunRow.excluded)).all()
+    facts = points.environments(session, (run.environment_id for run in runs))
+    by_place = defaultdict[str, dict[str | None, list[Any]]](lambda: defaultdict(list))
+    for run in sorted(runs, key=lambda run: run.value):
+        by_place[run.place][facts[run.environment_id].get("host")].append(run)
+    by_host = defaultdict[str | None, list[Point]](list)
+    for point in counted:
+        for host, its_runs in by_place[point.place].items():
+            middle, value = (
+                its_runs[(len(its_runs) - 1) // 2],
+                statistics.median(run.value for run in its_runs),
+            )
+            by_host[host].append(
+                point._replace(value=value, environment_id=middle.environment_id, job_id=middle.job_id)
+            )
+    return by_host

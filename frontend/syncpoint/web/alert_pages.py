@@ -1,0 +1,114 @@
+"""The list of alerts, and one alert with its evidence."""
+
+from typing import Annotated, Literal, get_args
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from syncpoint.api import alerts as alert_routes
+from syncpoint.api import exports
+from syncpoint.api.context import CurrentCaller, CurrentService, RowId, Service
+from syncpoint.api.history import Cursor
+from syncpoint.contract.alerts import UNRESOLVED, AlertStatus, AlertUpdate
+from syncpoint.contract.parsing import InvalidJobError, validate
+from syncpoint.jobs import code_changes, stored_comparisons
+from syncpoint.store import projects
+from syncpoint.trends import alerts, analysis, chart, confirmation, explanation, history, triage
+from syncpoint.web.figures import trend
+from syncpoint.web.rendering import by_field, link, render
+
+router = APIRouter()
+
+Tab = Literal["open", "recovered", "expected", "false", "improved", "muted"]
+Text = Annotated[str, Form()]
+
+_ALERTS_PER_PAGE = 100
+_CATCH_UP_SECONDS = 0.3
+_POINTS_AROUND = 40
+
+
+@router.get("/alerts")
+def alert_list(
+    request: Request,
+    service: CurrentService,
+    project: str | None = None,
+    status: Tab = "open",
+    cursor: Cursor = None,
+    export: exports.Export = None,
+) -> Response:
+    database = service.database
+    analysis.catch_up(database, project, _CATCH_UP_SECONDS)
+    statuses: list[AlertStatus] = list(UNRESOLVED) if status == "open" else [status]
+    if export:
+        return alert_routes.download(database, export, project, history.Filters(), statuses)
+    page = alerts.page(database, project, history.Filters(), statuses, cursor, _ALERTS_PER_PAGE)
+    return render(
+        request,
+        "alerts.html",
+        groups=alerts.grouped(page.items),
+        next=page.next,
+        project=project,
+        projects=projects.described(database),
+        status=status,
+        tabs=get_args(Tab),
+    )
+
+
+@router.get("/alerts/{alert_id}")
+def alert_page(request: Request, service: CurrentService, alert_id: RowId) -> Response:
+    return _page(request, service, alert_id, "", {})
+
+
+@router.post("/alerts/{alert_id}")
+def update_alert(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    alert_id: RowId,
+    status: Text = "",
+    comment: Text = "",
+    whole_group: Text = "",
+) -> Response:
+    if not (status or comment.strip()):
+        return _page(request, service, alert_id, comment, {"comment": "Write a comment first."})
+    try:
+        fields = {
+            "status": status or None,
+            "comment": comment.strip() or None,
+            "whole_group": bool(whole_group),
+        }
+        triage.update(service.database, alert_id, validate(AlertUpdate, fields), caller.name)
+    except InvalidJobError as error:
+        return _page(request, service, alert_id, comment, by_field(error))
+    return RedirectResponse(link("alerts", alert_id), 303)
+
+
+@router.post("/alerts/{alert_id}/confirm")
+def confirm_alert(service: CurrentService, caller: CurrentCaller, alert_id: RowId) -> Response:
+    confirmation.start(service.database, service.broker, alert_id, caller.name)
+    return RedirectResponse(link("alerts", alert_id), 303)
+
+
+def _page(
+    request: Request, service: Service, alert_id: int, comment: str, errors: dict[str, str]
+) -> Response:
+    database = service.database
+    confirmation.settle(database)
+    alert = alerts.find(database, alert_id)
+    line = chart.around(chart.line(database, alert.series, alert.metric, None, None), alert, _POINTS_AROUND)
+    sides = explanation.sides(database, alert.series, alert.previous_job, alert.job)
+    return render(
+        request,
+        "alert.html",
+        422 if errors else 200,
+        alert=alert,
+        others=[other for other in alerts.of_group(database, alert_id) if other.id != alert_id],
+        project=projects.describe(database, alert.project),
+        line=line,
+        figure=trend.figure([line], [""], "commit"),
+        sides=sides,
+        compared=sides and stored_comparisons.compare(*sides),
+        edits=sides and code_changes.between(database, *sides),
+        form={"comment": comment},
+        errors=errors,
+    )

@@ -1,0 +1,49 @@
+"""A series' latest value as an image for a README. It needs no token, so a project must opt in."""
+
+import unicodedata
+
+from fastapi import APIRouter, Request, Response
+
+from syncpoint.api.context import CurrentService
+from syncpoint.report.amounts import amount
+from syncpoint.report.units import case_label, printable
+from syncpoint.store import projects
+from syncpoint.store.database import NotFoundError
+from syncpoint.trends import dashboard
+from syncpoint.web.rendering import render
+
+router = APIRouter()
+
+_LONGEST_LABEL = 60
+_CHARACTER_PIXELS, _PADDING_PIXELS = 6.6, 12
+
+
+@router.get("/badges/{series_id}.svg")
+def badge(request: Request, service: CurrentService, series_id: str, metric: str | None = None) -> Response:
+    try:
+        standing, _, alerts = dashboard.of_series(service.database, series_id, metric, "all")
+        is_public = projects.describe(service.database, standing.project).badges
+    except NotFoundError:
+        is_public = False
+    if not is_public:
+        # The same for both, so that a stranger learns nothing of what exists.
+        return Response(
+            "There is no such badge, or its project has not turned badges on.", 404, media_type="text/plain"
+        )
+    name = case_label(standing.benchmark, standing.params)
+    label = printable(
+        f"{name if len(name) <= _LONGEST_LABEL else name[:_LONGEST_LABEL] + '…'} {standing.metric}"
+    )
+    value = "no results" if standing.value is None else printable(amount(standing.value, standing.unit))
+    state = standing.health if standing.health != "reporting" else "regressed" if alerts else ""
+    value += state and f" ({state})"
+    response = render(
+        request, "badge.svg", label=label, value=value, state=state, widths=(_width(label), _width(value))
+    )
+    response.headers.update({"Content-Type": "image/svg+xml", "Cache-Control": "public, max-age=300"})
+    return response
+
+
+def _width(text: str) -> int:
+    cells = sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+    return round(cells * _CHARACTER_PIXELS + _PADDING_PIXELS)

@@ -1,0 +1,69 @@
+"""The home page, and each project's."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import Field
+
+from syncpoint.api import exports
+from syncpoint.api import projects as project_routes
+from syncpoint.api.context import CurrentService, Service
+from syncpoint.jobs import demo, reading
+from syncpoint.store import projects
+from syncpoint.trends import alerts, analysis, dashboard
+from syncpoint.web.examples import EXAMPLES
+from syncpoint.web.rendering import link, render
+
+router = APIRouter()
+
+_ROWS = 50
+_CATCH_UP_SECONDS = 0.3
+
+
+class _Query(dashboard.View):
+    page: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    export: exports.Format | None = None
+
+
+@router.get("/")
+def home(request: Request, service: CurrentService, query: Annotated[_Query, Query()]) -> Response:
+    return _dashboard(request, service, None, query)
+
+
+@router.get("/projects/{project}")
+def project_page(
+    request: Request, service: CurrentService, project: str, query: Annotated[_Query, Query()]
+) -> Response:
+    return _dashboard(request, service, project, query)
+
+
+@router.post("/demo")
+def start_demo(service: CurrentService) -> Response:
+    demo.submit(service.database, service.broker, "demo")
+    return RedirectResponse(link("projects", "demo"), 303)
+
+
+def _dashboard(request: Request, service: Service, project: str | None, query: _Query) -> Response:
+    database = service.database
+    waiting = analysis.catch_up(database, project, _CATCH_UP_SECONDS)
+    if query.export:
+        return project_routes.download(database, query.export, project, query)
+    every_project = projects.described(database)
+    if not every_project:
+        return render(request, "welcome.html", examples=EXAMPLES)
+    offset = (query.page - 1) * _ROWS
+    overview = dashboard.overview(database, project, query, offset, _ROWS)
+    return render(
+        request,
+        "dashboard.html",
+        project=every_project[project] if project else None,
+        projects=every_project,
+        overview=overview,
+        groups=alerts.grouped(overview.alerts),
+        view=overview.view,
+        asked=query,
+        offset=offset,
+        waiting=waiting,
+        unfinished=reading.unfinished(database, project),
+    )

@@ -1,0 +1,119 @@
+"""One series' history, with others laid over it."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, Field
+
+from syncpoint.api import exports
+from syncpoint.api.context import CurrentService, RowId
+from syncpoint.contract.fields import Moment
+from syncpoint.contract.history import HistoryItem, Mute, Period
+from syncpoint.contract.parsing import validate
+from syncpoint.report import history as words
+from syncpoint.store import projects
+from syncpoint.store.database import Database
+from syncpoint.store.tables import PointRow, now
+from syncpoint.trends import analysis, chart, dashboard, history, movement, notes, series, triage
+from syncpoint.web.figures import trend
+from syncpoint.web.rendering import link, on_this_site, render
+
+router = APIRouter()
+
+_CATCH_UP_SECONDS = 1
+_ROWS = 50
+
+
+class _View(BaseModel):
+    metric: str = ""
+    x: Literal["commit", "date"] = "commit"
+    period: Period = "all"
+    # These go before the period.
+    since: Moment | None = None
+    until: Moment | None = None
+    overlay: list[str] = []
+    page: Annotated[int, Field(ge=1)] = 1
+    export: exports.Format | None = None
+
+
+@router.get("/series/{series_id}")
+def history_page(
+    request: Request, service: CurrentService, series_id: str, view: Annotated[_View, Query()]
+) -> Response:
+    database = service.database
+    analysis.catch_up(database, None, _CATCH_UP_SECONDS, series_id)
+    found, metrics, headline = series.find(database, series_id)
+    metric = view.metric if view.metric in metrics else headline
+    since = view.since or (None if view.until else movement.start_of(view.period, now()))
+    related = series.related(database, found, metric)
+    overlaid = [other.id for other in related if other.id in view.overlay][: trend.MOST_LINES - 1]
+    if view.export:
+        return _download(
+            database, view.export, found.project, [series_id, *overlaid], metric, since, view.until
+        )
+    lines = [chart.line(database, shown, metric, since, view.until) for shown in (series_id, *overlaid)]
+    line, newest_first = lines[0], lines[0].points[::-1]
+    names = words.distinguishing([found, *related])
+    return render(
+        request,
+        "history.html",
+        series=found,
+        settings=series.settings_of(found),
+        project=projects.describe(database, found.project),
+        standing=dashboard.of_series(database, series_id, metric, view.period).standing,
+        metrics=metrics,
+        metric=metric,
+        view=view,
+        line=line,
+        figure=trend.figure(lines, [names[one.series.id] for one in lines], view.x),
+        is_thinned=any(len(one.points) > trend.MOST_POINTS for one in lines),
+        related=related,
+        names=names,
+        overlaid=overlaid,
+        most_overlaid=trend.MOST_LINES - 1,
+        rows=newest_first[(view.page - 1) * _ROWS : view.page * _ROWS],
+        has_older=len(newest_first) > view.page * _ROWS,
+        base_url=str(request.base_url).rstrip("/"),
+    )
+
+
+@router.post("/projects/{project}/mute")
+def mute(
+    service: CurrentService,
+    project: str,
+    benchmark: Annotated[str, Form()],
+    muted: Annotated[bool, Form()],
+    back: Annotated[str, Form()] = "",
+) -> Response:
+    triage.mute(service.database, project, validate(Mute, {"benchmark": benchmark, "muted": muted}))
+    return RedirectResponse(on_this_site(back, link("projects", project)), 303)
+
+
+@router.post("/projects/{project}/notes/{note_id}/remove")
+def remove_note(
+    service: CurrentService, project: str, note_id: RowId, back: Annotated[str, Form()] = ""
+) -> Response:
+    notes.remove(service.database, project, note_id)
+    return RedirectResponse(on_this_site(back, link("projects", project)), 303)
+
+
+def _download(
+    database: Database,
+    form: exports.Format,
+    project: str,
+    series_ids: list[str],
+    metric: str,
+    since: datetime | None,
+    until: datetime | None,
+) -> Response:
+    items = [
+        item
+        for series_id in series_ids
+        for trend_id in history.trend_ids(database, project, history.Filters(series=series_id, metric=metric))
+        for item in history.of_trend(database, trend_id, *chart.within(PointRow, since, until))
+    ]
+    return exports.download(
+        form, f"{project}-{metric}", list(HistoryItem.model_fields), exports.documents(items)
+    )

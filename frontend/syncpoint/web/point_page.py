@@ -1,0 +1,79 @@
+"""One point of a history: its runs, a note on it, and its comparison with another."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from syncpoint.api.context import CurrentCaller, CurrentService, RowId, Service
+from syncpoint.contract.history import Exclusion, NewNote
+from syncpoint.contract.parsing import InvalidJobError, invalid, validate
+from syncpoint.store import projects
+from syncpoint.trends import history, notes, series
+from syncpoint.web.rendering import by_field, link, on_this_site, render
+
+router = APIRouter()
+
+Text = Annotated[str, Form()]
+PointId = Annotated[int, Query(ge=0, lt=2**31)]
+
+
+@router.get("/points/compare")
+def compare_points(
+    request: Request, service: CurrentService, baseline: PointId, candidate: PointId
+) -> Response:
+    old, new = (history.point(service.database, point_id) for point_id in (baseline, candidate))
+    if old.job and new.job:
+        references = [f"{point.job}?series={point.series}" for point in (old, new)]
+        return RedirectResponse(link("compare", baseline=references[0], candidate=references[1]), 303)
+    if (old.metric, old.unit) != (new.metric, new.unit):
+        raise invalid("candidate", "is of another metric or unit than the baseline")
+    project = projects.describe(service.database, series.find(service.database, new.series)[0].project)
+    return render(request, "two_points.html", old=old, new=new, project=project)
+
+
+@router.get("/points/{point_id}")
+def point_page(request: Request, service: CurrentService, point_id: RowId) -> Response:
+    return _page(request, service, point_id, {"text": "", "scope": "benchmark"}, {})
+
+
+@router.post("/points/{point_id}/exclusion")
+def set_excluded(
+    service: CurrentService,
+    point_id: RowId,
+    excluded: Annotated[bool, Form()],
+    run: Text = "",
+    back: Text = "",
+) -> Response:
+    history.set_excluded(service.database, point_id, excluded, validate(Exclusion, {"run": run or None}).run)
+    return RedirectResponse(on_this_site(back, link("points", point_id)), 303)
+
+
+@router.post("/points/{point_id}/notes")
+def add_note(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    point_id: RowId,
+    text: Text = "",
+    scope: Text = "",
+) -> Response:
+    point = history.point(service.database, point_id)
+    found = series.find(service.database, point.series)[0]
+    fields = {"text": text, "commit": None if found.schedule else point.commit, "time": point.time}
+    try:
+        note = validate(NewNote, fields | {"benchmark": None if scope == "project" else point.benchmark})
+    except InvalidJobError as error:
+        return _page(request, service, point_id, {"text": text, "scope": scope}, by_field(error))
+    notes.add(service.database, found.project, note, caller.name)
+    return RedirectResponse(link("series", point.series, metric=point.metric), 303)
+
+
+def _page(
+    request: Request, service: Service, point_id: int, form: dict[str, str], errors: dict[str, str]
+) -> Response:
+    point = history.point(service.database, point_id)
+    project = projects.describe(service.database, series.find(service.database, point.series)[0].project)
+    return render(
+        request, "point.html", 422 if errors else 200, point=point, project=project, form=form, errors=errors
+    )

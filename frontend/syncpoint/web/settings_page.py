@@ -1,0 +1,122 @@
+"""A project's settings, schedules, webhooks and muted benchmarks."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import RedirectResponse
+
+from syncpoint.api.context import ADMIN_ONLY, CurrentCaller, CurrentService
+from syncpoint.contract.parsing import InvalidJobError, validate
+from syncpoint.contract.project import NewSchedule, NewWebhook, ProjectUpdate, Webhook
+from syncpoint.jobs import schedules
+from syncpoint.notify import webhooks
+from syncpoint.store import projects
+from syncpoint.store.tables import now
+from syncpoint.trends import movement, triage
+from syncpoint.web.rendering import by_field, link, render
+
+router = APIRouter(prefix="/projects/{project}/settings")
+
+_NIGHT = timedelta(hours=2)
+
+
+async def _posted(request: Request) -> dict[str, str]:
+    return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
+
+
+class _Page:
+    def __init__(
+        self,
+        request: Request,
+        service: CurrentService,
+        caller: CurrentCaller,
+        project: str,
+        posted: Annotated[dict[str, str], Depends(_posted)],
+    ) -> None:
+        self._request, self.database, self.caller = request, service.database, caller
+        self.project, self.posted = project, posted
+
+    def show(self, errors: dict[str, str] | None = None, new_webhook: Webhook | None = None) -> Response:
+        project = projects.describe(self.database, self.project)
+        next_night = movement.midnight(now() - _NIGHT) + timedelta(days=1) + _NIGHT
+        form = {name: str(value if value is not None else "") for name, value in project} | {
+            "job": self._request.query_params.get("job", ""),
+            "name": "nightly",
+            "every": "1d",
+            "start": f"{next_night:%Y-%m-%d %H:%M}",
+            "url": "",
+            "format": "slack",
+            "all_branches": "False",
+        }
+        return render(
+            self._request,
+            "settings.html",
+            422 if errors else 200,
+            project=project,
+            form=form | (self.posted if errors else {}),
+            errors=errors or {},
+            is_admin=self.caller.is_admin,
+            schedules=schedules.of_project(self.database, self.project),
+            webhooks=webhooks.of_project(self.database, self.project) if self.caller.is_admin else [],
+            new_webhook=new_webhook,
+            muted=triage.muted(self.database, self.project),
+        )
+
+    def after(self, action: Callable[[], object], section: str) -> Response:
+        try:
+            action()
+        except InvalidJobError as error:
+            return self.show(by_field(error))
+        return RedirectResponse(f"{link('projects', self.project, 'settings')}#{section}", 303)
+
+
+Page = Annotated[_Page, Depends()]
+
+
+@router.get("")
+def settings_page(page: Page) -> Response:
+    return page.show()
+
+
+@router.post("", dependencies=ADMIN_ONLY)
+def change_settings(page: Page) -> Response:
+    return page.after(
+        lambda: projects.change(page.database, page.project, validate(ProjectUpdate, page.posted)), "saved"
+    )
+
+
+@router.post("/schedules")
+def add_schedule(page: Page) -> Response:
+    def add() -> None:
+        fields = {name: text.strip() for name, text in page.posted.items() if text.strip()}
+        schedules.add(page.database, page.project, validate(NewSchedule, fields), page.caller.name)
+
+    return page.after(add, "schedules")
+
+
+@router.post("/schedules/{schedule_id}/remove")
+def remove_schedule(page: Page, schedule_id: str) -> Response:
+    return page.after(lambda: schedules.remove(page.database, page.project, schedule_id), "schedules")
+
+
+@router.post("/webhooks", dependencies=ADMIN_ONLY)
+def add_webhook(page: Page) -> Response:
+    try:
+        # No redirect, since this answer alone has the secret.
+        return page.show(
+            new_webhook=webhooks.add(page.database, page.project, validate(NewWebhook, page.posted))
+        )
+    except InvalidJobError as error:
+        return page.show(by_field(error))
+
+
+@router.post("/webhooks/{webhook_id}/test", dependencies=ADMIN_ONLY)
+def test_webhook(page: Page, webhook_id: str) -> Response:
+    return page.after(lambda: webhooks.send_a_test(page.database, page.project, webhook_id), "webhooks")
+
+
+@router.post("/webhooks/{webhook_id}/remove", dependencies=ADMIN_ONLY)
+def remove_webhook(page: Page, webhook_id: str) -> Response:
+    return page.after(lambda: webhooks.remove(page.database, page.project, webhook_id), "webhooks")

@@ -1,0 +1,79 @@
+"""Histories put together from results that were recorded on a GPU."""
+
+import pytest
+
+from syncpoint.jobs import attempts
+from tests.support import recordings
+from tests.support.histories import Worker, altered, noisy
+
+BENCHMARK = {"name": "step", "stmt": "old"}
+
+
+@pytest.fixture(scope="module")
+def stalling():
+    return recordings.result("item_for_progress_bar")
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return recordings.result("item_for_progress_bar, fixed")
+
+
+def store(server, project, results, new_code_from=None):
+    worker = Worker(server)
+    for number, result in enumerate(results):
+        is_new = new_code_from is not None and number >= new_code_from
+        worker.store(project, number, result, BENCHMARK | {"stmt": "new" if is_new else "old"})
+    return {alert["metric"]: alert for alert in server.items(project, "alerts")}
+
+
+def test_a_new_stall_is_blamed_on_the_code_with_its_line(server, clean, stalling):
+    alert = store(server, "stall", [clean] * 8 + [stalling] * 3, new_code_from=8)["stalls"]
+    assert (alert["commit"], alert["before"], alert["ratio"]) == ("c8", 0, None)
+    assert alert["explanation"]["cause"] == "code"
+    assert alert["explanation"]["summary"].startswith("New stall: value read back at line ")
+
+
+@pytest.mark.parametrize(("new_code_from", "cause"), [(None, "environment"), (8, "either")])
+def test_a_new_driver_is_named(server, clean, new_code_from, cause):
+    after = [altered(clean, {"busy": 1.2, "gpu": 1.2}, driver="999")] * 3
+    alerts = store(server, f"driver-{cause}", [clean] * 8 + after, new_code_from)
+    assert list(alerts) == ["busy"] and alerts["busy"]["explanation"]["cause"] == cause
+    assert alerts["busy"]["explanation"]["environment"] == [f"Driver {clean.environment['driver']} → 999"]
+
+
+def test_wall_alerts_only_within_a_host_and_once_for_all_hosts(server, clean):
+    def on(host, scales):
+        return [altered(clean, {"wall": scale}, host=host) for scale in scales]
+
+    assert store(server, "moved", on("a", noisy((1, 10))) + on("b", noisy((1.4, 6)))) == {}
+    turns = zip(on("a", noisy((1, 9), (1.3, 4))), on("b", noisy((2, 9), (2.6, 4), seed=1)), strict=True)
+    store(server, "turns", [result for pair in turns for result in pair], new_code_from=18)
+    [alert] = server.items("turns", "alerts")
+    assert (alert["metric"], alert["commit"], alert["explanation"]["environment"]) == ("wall", "c18", [])
+
+
+def test_a_step_within_the_difference_between_two_gpus_is_no_alert(server, clean):
+    assert store(server, "slight", [clean] * 10 + [altered(clean, {"busy": 1.007})] * 6) == {}
+
+
+def test_a_series_that_keeps_failing_says_so_until_it_succeeds(server, clean):
+    worker, failed = Worker(server), clean.model_copy(update={"error": "Out of memory", "metrics": {}})
+    healths = []
+    for number, result in enumerate([clean, failed, failed, clean]):
+        worker.store("failing", number % 3, result, BENCHMARK)
+        [row] = server.items("failing", "trends")
+        healths.append((row["health"], row["failure"]))
+    failure = "Out of memory"
+    assert healths == [("reporting", None), ("reporting", failure), ("failing", failure), ("reporting", None)]
+
+
+def test_a_job_that_is_run_again_takes_its_run_out_of_the_point(server, clean):
+    worker = Worker(server)
+    worker.store("again", 0, clean, BENCHMARK)
+    before = server.items("again", "history")
+    claim = worker.begin("again", 0, altered(clean, {"wall": 3}), BENCHMARK)
+    assert server.items("again", "history", metric="wall")[0]["runs"] == 2
+    attempts.hand_back(worker.database, claim)
+    assert server.items("again", "history") == before
+    server.api("POST", f"jobs/{claim.job_id}/cancel")

@@ -1,0 +1,120 @@
+import csv
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.histories import points
+from tests.support.service import run_cli
+
+
+def values(server, project, **query):
+    return [(item["commit"], item["value"]) for item in server.items(project, "history", **query)]
+
+
+def test_points_are_ordered_by_commit_time_and_a_second_sending_adds_nothing(server):
+    sent = points([1, 2, 3])
+    assert server.add_points("order", sent[::-1])["added"] == 3
+    assert server.add_points("order", sent) | {"notes": []} == {
+        "added": 0,
+        "already_there": 3,
+        "series": 1,
+        "format": None,
+        "notes": [],
+    }
+    assert values(server, "order") == [("c0", 1), ("c1", 2), ("c2", 3)]
+
+
+def test_runs_of_a_commit_combine_even_when_they_arrive_at_once(server):
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda value: server.add_points("runs", points([value])), [1, 2, 3, 4, 100]))
+    server.add_points("runs", [{"benchmark": "step", "commit": "c0", "metrics": {"wall": 5}}])
+    [item] = server.items("runs", "history")
+    assert (item["value"], item["low"], item["high"], item["runs"]) == (3.5, 1, 100, 6)
+    assert item["time"][:19] == points([0])[0]["time"][:19]
+
+
+def test_equal_runs_in_one_batch_each_count(server):
+    server.add_points("equal", points([10]) + points([10]) + points([20]))
+    assert values(server, "equal") == [("c0", 10)]
+
+
+def test_a_point_or_one_of_its_runs_is_excluded_from_every_metric_and_restored(server):
+    both = [point | {"metrics": {"wall": value, "loop": value}} for value in (1, 9) for point in points([0])]
+    server.add_points("excluding", both)
+    point = server.api("GET", f"points/{server.items('excluding', 'history')[0]['id']}")
+    path = f"points/{point['id']}"
+    assert server.api("POST", f"{path}/exclude", json={"run": point["each_run"][1]["run"]})["value"] == 1
+    assert values(server, "excluding") == [("c0", 1)] * 2
+    assert server.api("POST", f"{path}/exclude")["excluded"]
+    server.add_points("excluding", both)
+    assert values(server, "excluding") == [] and len(values(server, "excluding", excluded=True)) == 2
+    server.api("POST", f"{path}/restore")
+    assert values(server, "excluding") == [("c0", 5)] * 2
+    assert "run" in server.api("POST", f"{path}/exclude", 422, json={"run": "other"})["message"]
+
+
+def test_units_are_converted_and_a_contradiction_stores_nothing(server):
+    server.add_points("units", points([{"value": 2, "unit": "GB/s"}], metric="copy"))
+    [item] = server.items("units", "history")
+    assert (item["value"], item["unit"], item["direction"]) == (2e9, "bytes/s", "higher")
+    clash = points([1], benchmark="new") + points([{"value": 2, "unit": "ms"}], first=1, metric="copy")
+    assert "bytes/s" in server.api("POST", "projects/units/points", 422, json={"points": clash})["message"]
+    assert server.items("units", "history") == [item]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"metrics": {"wall": -1}}, "points[1].metrics"),
+        ({"metrics": {"wall": "fast"}}, "points[1].metrics.wall.value"),
+        ({"metrics": {"wall": {"value": 1, "units": "ms"}}}, "did you mean unit?"),
+        ({"benchmrk": "x"}, "did you mean benchmark?"),
+        ({"benchmark": "a\0b"}, "points[1].benchmark"),
+        ({"commit": None, "time": None}, "points[1].commit"),
+    ],
+)
+def test_a_bad_point_is_named_and_its_batch_is_not_stored(server, fields, named):
+    good, bad = points([1, 2])
+    assert (
+        named
+        in server.api("POST", "projects/bad/points", 422, json={"points": [good, bad | fields]})["message"]
+    )
+    server.api("GET", "projects/bad", 404)
+
+
+def test_an_export_keeps_text_as_text_and_imports_again(server):
+    name = '=HYPERLINK("x");é'
+    server.add_points("out", points([0.5, 1e-7], benchmark=name, params={"n": 1}, device="@dev"))
+    answer = server.http.get("/api/v1/projects/out/history", params={"export": "csv"})
+    rows = list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"))))
+    assert [(row["benchmark"], row["device"], float(row["value"])) for row in rows] == [
+        (f"'{name}", "'@dev", 0.5),
+        (f"'{name}", "'@dev", 1e-7),
+    ]
+    assert server.api("POST", "projects/out/imports", content=answer.content)["added"] == 0
+    assert server.items("out", "history", export="json") == server.items("out", "history")
+
+
+def test_the_import_command_asks_what_a_file_leaves_open(server, tmp_path):
+    (file := tmp_path / "bench.json").write_text(json.dumps([{"name": "free", "unit": "MB", "value": 150}]))
+
+    def run(*options):
+        return run_cli(
+            "import", file, "--project", "cli", "--commit", "abc", *options, **server.client_settings
+        )
+
+    asked = run()
+    assert asked.returncode == 2 and "--direction" in asked.stderr
+    server.api("GET", "projects/cli", 404)
+    assert "Added 1 figure" in run("--direction", "higher").stdout
+    again = run("--direction", "higher")
+    assert again.returncode == 0 and "Nothing new" in again.stdout
+    [item] = server.items("cli", "history")
+    assert (item["commit"], item["value"], item["unit"], item["direction"]) == (
+        "abc",
+        150e6,
+        "bytes",
+        "higher",
+    )
