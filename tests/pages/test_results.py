@@ -1,15 +1,14 @@
-import json
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from plotly.graph_objects import Figure
 
 from syncpoint.contract.job import Job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import attempts, submission
 from syncpoint.jobs.broker import Broker
 from syncpoint.store.database import Database
+from tests.support.charts import click_point, figure
 from tests.support.service import Service
 
 MARKUP = "<a href='/x'>%{y}</a><img src=x onerror=throw(1)>" + "long" * 20
@@ -45,27 +44,6 @@ def paths(jobs):
         f"/submit?job={jobs[0]['id']}",
         "/missing",
     ]
-
-
-def figure(page, name):
-    expect(page.locator(f"#{name} .main-svg").first).to_be_visible()
-    drawn = json.loads(page.locator(f"#{name}").get_attribute("data-figure"))
-    # Plotly's own validation rejects a misspelt key, which the browser would ignore.
-    Figure(drawn)
-    return drawn
-
-
-def click_point(page, chart, index):
-    point = page.locator(f"#{chart} .scatterlayer .point").nth(index)
-    point.scroll_into_view_if_needed()
-    box = point.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-    expect(page.locator(f"#{chart} .hovertext")).to_be_visible()
-    hovered = page.locator(f"#{chart} .hovertext").text_content()
-    assert page.locator(f"#{chart} svg a").count() == 0
-    page.mouse.down()
-    page.mouse.up()
-    return hovered
 
 
 def test_a_failed_combination_shows_its_traceback_beside_the_chart_of_the_others(open_page, jobs):

@@ -1,14 +1,21 @@
+import json
 import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import MetaData, text
 
+from syncpoint.contract.spec import JobSpec
 from syncpoint.settings import StartupError
+from syncpoint.store import series
 from syncpoint.store.database import Database
-from syncpoint.store.schema import is_current, migrate
+from syncpoint.store.schema import alembic_config, is_current, migrate
 from syncpoint.store.tables import Base
+from syncpoint.trends import analysis, dashboard, history
 from tests.support.service import COMMAND, environment
 
 
@@ -19,6 +26,60 @@ def test_the_migrations_give_exactly_the_tables_that_the_code_expects(database_u
     assert is_current(database)
     with database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_results_from_before_there_were_alerts_keep_their_history(database_url):
+    database = Database(database_url)
+    job = json.loads((Path(__file__).parents[1] / "fixtures/gpu_job.json").read_text())
+    [result], case = job["results"], JobSpec.model_validate(job["spec"]).cases()[0]
+    identity = series.Identity(1, case.benchmark.name, case.params, "main", result["device"], "gpu")
+    with database.engine.begin() as connection:
+        command.upgrade(alembic_config(connection), "0003")
+        (old := MetaData()).reflect(connection)
+
+        def insert(table, **values):
+            connection.execute(old.tables[table].insert().values(values))
+
+        insert("projects", id=1, name="p", main_branch="main")
+        named = {name: getattr(identity, name) for name in old.tables["series"].columns.keys()}  # noqa: SIM118
+        insert("series", **named)
+        for number, (commit, wall) in enumerate([("a", 1.0), ("b", 2.0), ("b", 4.0)]):
+            time = datetime(2026, 1, 1 + number, tzinfo=UTC)
+            fields = dict.fromkeys(("attempt", "workers_lost", "done", "total"), 0)
+            fields |= dict.fromkeys(("commit_time", "created_at", "touched_at"), time)
+            fields |= {
+                "spec": job["spec"],
+                "benchmarks": [],
+                "cancel_requested": False,
+                "activity": "",
+                "output": "",
+            }
+            insert(
+                "jobs",
+                id=str(number),
+                project_id=1,
+                branch="main",
+                commit=commit,
+                status="succeeded",
+                **fields,
+            )
+            result["metrics"]["wall"] |= {"median": wall, "low": wall, "high": wall}
+            insert(
+                "results",
+                job_id=str(number),
+                position=0,
+                document=result | {"series": identity.id},
+                samples={},
+            )
+    migrate(database)
+    items = history.page(database, "p", history.Filters(series=identity.id, metric="wall"), None, 9).items
+    assert [(item.commit, item.value, item.runs, item.time.day) for item in items] == [
+        ("a", 1, 1, 1),
+        ("b", 3, 2, 2),
+    ]
+    analysis.catch_up(database, "p", 60)
+    [standing] = dashboard.standings(database, "p", dashboard.View(q=case.benchmark.name), 0, 9)
+    assert (standing.metric, standing.points) == ("busy", 2)
 
 
 def test_several_processes_may_migrate_at_once(database_url, tmp_path):

@@ -55,7 +55,7 @@ def redis(port=None):
 
 
 @contextlib.contextmanager
-def postgres():
+def postgres(durable=False):
     initdb = Path(require("initdb", "postgresql", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]))
     # Postgres refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
@@ -70,7 +70,7 @@ def postgres():
 
         run("initdb", "--username=syncpoint", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
         # A zone far from UTC, so that a time which loses its own is noticed.
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off -c timezone=Asia/Tokyo"
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync={durable} -c timezone=Asia/Tokyo"
         run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
         try:
             yield f"postgresql://syncpoint@127.0.0.1:{port}"

@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from syncpoint.ci import CiError, scaffold
+from syncpoint.ci import CiError, provenance, scaffold
 from syncpoint.ci.assembly import Assembly, Choices
+from syncpoint.ci.git import Git
 from tests.support.repository import Repository
 from tests.support.service import environment
 
@@ -172,3 +173,18 @@ def test_init_adds_to_what_is_there_and_overwrites_nothing(repository):
         .startswith("[project]\nname = 'x'\n\n[tool.syncpoint]")
     )
     assert (repository.root / "benchmarks/bench_example.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@git.test:team/code.git", "https://git.test/team/code.git"),
+        ("ssh://git@git.test:2222/team/code", "https://git.test/team/code"),
+        ("https://ci:secret@git.test:8443/team/code", "https://git.test:8443/team/code"),
+        ("/srv/code.git", None),
+    ],
+)
+def test_the_repositorys_address_comes_from_its_remote_without_a_password(tmp_path, remote, address):
+    Repository(tmp_path / "remote", {"a": ""}).git("remote", "add", "origin", remote)
+    found = provenance.find(Git(tmp_path / "remote"), {"GITHUB_ACTOR": "ci"})
+    assert (found.repository, found.submitter) == (address, "ci")

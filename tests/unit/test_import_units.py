@@ -2,12 +2,13 @@
 
 import pytest
 
-from syncpoint.contract.points import NewPoint
-from syncpoint.imports.units import normalized
+from syncpoint.contract.points import NewPoint, Reading
+from syncpoint.imports.units import figures_of
 
 
 def metrics_of(metrics, **fields):
-    return normalized(NewPoint(benchmark="b", metrics=metrics, **fields)).metrics
+    figures = figures_of(NewPoint(benchmark="b", metrics=metrics, **fields))
+    return {name: Reading(**figure) for name, figure in figures.items()}
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ from pydantic import (
 MAX_CODE_CHARACTERS = 200_000
 MAX_TIMEOUT_SECONDS = 86_400
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
 
 class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -27,17 +30,17 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_means_default(cls, fields: Any) -> Any:
-        if isinstance(fields, dict):
+        if isinstance(fields, dict) and None in fields.values():
             return {name: value for name, value in fields.items() if value is not None}
         return fields
 
 
 def canonical_json(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _CANONICAL.encode(value)
 
 
 def one_line(text: str) -> str:
-    if re.search(r"[\x00-\x1f\x7f]", text):
+    if _CONTROL.search(text):
         raise ValueError("must be one line, without control characters")
     return text
 

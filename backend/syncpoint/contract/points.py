@@ -13,9 +13,10 @@ from pydantic import (
     field_validator,
 )
 
-from syncpoint.contract.fields import Moment, Name, Spec, canonical_json, not_a_boolean, one_line
+from syncpoint.contract.fields import Moment, Name, Spec, not_a_boolean, one_line
 
 MAX_POINTS = 100_000
+_AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 # Which way is better.
 Direction = Literal["lower", "higher"]
@@ -62,8 +63,7 @@ class NewPoint(Spec):
     @classmethod
     def _can_be_stored(cls, params: dict[str, Any]) -> dict[str, Any]:
         try:
-            text = canonical_json(params)
-            json.dumps(params, ensure_ascii=False).encode()
+            (text := _AS_WRITTEN.encode(params)).encode()
         except ValueError:
             raise ValueError("must hold finite numbers and valid text") from None
         if len(text) > 2_000:

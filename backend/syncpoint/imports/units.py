@@ -23,30 +23,28 @@ class Converted(TypedDict):
     direction: Direction | None
 
 
-def normalized(point: NewPoint) -> NewPoint:
-    """Each reading states its own unit and direction, where they are known. Raises ValueError."""
+def figures_of(point: NewPoint) -> dict[str, Converted]:
+    """Each states its own unit and direction, where they are known. Raises ValueError."""
     others = [reading for name, reading in point.metrics.items() if name not in UNITS]
     metrics = {}
     for name, reading in point.metrics.items():
         unit, direction = point.unit, point.direction
         # Beside a metric that needs them, the point's unit and direction are not meant for ours.
-        if name in UNITS and any(other.direction is None for other in others):
+        if name in UNITS and direction and any(other.direction is None for other in others):
             direction = None
         if name in UNITS and unit and not reading.unit and any(other.unit is None for other in others):
             if conversion(unit).unit == UNITS[name] and conversion(unit).factor != 1:
                 raise ValueError(f"{name} may be in {unit} or in {UNITS[name]}; give it a unit of its own")
             unit = None
-        metrics[name] = as_reading(
-            converted(
-                name,
-                reading.value,
-                reading.low,
-                reading.high,
-                reading.unit or unit,
-                reading.direction or direction,
-            )
+        metrics[name] = converted(
+            name,
+            reading.value,
+            reading.low,
+            reading.high,
+            reading.unit or unit,
+            reading.direction or direction,
         )
-    return point.model_copy(update={"metrics": metrics, "unit": None, "direction": None})
+    return metrics
 
 
 def converted(

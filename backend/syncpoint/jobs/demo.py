@@ -13,7 +13,7 @@ from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.tables import JobRow, SeriesRow, now
 
-COMMITS, SLOW_FROM = 20, 15
+COMMITS, SLOW_FROM = 24, 18
 DESCRIPTION = "A demo. Its commits and their dates are made up, and every figure was really measured."
 
 _SUBMITTER = "demo"
@@ -29,7 +29,8 @@ _FORWARD = textwrap.dedent("""\
     for layer in layers:
         h = layer(h).relu()
 """)
-_CHECK = '    assert torch.isfinite(h).all(), "the activations blew up"\n'
+# Several times slower, since a shared CPU's own noise can reach a factor of two.
+_CHECK = '    assert h.quantile(0.99) < 100, "the activations blew up"\n'
 _SOFTMAX = {
     "name": "softmax",
     "setup": "torch.set_num_threads(1)\nscores = torch.randn(64, 512, device=device)",

@@ -1,5 +1,6 @@
 """Starts a server: migrates, listens, and stops on a signal."""
 
+import gc
 import signal
 import socket
 from urllib.parse import quote, urlsplit
@@ -15,6 +16,7 @@ from syncpoint.settings import DEFAULT_URL, Settings, StartupError
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -53,6 +55,9 @@ class Server:
         return f"{self.url}/login" + (f"?token={quote(self.token, safe='')}" if self.token else "")
 
     def serve(self) -> None:
+        # Otherwise a large import spends much of its time on the collector's walks through our modules.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         with chores.running(self._service, self._public_url):
             self._uvicorn.run([self._socket])
 

@@ -10,11 +10,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
-from syncpoint.store.database import chunks, insert_if_new, upsert
+from syncpoint.store.bulk import chunks, insert_many, upsert
+from syncpoint.store.database import insert_if_new
 from syncpoint.store.tables import EnvironmentRow, PointRow, RunRow, TrendRow, now
 
 # A trend's id and a place.
@@ -56,7 +57,7 @@ def add(session: Session, runs: Sequence[NewRun]) -> int:
     for run in new:
         spots[run.trend_id, run.place].append(run)
     if new:
-        session.connection().execute(insert(RunRow), [run._asdict() for run in new])
+        insert_many(session, RunRow, [run._asdict() for run in new])
         _combine(session, {(run.trend_id, run.place): spots[run.trend_id, run.place] for run in new})
     return len(new)
 
@@ -87,7 +88,8 @@ def mark_changed(session: Session, trend_ids: Collection[int]) -> None:
 def _runs_at(session: Session, spots: Collection[Spot]) -> dict[Spot, list[NewRun]]:
     found: dict[Spot, list[NewRun]] = {spot: [] for spot in spots}
     columns = [getattr(RunRow, name) for name in NewRun._fields]
-    for some in chunks(sorted(spots)):
+    fewer = min((0, 1), key=lambda part: len({spot[part] for spot in spots}))
+    for some in chunks(sorted(spots, key=lambda spot: spot[fewer])):
         # Two lists, since neither database serves a long list of pairs from the index.
         trend_ids, places = map(set, zip(*some, strict=True))
         wanted = set(some)
@@ -105,7 +107,7 @@ def _combine(session: Session, spots: Mapping[Spot, list[NewRun]]) -> None:
             emptied[trend_id].append(place)
     for trend_id, places in emptied.items():
         session.execute(delete(PointRow).where(PointRow.trend_id == trend_id, PointRow.place.in_(places)))
-    upsert(session, PointRow, ("trend_id", "place"), [_point(runs) for runs in spots.values() if runs])
+    upsert(session, PointRow, ("place", "trend_id"), [_point(runs) for runs in spots.values() if runs])
     mark_changed(session, {trend_id for trend_id, _ in spots})
 
 

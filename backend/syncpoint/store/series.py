@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from syncpoint.contract.history import SeriesKind
 from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
 from syncpoint.store import points
-from syncpoint.store.database import chunks, insert_new
+from syncpoint.store.bulk import chunks, insert_many
 from syncpoint.store.tables import SeriesRow, SubmitterRow, TrendRow
 
 # `busy` repeats far better than `wall`, so a step in it means more.
@@ -67,12 +67,14 @@ def ensure(
     by_id = {identity.id: identity for identity in identities}
     known = _trends(session, by_id)
     with_trends = {series_id for series_id, _ in known}
-    insert_new(session, SeriesRow, [_row(one) for one in by_id.values() if one.id not in with_trends])
+    if unknown := [_row(one) for one in by_id.values() if one.id not in with_trends]:
+        session.connection().execute(insert(SeriesRow), unknown)
     if submitter:
-        insert_new(
+        insert_many(
             session,
             SubmitterRow,
             [{"series_id": one.id, "name": submitter, "project_id": one.project_id} for one in identities],
+            "ON CONFLICT DO NOTHING",
         )
     for key, scale in metrics.items():
         if key in known:
@@ -96,7 +98,7 @@ def _row(identity: Identity) -> dict[str, Any]:
     label = f"{identity.benchmark} {settings} {identity.schedule or ''}".casefold()
     # Numbers by size, so that 256 comes before 1024.
     padded = re.sub(r"(?<![.\d])\d+", lambda digits: digits[0].zfill(12), label)
-    return asdict(identity) | {
+    return {part.name: getattr(identity, part.name) for part in fields(identity)} | {
         "id": identity.id,
         "search_text": printable(f"{label} {identity.device.casefold()}"),
         "sort_key": printable(padded).encode()[:1_000],

@@ -11,7 +11,8 @@ from sqlalchemy import select, update
 
 from syncpoint.contract.history import PERIOD_DAYS
 from syncpoint.store import projects
-from syncpoint.store.database import Database, changed_rows, upsert
+from syncpoint.store.bulk import upsert
+from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import AlertRow, MovementRow, PointRow, TrendRow, now
 from syncpoint.trends import movement, points, raising, watching
 from syncpoint.trends.points import Point

@@ -8,6 +8,8 @@ from syncpoint.report.environment import fact_change
 Facts = Mapping[str, str]
 
 BEFORE, AFTER = 6, 3
+# In a pool of workers these come and go by chance, so they need the longer look back.
+_OF_A_HOST = ("host", "cpu", "gpu_uuid", "driver")
 
 
 def across(before: Sequence[Facts], after: Sequence[Facts]) -> dict[str, str]:
@@ -15,6 +17,7 @@ def across(before: Sequence[Facts], after: Sequence[Facts]) -> dict[str, str]:
     changes = {}
     for name in {name: None for facts in after for name in facts}:
         old, new = ([facts[name] for facts in side if name in facts] for side in (before, after))
+        old = old if name in _OF_A_HOST else old[-AFTER:]
         if not old:
             continue
         was, now = statistics.mode(reversed(old)), statistics.mode(new)

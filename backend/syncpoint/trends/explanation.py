@@ -61,7 +61,7 @@ def explain(
     is_known = all(map(any, known)) and bool(both or after[0].commit)
     cause, summary = _judge(suspects, is_same_code, is_known)
     if evidence and cause == "code":
-        summary = f"{evidence[0]} {summary}"
+        summary = f"{evidence[0]} No recorded version or host changed."
     return Explanation(cause=cause, summary=summary, environment=list(changes.values()), evidence=evidence)
 
 
@@ -72,7 +72,7 @@ def _judge(changes: list[str], is_same_code: bool, is_known: bool) -> tuple[Susp
     if changes:
         return "either", f"The environment changed there too: {joined(changes)}."
     if is_known:
-        return "code", "No recorded version or host changed."
+        return "code", "The code changed there, and no recorded version or host did."
     return "unknown", "These points do not say where they were measured."
 
 

@@ -12,7 +12,8 @@ from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import points as stored_points
 from syncpoint.store import projects
-from syncpoint.store.database import Database, NotFoundError, chunks
+from syncpoint.store.bulk import chunks
+from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
 from syncpoint.trends import cursors, points, series
 from syncpoint.trends.points import Point

@@ -1,17 +1,16 @@
 """Stores points that were measured elsewhere: all of a batch, or none."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Sequence
+import struct
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.points import ImportChoices, NewPoint, Stored
 from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.reading import read_file
-from syncpoint.imports.units import normalized
+from syncpoint.imports.units import Converted, figures_of
 from syncpoint.report.units import case_label
 from syncpoint.store import points, projects, series
 from syncpoint.store.database import Database
@@ -19,36 +18,43 @@ from syncpoint.store.tables import ProjectRow, now
 
 UNSTATED_DEVICE = "unstated"
 
+_NUMBER = struct.Struct("<d")
+# Of each point, by metric.
+_Figures = Sequence[Mapping[str, Converted]]
+
 
 def add_file(database: Database, project: str, data: bytes, choices: ImportChoices, submitter: str) -> Stored:
     try:
         imported = read_file(data, choices)
     except UnreadableError as error:
         raise invalid(error.field, str(error)) from None
-    stored = _store(database, project, imported.points, submitter)
+    stored = add_points(database, project, imported.points, submitter)
     return stored.model_copy(update={"format": imported.format, "notes": imported.notes})
 
 
 def add_points(database: Database, project: str, given: Sequence[NewPoint], submitter: str) -> Stored:
-    converted = []
+    figures = []
     for index, point in enumerate(given):
         try:
-            converted.append(normalized(point))
+            figures.append(figures_of(point))
         except ValueError as error:
             raise invalid(f"points[{index}].metrics", str(error)) from None
         if not (point.commit or point.time):
             raise invalid(f"points[{index}].commit", "is required, unless the point has a time")
-    return _store(database, project, converted, submitter)
+    return _store(database, project, given, figures, submitter)
 
 
-def _store(database: Database, project_name: str, given: Sequence[NewPoint], submitter: str) -> Stored:
-    keys, arrived = _keys(given), now()
+def _store(
+    database: Database, project_name: str, given: Sequence[NewPoint], figures: _Figures, submitter: str
+) -> Stored:
+    arrived = now()
     with database.transaction() as session:
         project = projects.find_or_create(session, project_name, given[0].branch if given else None)
         projects.lock(session, project.id)
         identities = _identities(project, given)
+        keys = _keys(given, identities, figures)
         distinct = {identity.id: identity for identity in identities}.values()
-        trends = series.ensure(session, distinct, _scales(given, identities), submitter)
+        trends = series.ensure(session, distinct, _scales(identities, figures), submitter)
         environments = _environments(session, given)
         runs = [
             points.NewRun(
@@ -57,30 +63,31 @@ def _store(database: Database, project_name: str, given: Sequence[NewPoint], sub
                 key,
                 point.commit,
                 point.time or arrived,
-                reading.value,
-                reading.low,
-                reading.high,
+                figure["value"],
+                figure["low"],
+                figure["high"],
                 environment_id=environment_id,
             )
-            for point, identity, key, environment_id in zip(
-                given, identities, keys, environments, strict=True
+            for point, identity, key, environment_id, its_figures in zip(
+                given, identities, keys, environments, figures, strict=True
             )
-            for metric, reading in point.metrics.items()
+            for metric, figure in its_figures.items()
         ]
         added = points.add(session, runs)
     return Stored(added=added, already_there=len(runs) - added, series=len(distinct))
 
 
-def _keys(given: Sequence[NewPoint]) -> list[str]:
+def _keys(given: Sequence[NewPoint], identities: Sequence[series.Identity], figures: _Figures) -> list[str]:
     """The same for the same point in a later batch. Equal points within one are separate runs."""
-    seen = Counter[str]()
+    seen: dict[tuple[str, str | None, bytes], int] = {}
     keys = []
-    for point in given:
-        values = sorted((metric, float(reading.value)) for metric, reading in point.metrics.items())
-        content = repr((point.time and point.time.timestamp(), values))
-        subject = repr((point.benchmark, point.params, point.branch, point.device, point.commit, content))
-        seen[subject] += 1
-        keys.append(hashlib.blake2s(f"{content} {seen[subject]}".encode(), digest_size=6).hexdigest())
+    for point, identity, its_figures in zip(given, identities, figures, strict=True):
+        content = _NUMBER.pack(point.time.timestamp() if point.time else 0)
+        for metric in sorted(its_figures):
+            content += metric.encode() + _NUMBER.pack(its_figures[metric]["value"])
+        subject = (identity.id, point.commit, content)
+        seen[subject] = repeat = seen.get(subject, 0) + 1
+        keys.append(hashlib.sha256(content + _NUMBER.pack(repeat)).hexdigest()[:12])
     return keys
 
 
@@ -89,7 +96,7 @@ def _identities(project: ProjectRow, given: Sequence[NewPoint]) -> list[series.I
     identities = []
     for point in given:
         branch, device = point.branch or project.main_branch, point.device or UNSTATED_DEVICE
-        key = (point.benchmark, canonical_json(point.params) if point.params else "", branch, device)
+        key = (point.benchmark, repr(point.params), branch, device)
         if key not in known:
             known[key] = series.Identity(
                 project.id, point.benchmark, point.params, branch, device, "imported"
@@ -98,15 +105,13 @@ def _identities(project: ProjectRow, given: Sequence[NewPoint]) -> list[series.I
     return identities
 
 
-def _scales(
-    given: Sequence[NewPoint], identities: Sequence[series.Identity]
-) -> dict[tuple[str, str], series.Scale]:
+def _scales(identities: Sequence[series.Identity], figures: _Figures) -> dict[tuple[str, str], series.Scale]:
     scales: dict[tuple[str, str], series.Scale] = {}
-    for point, identity in zip(given, identities, strict=True):
-        for metric, reading in point.metrics.items():
-            stated = series.Scale(reading.unit, reading.direction)
+    for identity, its_figures in zip(identities, figures, strict=True):
+        for metric, figure in its_figures.items():
+            stated = series.Scale(figure["unit"], figure["direction"])
             if (earlier := scales.setdefault((identity.id, metric), stated)) != stated:
-                subject = f"{metric} of {case_label(point.benchmark, point.params)}"
+                subject = f"{metric} of {case_label(identity.benchmark, identity.params)}"
                 scales[identity.id, metric] = earlier.joined(stated, subject)
     return scales
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from syncpoint.store.database import chunks
+from syncpoint.store.bulk import chunks
 from syncpoint.store.tables import EnvironmentRow, PointRow
 
 

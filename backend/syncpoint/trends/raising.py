@@ -42,34 +42,39 @@ def review(
     findings = Findings()
     if not watching.is_watched(trend):
         return findings
+
+    def explained(track: Sequence[Point], step: Step) -> dict[str, Any]:
+        said = explanation.explain(database, trend.series_id, trend.metric, track, step.index or 0, facts)
+        return {"explanation": said.model_dump(), "confirmation": None, "confirming_job_id": None}
+
+    unknown = []
     for host in {*tracks, *(alert.host for alert in alerts)}:
-        whole = tracks.get(host, [])
-        track, margin = whole[-_MOST_POINTS:], _MARGIN if len(whole) > _MOST_POINTS else 0
         own = [alert for alert in alerts if alert.host == host]
-        found = [change for change in watching.steps(trend, track) if change.index >= margin]
-        known = [_as_step(alert, track, margin) for alert in own]
-        steps = matching.reconcile([point.value for point in track], found, known)
-        for number, step in enumerate(steps):
-            alert = own[number] if number < len(own) else None
-            values = _values(trend, step, track)
-            if "place" in values and (alert is None or _has_other_sides(alert, values)):
-                assert step.index is not None
-                explained = explanation.explain(
-                    database, trend.series_id, trend.metric, track, step.index, facts
-                )
-                values |= {
-                    "explanation": explained.model_dump(),
-                    "confirmation": None,
-                    "confirming_job_id": None,
-                }
-            if alert:
-                findings.changed[alert.id] = values
-            elif not _is_on_another_host(values, host, alerts, findings.new):
-                is_news = values["time"] > now() - _NEWS_AGE or len(track) - (step.index or 0) <= _NEWS_POINTS
-                findings.new.append(values | {"host": host, "event": None if is_news else "unannounced"})
+        track, steps = _steps(trend, tracks.get(host, []), own)
+        for alert, step in zip(own, steps, strict=False):
+            values = findings.changed[alert.id] = _values(trend, step, track)
+            if "place" in values and _has_other_sides(alert, values):
+                values |= explained(track, step)
             if step.outcome != "withdrawn":
-                findings.times.append(values["time"] if "time" in values else own[number].time)
+                findings.times.append(values.get("time", alert.time))
+        unknown += [(_values(trend, step, track) | {"host": host}, track, step) for step in steps[len(own) :]]
+    # Of the hosts that show a step, the one that met it first names its commit best.
+    for values, track, step in sorted(unknown, key=lambda one: one[0]["time"]):
+        if not _is_on_another_host(values, alerts, findings.new):
+            is_news = values["time"] > now() - _NEWS_AGE or len(track) - (step.index or 0) <= _NEWS_POINTS
+            findings.new.append(
+                values | explained(track, step) | {"event": None if is_news else "unannounced"}
+            )
+            findings.times.append(values["time"])
     return findings
+
+
+def _steps(trend: TrendRow, whole: list[Point], alerts: Sequence[AlertRow]) -> tuple[list[Point], list[Step]]:
+    """The points that were searched; and the alerts' steps in their order, followed by the new ones."""
+    track, margin = whole[-_MOST_POINTS:], _MARGIN if len(whole) > _MOST_POINTS else 0
+    found = [change for change in watching.steps(trend, track) if change.index >= margin]
+    known = [_as_step(alert, track, margin) for alert in alerts]
+    return track, matching.reconcile([point.value for point in track], found, known)
 
 
 def store(session: Session, trend: TrendRow, findings: Findings) -> None:
@@ -135,13 +140,13 @@ def _has_other_sides(alert: AlertRow, values: Mapping[str, Any]) -> bool:
 
 
 def _is_on_another_host(
-    values: Mapping[str, Any], host: str | None, alerts: Sequence[AlertRow], new: Sequence[Mapping[str, Any]]
+    values: Mapping[str, Any], alerts: Sequence[AlertRow], new: Sequence[Mapping[str, Any]]
 ) -> bool:
     """Each host meets a step at the next commit that it happens to measure."""
     names = ("host", "before", "after", "time", "previous_time", "outcome")
     others = [*({name: getattr(alert, name) for name in names} for alert in alerts), *new]
     return any(
-        other["host"] != host
+        other["host"] != values["host"]
         and other["outcome"] != "withdrawn"
         and (other["after"] > other["before"]) == (values["after"] > values["before"])
         and other["previous_time"] < values["time"]

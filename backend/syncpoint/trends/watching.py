@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from syncpoint.store.tables import RunRow, TrendRow
+from syncpoint.store.tables import PointRow, RunRow, TrendRow
 from syncpoint.trends import points
 from syncpoint.trends.detection.changes import Change, find_changes
 from syncpoint.trends.points import Point
@@ -50,7 +50,9 @@ def tracks(session: Session, trend: TrendRow, counted: list[Point]) -> dict[str 
     if not is_bound_to_host(trend):
         return {None: counted}
     columns = (RunRow.place, RunRow.value, RunRow.environment_id, RunRow.job_id)
-    runs = session.execute(select(*columns).where(RunRow.trend_id == trend.id, ~RunRow.excluded)).all()
+    places = select(PointRow.place).where(PointRow.trend_id == trend.id)
+    is_its = RunRow.place.in_(places) & (RunRow.trend_id == trend.id)
+    runs = session.execute(select(*columns).where(is_its, ~RunRow.excluded)).all()
     facts = points.environments(session, (run.environment_id for run in runs))
     by_place = defaultdict[str, dict[str | None, list[Any]]](lambda: defaultdict(list))
     for run in sorted(runs, key=lambda run: run.value):

@@ -80,7 +80,7 @@ def update_alert(
         triage.update(service.database, alert_id, validate(AlertUpdate, fields), caller.name)
     except InvalidJobError as error:
         return _page(request, service, alert_id, comment, by_field(error))
-    return RedirectResponse(link("alerts", alert_id), 303)
+    return RedirectResponse(f"{link('alerts', alert_id)}#triage", 303)
 
 
 @router.post("/alerts/{alert_id}/confirm")

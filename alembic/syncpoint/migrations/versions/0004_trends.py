@@ -310,7 +310,7 @@ def _create() -> None:
         sa.Column("excluded", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["trend_id"], ["trends.id"], name=op.f("fk_points_trend_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_points")),
-        sa.UniqueConstraint("trend_id", "place", name=op.f("uq_points_trend_id_place")),
+        sa.UniqueConstraint("place", "trend_id", name=op.f("uq_points_place_trend_id")),
     )
     op.create_index(op.f("ix_points_trend_id_time"), "points", ["trend_id", "time"])
     op.create_table(
@@ -328,7 +328,7 @@ def _create() -> None:
         sa.Column("job_id", sa.Text(), nullable=True),
         sa.Column("excluded", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["trend_id"], ["trends.id"], name=op.f("fk_runs_trend_id")),
-        sa.PrimaryKeyConstraint("trend_id", "place", "key", name=op.f("pk_runs")),
+        sa.PrimaryKeyConstraint("place", "trend_id", "key", name=op.f("pk_runs")),
     )
     op.create_table(
         "remarks",

@@ -113,9 +113,10 @@ class _Figure:
 class RunRow(_Figure, Base):
     __tablename__ = "runs"
 
-    trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), primary_key=True)
-    # What the runs of one point share: their commit, or else their job or their time.
+    # What the runs of one point share: their commit, or else their job or their time. It leads the keys, so
+    # that a commit's results for thousands of series touch a few pages of an index and not one each.
     place: Mapped[str] = mapped_column(primary_key=True)
+    trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), primary_key=True)
     # The job's id, or a hash of what was imported. The same for each metric of one run.
     key: Mapped[str] = mapped_column(primary_key=True)
 
@@ -124,7 +125,7 @@ class PointRow(_Figure, Base):
     """Made from its runs. Its job and environment are those of the run in their middle."""
 
     __tablename__ = "points"
-    __table_args__ = (UniqueConstraint("trend_id", "place"), Index(None, "trend_id", "time"))
+    __table_args__ = (UniqueConstraint("place", "trend_id"), Index(None, "trend_id", "time"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"))

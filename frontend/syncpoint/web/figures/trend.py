@@ -99,6 +99,7 @@ def figure(lines: Sequence[Line], names: Sequence[str], by: Literal["commit", "d
             ),
             "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
             "showlegend": len(lines) > 1,
+            "legend": {"traceorder": "normal"},
             "shapes": rules,
             "meta": {"times": x.times()},
         },

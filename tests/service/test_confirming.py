@@ -1,0 +1,24 @@
+"""Histories that a CPU worker really measures."""
+
+
+def confirmed(service, alert):
+    path = f"alerts/{alert['id']}"
+    job = service.wait(service.api("POST", f"{path}/confirm", 202)["confirmation"]["job"])
+    assert job["status"] == "succeeded", job["error"]
+    assert job["results"][0]["series"] is None
+    return service.api("GET", path)["confirmation"]["verdict"]
+
+
+def test_confirming_tells_the_code_from_the_machine(networked, tmp_path):
+    (machine := tmp_path / "pause").write_text("0.002")
+    setup = f"import time, pathlib; pause = float(pathlib.Path({str(machine)!r}).read_text())"
+    quick = {"setup": setup, "budget": 0.02}
+    for number in range(9):
+        machine.write_text("0.006" if number >= 6 else "0.002")
+        edited = quick | {"name": "edited", "stmt": f"time.sleep({0.006 if number >= 6 else 0.002})"}
+        commented = quick | {"name": "commented", "stmt": f"time.sleep(pause)  # {number}"}
+        networked.run(edited, commented, project="confirming", commit=f"c{number}")
+    alerts = {alert["benchmark"]: alert for alert in networked.items("confirming", "alerts")}
+    assert {alert["commit"] for alert in alerts.values()} == {"c6"}
+    verdicts = {name: confirmed(networked, alert) for name, alert in alerts.items()}
+    assert verdicts == {"edited": "code", "commented": "environment"}
