@@ -47,7 +47,7 @@ def review(
         said = explanation.explain(database, trend.series_id, trend.metric, track, step.index or 0, facts)
         return {"explanation": said.model_dump(), "confirmation": None, "confirming_job_id": None}
 
-    unknown = []
+    unknown: list[tuple[dict[str, Any], list[Point], Step]] = []
     for host in {*tracks, *(alert.host for alert in alerts)}:
         own = [alert for alert in alerts if alert.host == host]
         track, steps = _steps(trend, tracks.get(host, []), own)
