@@ -68,6 +68,22 @@ def test_a_late_point_moves_an_alert_and_exclusions_withdraw_it(server):
     assert [one["id"] for one in server.items("late", "alerts")] == [alert["id"]]
 
 
+def test_filling_in_a_long_gap_moves_an_alert_with_its_triage(server):
+    sent = points(noisy((1, 20), (1.3, 60)))
+    server.add_points("gap", sent[:15] + sent[65:])
+    [alert] = server.items("gap", "alerts")
+    server.api("PATCH", f"alerts/{alert['id']}", json={"status": "expected"})
+    server.add_points("gap", sent)
+    assert states(server, "gap") == [("c20", "expected")]
+
+
+def test_a_version_that_differs_every_night_is_still_a_suspect(server):
+    sent = points(noisy((1, 20), (1.3, 5)))
+    server.add_points("nightlies", [point | {"environment": {"torch": point["commit"]}} for point in sent])
+    explanation = server.items("nightlies", "alerts")[0]["explanation"]
+    assert (explanation["cause"], explanation["environment"]) == ("either", ["torch c19 → c20"])
+
+
 def test_a_commits_alerts_are_triaged_together_and_keep_their_verdict(server):
     for name in ("a", "b"):
         server.add_points("triage", points(noisy((1, 20), (1.3, 5)), benchmark=name))

@@ -52,6 +52,18 @@ def test_only_a_series_that_used_to_report_has_stopped(board):
     assert names(board(health="stopped")) == ["gone"]
 
 
+def test_one_wide_commit_is_counted_whole_and_hides_no_other(server):
+    wide = [
+        point
+        for number in range(45)
+        for point in points([1] * 8 + [2] * 3, benchmark=f"b{number}", time=None)
+    ]
+    server.add_points("wide", points([1] * 8 + [2] * 3, first=100) + wide)
+    assert all(row["clear"] for row in server.items("wide", "trends"))
+    page = server.http.get("/projects/wide").text
+    assert "2 open regressions" in page and "45 benchmarks got slower" in page and "step got slower" in page
+
+
 def test_a_project_that_starts_on_master_has_it_as_its_main_branch(server):
     server.add_points("old-style", points([1], branch="master"))
     assert server.api("GET", "projects/old-style")["main_branch"] == "master"

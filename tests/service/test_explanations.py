@@ -52,6 +52,14 @@ def test_wall_alerts_only_within_a_host_and_once_for_all_hosts(server, clean):
     [alert] = server.items("turns", "alerts")
     assert (alert["metric"], alert["commit"], alert["explanation"]["environment"]) == ("wall", "c18", [])
 
+    worker, slow = Worker(server), on("b", noisy((2.6, 5), seed=2))
+    turns = zip(on("a", noisy((1, 5), seed=3)), slow, strict=True)
+    for number, result in enumerate([result for pair in turns for result in pair], 26):
+        worker.store("turns", number, result, BENCHMARK)
+    assert [(one["id"], one["status"], one["host"]) for one in server.items("turns", "alerts")] == [
+        (alert["id"], "open", "b")
+    ]
+
 
 def test_a_step_within_the_difference_between_two_gpus_is_no_alert(server, clean):
     assert store(server, "slight", [clean] * 10 + [altered(clean, {"busy": 1.007})] * 6) == {}
@@ -66,6 +74,19 @@ def test_a_series_that_keeps_failing_says_so_until_it_succeeds(server, clean):
         healths.append((row["health"], row["failure"]))
     failure = "Out of memory"
     assert healths == [("reporting", None), ("reporting", failure), ("failing", failure), ("reporting", None)]
+
+
+def test_a_benchmark_that_has_never_worked_is_listed_from_its_second_failure(server, clean):
+    worker, failed = Worker(server), clean.model_copy(update={"error": "No such module", "metrics": {}})
+    worker.store("never", 0, failed, BENCHMARK)
+    assert server.items("never", "trends") == []
+    worker.store("never", 1, failed, BENCHMARK)
+    [row] = server.items("never", "trends")
+    assert "No such module" in server.http.get(f"/series/{row['series']}").text
+    worker.store("never", 2, clean, BENCHMARK)
+    assert [(row["metric"], row["health"]) for row in server.items("never", "trends")] == [
+        ("busy", "reporting")
+    ]
 
 
 def test_a_job_that_is_run_again_takes_its_run_out_of_the_point(server, clean):

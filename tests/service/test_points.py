@@ -26,6 +26,18 @@ def test_points_are_ordered_by_commit_time_and_a_second_sending_adds_nothing(ser
     assert values(server, "order") == [("c0", 1), ("c1", 2), ("c2", 3)]
 
 
+def test_a_newest_first_file_keeps_the_order_within_a_day(server):
+    rows = [f"b,c{number},2026-01-0{1 + number // 3},{number + 1}" for number in range(6)]
+    server.api(
+        "POST", "projects/log/imports", content="\n".join(["benchmark,commit,date,time (s)", *rows[::-1]])
+    )
+    assert values(server, "log") == [(f"c{number}", number + 1) for number in range(6)]
+
+
+def test_a_point_in_the_future_is_pointed_out(server):
+    assert "2062" in server.add_points("future", points([1], time="2062-01-01T00:00:00Z"))["notes"][0]
+
+
 def test_runs_of_a_commit_combine_even_when_they_arrive_at_once(server):
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(lambda value: server.add_points("runs", points([value])), [1, 2, 3, 4, 100]))
@@ -53,6 +65,16 @@ def test_a_point_or_one_of_its_runs_is_excluded_from_every_metric_and_restored(s
     server.api("POST", f"{path}/restore")
     assert values(server, "excluding") == [("c0", 5)] * 2
     assert "run" in server.api("POST", f"{path}/exclude", 422, json={"run": "other"})["message"]
+
+
+def test_an_excluded_run_neither_dates_its_point_nor_returns_with_a_new_column(server):
+    [good], [bad] = points([1]), points([9], time="2016-01-01T00:00:00Z")
+    server.add_points("mistake", [good, bad])
+    point = server.api("GET", f"points/{server.items('mistake', 'history')[0]['id']}")
+    server.api("POST", f"points/{point['id']}/exclude", json={"run": point["each_run"][1]["run"]})
+    assert server.add_points("mistake", [bad | {"metrics": {"wall": 9, "memory": 5}}])["added"] == 1
+    [item] = server.items("mistake", "history", metric="wall")
+    assert (item["value"], item["time"][:19]) == (1, good["time"][:19])
 
 
 def test_units_are_converted_and_a_contradiction_stores_nothing(server):

@@ -27,6 +27,8 @@ def test_each_scheduled_run_is_a_point_in_a_series_of_its_own(embedded):
     assert (repeat["schedule"], repeat["commit"]) == ("nightly", "abc")
     rows = embedded.items("nightly", "trends")
     assert [(row["settings"], row["points"]) for row in rows] == [({}, 1), ({"schedule": "nightly"}, 2)]
+    exported = embedded.http.get("/api/v1/projects/nightly/history?export=csv").content
+    assert embedded.api("POST", "projects/nightly-copy/imports", content=exported)["series"] == 2
 
 
 def test_missed_runs_become_one_job_whatever_the_number_of_servers(database_url, tmp_path):

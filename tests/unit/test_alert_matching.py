@@ -24,6 +24,7 @@ def outcomes(*levels):
         ([(1, 20), (1.2, 15), (1.5, 15), (1.2, 10)], [(20, None), (35, "recovered")]),
         ([(1, 20), (1.2, 15), (1.5, 15), (1, 10)], [(20, "recovered"), (35, "recovered")]),
         ([(1, 20), (1.4, 15), (1.2, 20)], [(20, None)]),
+        ([(1, 20), (10, 10), (3, 20)], [(20, None)]),
         ([(1, 20), (1.2, 15), (1, 1), (1.2, 9)], [(20, None)]),
         ([(1, 20), (1.2, 12), (1, 12), (1.2, 12)], [(20, "recovered"), (44, None)]),
     ],
@@ -39,6 +40,18 @@ def test_a_faint_step_stays_one_alert_while_points_arrive(seed):
         steps = reconcile(values[:end], find_changes(values[:end]), steps)
     [step] = steps
     assert abs(step.index - 50) <= 2 and step.outcome is None
+
+
+@pytest.mark.parametrize("seed", [2, 5, 17])
+@pytest.mark.parametrize(("high", "dip"), [(10, 4), (10, 3), (4, 3)])
+def test_a_regression_that_comes_back_has_one_open_alert_and_none_reopens(high, dip, seed):
+    values, steps, recovered = noisy((1, 30), (1.1, high), (1, dip), (1.1, 20), seed=seed), [], set()
+    for end in range(30, len(values) + 1):
+        steps = reconcile(values[:end], find_changes(values[:end]), steps)
+        recovered |= {number for number, step in enumerate(steps) if step.outcome}
+        still_open = [number for number, step in enumerate(steps) if step.size > 0 and not step.outcome]
+        assert not recovered & set(still_open)
+        assert len(still_open) == 1 or end < 30 + high + dip + 8
 
 
 def test_a_step_that_the_detector_drops_for_a_while_stays_open():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from syncpoint.contract.parsing import InvalidJobError, parse_job, validate_job
+from syncpoint.contract.parsing import InvalidInputError, parse_job, validate_job
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
 
 
@@ -89,7 +89,7 @@ def test_a_cases_identity_keeps_its_stored_form():
     ],
 )
 def test_an_error_names_the_field_and_the_cause(document, field, cause):
-    with pytest.raises(InvalidJobError) as raised:
+    with pytest.raises(InvalidInputError) as raised:
         parse_job(json.dumps(document).encode())
     [error] = raised.value.fields
     assert error.field.startswith(field) and cause in error.message
@@ -106,7 +106,7 @@ def test_an_error_names_the_field_and_the_cause(document, field, cause):
     ids=["syntax", "encoding", "nesting", "repeat"],
 )
 def test_a_file_that_is_not_json_says_why(data, cause):
-    with pytest.raises(InvalidJobError, match=cause):
+    with pytest.raises(InvalidInputError, match=cause):
         parse_job(data)
 
 
@@ -124,7 +124,7 @@ anything = st.recursive(
 def test_any_job_is_refused_clearly_or_survives_storage(benchmark, fields):
     try:
         spec = validate_job(job(benchmark, **fields))
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         assert all(problem.field and problem.message for problem in error.fields)
     else:
         assert parse_job(json.dumps(spec.document()).encode()) == spec

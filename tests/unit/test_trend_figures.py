@@ -35,9 +35,10 @@ def test_a_sparkline_stays_in_its_box(values):
 
 def test_a_periods_levels_ignore_a_spike_and_stop_at_a_step():
     assert movement.over(DAYS[:20], [1] * 19 + [9], [], None)[:3] == (1, 1, False)
-    assert movement.over(DAYS[:20], [1] * 18 + [2, 2], [18], DAYS[5])[:3] == (1, 2, True)
-    assert movement.over(DAYS[:20], [1] * 5 + [2] * 15, [5], DAYS[5])[:3] == (1, 2, True)
-    assert movement.over(DAYS[:20], [1] * 5 + [2] * 15, [5], DAYS[6])[:3] == (2, 2, False)
+    assert movement.over(DAYS[:20], [1] * 18 + [2, 2], [(18, 1)], DAYS[5])[:3] == (1, 2, True)
+    assert movement.over(DAYS[:20], [1] * 5 + [2] * 15, [(5, 1)], DAYS[5])[:3] == (1, 2, True)
+    assert movement.over(DAYS[:20], [1] * 5 + [2] * 15, [(5, 1)], DAYS[6])[:3] == (2, 2, False)
+    assert not movement.over(DAYS[:15], [1] * 5 + [2] * 5 + [1.04] * 5, [(5, 1), (10, -0.96)], None).has_step
 
 
 def test_drift_stands_out_and_noise_does_not():

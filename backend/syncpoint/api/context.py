@@ -1,6 +1,6 @@
 """What a route may use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Path, Request
@@ -9,12 +9,14 @@ from pydantic import BaseModel
 from syncpoint.access.tokens import Caller
 from syncpoint.jobs.broker import Broker
 from syncpoint.store.database import Database
+from syncpoint.trends.import_turns import ImportTurns
 
 
 @dataclass(frozen=True)
 class Service:
     database: Database
     broker: Broker
+    imports: ImportTurns = field(default_factory=ImportTurns)
 
 
 async def _service(request: Request) -> Service:

@@ -59,10 +59,11 @@ def get_history(
 
 @router.post("/projects/{project}/points", openapi_extra=json_body(NewPoints))
 def add_points(service: CurrentService, caller: CurrentCaller, project: str, body: RawBody) -> Stored:
-    batch = parse(NewPoints, body)
-    return ingestion.add_points(
-        service.database, checked_project(project), batch.points, batch.submitter or caller.name
-    )
+    with service.imports.taken():
+        batch = parse(NewPoints, body)
+        return ingestion.add_points(
+            service.database, checked_project(project), batch.points, batch.submitter or caller.name
+        )
 
 
 @router.post("/projects/{project}/imports", openapi_extra=file_body("application/octet-stream"))
@@ -73,7 +74,8 @@ def import_file(
     choices: Annotated[ImportChoices, Query()],
     body: RawBody,
 ) -> Stored:
-    return ingestion.add_file(service.database, checked_project(project), body, choices, caller.name)
+    with service.imports.taken():
+        return ingestion.add_file(service.database, checked_project(project), body, choices, caller.name)
 
 
 @router.get("/points/{point_id}")

@@ -34,7 +34,7 @@ class Choices:
 
 
 class Assembly:
-    """Raises CiError, ArchiveError or InvalidJobError."""
+    """Raises CiError, ArchiveError or InvalidInputError."""
 
     def __init__(self, choices: Choices, remark: Callable[[str], None]) -> None:
         self._choices, self._remark, self._git = choices, remark, Git.around(Path.cwd())

@@ -15,7 +15,7 @@ from syncpoint.cli.following import connected, follow
 from syncpoint.cli.plain_text import plain
 from syncpoint.cli.terminal import print_json
 from syncpoint.contract.job import Job
-from syncpoint.contract.parsing import InvalidJobError, checked_project
+from syncpoint.contract.parsing import InvalidInputError, checked_project
 
 if TYPE_CHECKING:
     from syncpoint.ci.assembly import Assembly
@@ -133,7 +133,7 @@ def _never_status_one() -> Iterator[None]:
             "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]."
         )
         raise CommandError(f"{error} {advice}") from error
-    except (CiError, ArchiveError, InvalidJobError, OSError) as error:
+    except (CiError, ArchiveError, InvalidInputError, OSError) as error:
         raise CommandError(str(error)) from error
     except KeyboardInterrupt:
         raise CommandError("Interrupted.") from None

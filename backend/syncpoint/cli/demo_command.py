@@ -18,7 +18,7 @@ from syncpoint.cli.following import interruption
 from syncpoint.cli.plain_text import plain
 from syncpoint.cli.terminal import progress_line
 from syncpoint.contract.job import Page, Progress
-from syncpoint.contract.parsing import InvalidJobError, checked_project
+from syncpoint.contract.parsing import InvalidInputError, checked_project
 from syncpoint.settings import DEFAULT_URL, Settings
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def demo(project: str, data: Path | None) -> None:
         with _own_service(settings.data_dir) as client:
             _fill(client, project, client.start_demo(project))
         click.echo(f"To see it, start Syncpoint on {settings.data_dir}, with `make run` or `syncpoint up`.")
-    except (ClientError, InvalidJobError) as error:
+    except (ClientError, InvalidInputError) as error:
         raise CommandError(str(error)) from error
 
 

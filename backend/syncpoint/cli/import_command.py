@@ -9,7 +9,7 @@ import click
 from syncpoint.cli.common import CommandError
 from syncpoint.cli.following import connected
 from syncpoint.cli.plain_text import plain
-from syncpoint.contract.parsing import InvalidJobError, checked_project
+from syncpoint.contract.parsing import InvalidInputError, checked_project
 from syncpoint.contract.points import FileFormat, Stored
 from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
 
@@ -39,7 +39,7 @@ def import_file(file: IO[bytes], project: str, **choices: Any) -> None:
 
     try:
         project = checked_project(project)
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         raise CommandError(f"--{error}") from None
     if len(data := file.read(MAX_ARCHIVE_BYTES + 1)) > MAX_ARCHIVE_BYTES:
         raise CommandError(

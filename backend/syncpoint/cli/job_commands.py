@@ -12,7 +12,7 @@ from syncpoint.cli.common import CommandError, device_options, json_option, need
 from syncpoint.cli.following import connected, follow, interruption
 from syncpoint.cli.terminal import print_job, print_json, progress_line
 from syncpoint.contract.job import Job
-from syncpoint.contract.parsing import InvalidJobError, parse_job
+from syncpoint.contract.parsing import InvalidInputError, parse_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.report import perfetto
@@ -94,7 +94,7 @@ def _save_traces(folder: Path | None, job: Job, trace_of: Callable[[int], bytes]
 def _read(file: IO[bytes]) -> JobSpec:
     try:
         return parse_job(file.read())
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         problems = "".join(f"\n  {field.field}: {field.message}" for field in error.fields)
         raise CommandError(f"{file.name} is not a valid job:{problems}") from error
 

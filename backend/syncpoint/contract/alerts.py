@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, JsonValue, model_validator
+from pydantic import BaseModel, model_validator
 
 from syncpoint.contract.fields import Comment, Spec
 from syncpoint.contract.history import OfMetric
@@ -37,7 +37,6 @@ class Confirmation(BaseModel):
 class Alert(OfMetric):
     id: int
     project: str
-    settings: dict[str, JsonValue]
     commit: str | None
     time: datetime
     job: str | None

@@ -38,6 +38,8 @@ class OfMetric(BaseModel):
     device: str
     branch: str
     metric: str
+    # Its measuring options, its variables and its schedule.
+    settings: dict[str, JsonValue]
 
 
 class HistoryItem(OfMetric):
@@ -74,8 +76,6 @@ class Standing(OfMetric):
     """Where a trend stands, and how it moved over a period."""
 
     project: str
-    # Its measuring options, its variables and its schedule.
-    settings: dict[str, JsonValue]
     unit: str | None
     direction: Direction | None
     value: float | None

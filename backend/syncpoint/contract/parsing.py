@@ -29,14 +29,14 @@ class FieldError(BaseModel):
     message: str
 
 
-class InvalidJobError(ValueError):
+class InvalidInputError(ValueError):
     def __init__(self, fields: list[FieldError]) -> None:
         super().__init__("; ".join(f"{error.field}: {error.message}" for error in fields))
         self.fields = fields
 
 
-def invalid(field: str, message: str) -> InvalidJobError:
-    return InvalidJobError([FieldError(field=field, message=message)])
+def invalid(field: str, message: str) -> InvalidInputError:
+    return InvalidInputError([FieldError(field=field, message=message)])
 
 
 def parse_job(data: bytes) -> JobSpec:
@@ -70,14 +70,14 @@ def validate(model: type[Model], document: Any) -> Model:
         return model.model_validate(document)
     except ValidationError as error:
         details = error.errors(include_input=False)[:_MOST_ERRORS]
-        raise InvalidJobError([field_error(detail, model) for detail in details]) from None
+        raise InvalidInputError([field_error(detail, model) for detail in details]) from None
 
 
 def checked_project(name: str) -> str:
     try:
         return TypeAdapter[str](ProjectName).validate_python(name)
     except ValidationError as error:
-        raise InvalidJobError([field_error({**error.errors()[0], "loc": ["project"]})]) from None
+        raise InvalidInputError([field_error({**error.errors()[0], "loc": ["project"]})]) from None
 
 
 def field_error(detail: Mapping[str, Any], model: type[BaseModel] = JobSpec) -> FieldError:

@@ -16,6 +16,7 @@ from pydantic import (
 from syncpoint.contract.fields import Moment, Name, Spec, not_a_boolean, one_line
 
 MAX_POINTS = 100_000
+UNSTATED_DEVICE = "unstated"
 _AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 # Which way is better.
@@ -24,12 +25,19 @@ FileFormat = Literal[
     "pytest-benchmark", "google-benchmark", "nvbench", "bmf", "github-action-benchmark", "csv"
 ]
 
+
+def _in_range(number: float) -> float:
+    """The bound keeps every ratio of two figures finite."""
+    if abs(number) > 1e100:
+        raise ValueError("should be at most 1e100 in size")
+    return number
+
+
 # Other tools' names hold a path and the parameters too.
 LongName = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500), AfterValidator(one_line)
 ]
-# The bounds keep every ratio of two figures finite.
-Figure = Annotated[float, Field(ge=-1e100, le=1e100), BeforeValidator(not_a_boolean)]
+Figure = Annotated[float, BeforeValidator(not_a_boolean), AfterValidator(_in_range)]
 
 
 def _a_number_is_the_value(reading: Any) -> Any:

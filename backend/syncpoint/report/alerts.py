@@ -57,8 +57,10 @@ def cause(alert: Alert) -> str:
 
 
 def reason(alert: Alert) -> str:
-    if alert.confirmation and alert.confirmation.verdict in _CONFIRMED:
-        return alert.confirmation.message
+    """What the results suggest, unless a confirming run has since said otherwise."""
+    confirmed = alert.confirmation
+    if confirmed and confirmed.verdict in _CONFIRMED and confirmed.verdict != alert.explanation.cause:
+        return confirmed.message
     return alert.explanation.summary
 
 
@@ -73,9 +75,18 @@ def by_weight(alerts: Sequence[Alert]) -> list[Alert]:
     return sorted(alerts, key=weight)
 
 
-def group_title(alerts: Sequence[Alert]) -> str:
-    """Of alerts that share a commit."""
-    first, count = by_weight(alerts)[0], len({alert.series for alert in alerts})
-    verbs = {verb(alert) for alert in alerts}
-    said = "changed" if {"changed"} & verbs or {"got slower", "got faster"} <= verbs else verb(first)
-    return f"{label(first) if count == 1 else plural(count, 'benchmark')} {said}"
+def by_series(alerts: Sequence[Alert]) -> list[list[Alert]]:
+    each: dict[str, list[Alert]] = {}
+    for alert in alerts:
+        each.setdefault(alert.series, []).append(alert)
+    return list(each.values())
+
+
+def group_title(alerts: Sequence[Alert], series: int = 0) -> str:
+    """Of alerts that share a commit. `series` is how many have one, if these are not all of them."""
+    leading = [its[0] for its in by_series(by_weight(alerts))]
+    verbs = set(map(verb, leading))
+    if len(verbs) > 1:
+        verbs = {"got worse"} if verbs == {"got slower", "got worse"} else {"changed"}
+    count = max(series, len(leading))
+    return f"{label(leading[0]) if count == 1 else plural(count, 'benchmark')} {verbs.pop()}"

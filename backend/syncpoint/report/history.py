@@ -1,11 +1,12 @@
 """A history in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 
 from syncpoint.contract.alerts import UNRESOLVED, Alert
 from syncpoint.contract.history import Period, Series, Standing
-from syncpoint.contract.points import Stored
+from syncpoint.contract.points import UNSTATED_DEVICE, Stored
 from syncpoint.report import alerts, amounts
 from syncpoint.report.units import assignments, plural
 
@@ -18,10 +19,25 @@ PERIODS: dict[Period, str] = {
 }
 
 
+def variant(params: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    """What follows a benchmark's name. Its file is too long for that, and is shown apart."""
+    shown = {name: value for name, value in settings.items() if name != "file"}
+    return ", ".join(filter(None, map(assignments, (params, shown))))
+
+
+def whereabouts(of: Alert | Standing, with_project: bool, with_branch: bool = True) -> str:
+    parts = (
+        with_project and of.project,
+        with_branch and of.branch,
+        of.device != UNSTATED_DEVICE and of.device,
+    )
+    return " · ".join(str(part) for part in (*parts, of.settings.get("file")) if part)
+
+
 def headline(standing: Standing, steps: Sequence[Alert]) -> str:
     """Takes the newest step first. Only a detected step is called a change."""
     if standing.value is None:
-        return "Every point is excluded."
+        return "It has no point that counts."
     latest = f"{standing.metric} is {amounts.amount(standing.value, standing.unit)}"
     real = [step for step in steps if step.status != "false"]
     if step := next((step for step in real if step.status in UNRESOLVED), real[0] if real else None):

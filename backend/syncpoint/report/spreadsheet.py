@@ -30,7 +30,7 @@ def lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator
 def _cell(value: Any) -> str | float:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
-    elif isinstance(value, bool | dict | list):
+    elif isinstance(value, bool) or (isinstance(value, dict | list) and value):
         value = json.dumps(value, ensure_ascii=False)
     if isinstance(value, int | float):
         return value

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 2
 _LOOK_SECONDS = 1
+_LONGEST_WAIT_FOR_IMPORTS_SECONDS = 15
 
 
 @contextmanager
@@ -23,7 +25,10 @@ def running(service: Service, public_url: str) -> Iterator[None]:
     database, stopped = service.database, threading.Event()
 
     def analyse() -> None:
-        while analysis.keep_up(database) and not stopped.is_set():
+        deadline = time.monotonic() + _LONGEST_WAIT_FOR_IMPORTS_SECONDS
+        while service.imports.are_going_on and time.monotonic() < deadline and not stopped.wait(0.2):
+            pass
+        while analysis.keep_up(database) and not (stopped.is_set() or service.imports.are_going_on):
             pass
 
     others = {

@@ -8,7 +8,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from syncpoint.api.errors import error_response
-from syncpoint.contract.parsing import FieldError, InvalidJobError, field_error
+from syncpoint.contract.parsing import FieldError, InvalidInputError, field_error
 from syncpoint.jobs.submission import KeyReusedError
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
 from syncpoint.store.database import NotFoundError
@@ -35,7 +35,7 @@ def install(app: FastAPI) -> None:
     expected = (
         HTTPException,
         RequestValidationError,
-        InvalidJobError,
+        InvalidInputError,
         ArchiveError,
         NotFoundError,
         KeyReusedError,
@@ -47,11 +47,11 @@ def install(app: FastAPI) -> None:
 def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         # The first part of each place says only "query" or "header".
-        error = InvalidJobError(
+        error = InvalidInputError(
             [field_error({**detail, "loc": detail["loc"][1:]}) for detail in error.errors()]
         )
     match error:
-        case InvalidJobError():
+        case InvalidInputError():
             return refusal(request, 422, str(error), error.fields)
         case ArchiveError():
             status = 413 if isinstance(error, ArchiveTooLargeError) else 422

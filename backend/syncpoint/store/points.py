@@ -49,11 +49,19 @@ def environment_id(session: Session, facts: Mapping[str, str]) -> str | None:
     return digest
 
 
-def add(session: Session, runs: Sequence[NewRun]) -> int:
-    """Returns how many of them were new."""
+def add(session: Session, runs: Sequence[NewRun], undated: datetime | None = None) -> int:
+    """Returns how many of them were new. `undated` is the time that was given to those which had none."""
     spots = _runs_at(session, {(run.trend_id, run.place) for run in runs})
-    seen = {run[:3] for stored in spots.values() for run in stored}
-    new = [run for run in runs if run[:3] not in seen]
+    unmatched = {spot: list(stored) for spot, stored in spots.items() if stored}
+    new = []
+    for run in runs:
+        stored = unmatched.get(run[:2], [])
+        if twins := [one for one in stored if one.key == run.key] or [
+            one for one in stored if _is_sent_again(one, run, undated)
+        ]:
+            stored.remove(twins[0])
+        else:
+            new.append(run)
     for run in new:
         spots[run.trend_id, run.place].append(run)
     if new:
@@ -83,6 +91,11 @@ def mark_changed(session: Session, trend_ids: Collection[int]) -> None:
             .where(TrendRow.id.in_(some))
             .values(revision=TrendRow.revision + 1, changed_at=now(), due_at=now())
         )
+
+
+def _is_sent_again(stored: NewRun, run: NewRun, undated: datetime | None) -> bool:
+    """An imported run's key covers all of its metrics, so it changes when a file gains a column."""
+    return not run.job_id and stored.value == run.value and run.time in (stored.time, undated)
 
 
 def _runs_at(session: Session, spots: Collection[Spot]) -> dict[Spot, list[NewRun]]:
@@ -115,10 +128,9 @@ def _point(runs: list[NewRun]) -> dict[str, Any]:
     counted = sorted([run for run in runs if not run.excluded] or runs, key=lambda run: (run.value, run.key))
     point = counted[(len(counted) - 1) // 2]._asdict() | {"runs": len(counted)}
     del point["key"]
-    if len(runs) > 1:
-        # A run that does not know its commit's time gives its own, which is later.
-        point["time"] = min(run.time for run in runs)
     if len(counted) > 1:
+        # A run that does not know its commit's time gives its own, which is later.
+        point["time"] = min(run.time for run in counted)
         point["value"] = statistics.median(run.value for run in counted)
         point["low"] = min(run.value if run.low is None else run.low for run in counted)
         point["high"] = max(run.value if run.high is None else run.high for run in counted)

@@ -7,7 +7,10 @@ from syncpoint.contract.result import UNITS, Result
 from syncpoint.contract.spec import Case
 from syncpoint.report.environment import machine_facts
 from syncpoint.store import points, projects, series
-from syncpoint.store.tables import JobRow, ResultRow, RunRow, SeriesRow, TrendRow
+from syncpoint.store.tables import JobRow, ResultRow, RunRow, SeriesRow, TrendRow, now
+
+# One failure may be chance.
+FAILURES_IN_A_ROW = 2
 
 # Findings and notes that cast doubt on a point's figures.
 _FLAGS = ("throttled", "shared_gpu", "unsettled", "noisy")
@@ -56,7 +59,25 @@ def add(session: Session, job: JobRow, its_series: series.Identity, result: Resu
                 for name, metric in result.metrics.items()
             ],
         )
+        _forgive_its_file(session, its_series)
+    elif len(_latest_failures(session, its_series.id)) >= FAILURES_IN_A_ROW:
+        # So that one which has never worked is listed too.
+        series.ensure(
+            session, [its_series], {(its_series.id, "wall"): series.Scale("seconds", "lower")}, job.submitter
+        )
     _count_failures(session, its_series.id)
+
+
+def _forgive_its_file(session: Session, its_series: series.Identity) -> None:
+    """A file that cannot be imported fails under its own name, which no later result has."""
+    if file := its_series.options.get("file"):
+        alike = [
+            getattr(SeriesRow, name) == getattr(its_series, name)
+            for name in ("project_id", "branch", "device")
+        ]
+        session.execute(
+            update(SeriesRow).where(SeriesRow.benchmark == file[-200:], *alike).values(failures=0)
+        )
 
 
 def remove(session: Session, job: JobRow, series_ids: list[str]) -> None:
@@ -69,7 +90,7 @@ def remove(session: Session, job: JobRow, series_ids: list[str]) -> None:
         _count_failures(session, series_id)
 
 
-def _count_failures(session: Session, series_id: str) -> None:
+def _latest_failures(session: Session, series_id: str) -> list[tuple[str | None, str | None]]:
     latest = select(ResultRow.job_id, ResultRow.document).where(ResultRow.series_id == series_id)
     failed: list[tuple[str | None, str | None]] = []
     for job_id, document in session.execute(
@@ -78,9 +99,19 @@ def _count_failures(session: Session, series_id: str) -> None:
         if not document["error"]:
             break
         failed.append((job_id, document["error"]))
+    return failed
+
+
+def _count_failures(session: Session, series_id: str) -> None:
+    failed = _latest_failures(session, series_id)
     failed_job_id, error = failed[0] if failed else (None, None)
     session.execute(
         update(SeriesRow)
         .where(SeriesRow.id == series_id)
-        .values(failures=len(failed), failure=error, failed_job_id=failed_job_id)
+        .values(
+            failures=len(failed),
+            failure=error,
+            failed_job_id=failed_job_id,
+            failed_at=now() if failed else None,
+        )
     )

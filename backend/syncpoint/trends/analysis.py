@@ -1,6 +1,5 @@
 """Brings a trend's alerts and its dashboard figures up to date with its points."""
 
-import bisect
 import logging
 import time
 from collections.abc import Sequence
@@ -21,8 +20,6 @@ _log = logging.getLogger(__name__)
 
 _RETRY = timedelta(minutes=5)
 _LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
-# While an import keeps adding to a trend, looking at it would only slow the import.
-_QUIET = timedelta(seconds=0.5)
 _AT_A_TIME = 50
 
 
@@ -30,7 +27,7 @@ def keep_up(database: Database) -> bool:
     """Analyses some of what is due, new results first. Returns whether there may be more."""
     with database.transaction() as session:
         ids = select(TrendRow.id).limit(_AT_A_TIME)
-        changed = ids.where(TrendRow.changed_at < now() - _QUIET, TrendRow.due_at <= now())
+        changed = ids.where(TrendRow.changed_at.is_not(None), TrendRow.due_at <= now())
         aged = ids.where(TrendRow.due_at <= now(), TrendRow.changed_at.is_(None))
         due = session.scalars(changed.order_by(TrendRow.changed_at)).all() or session.scalars(aged).all()
     for trend_id in due:
@@ -73,7 +70,7 @@ def analyse(database: Database, trend_id: int) -> None:
         )
     findings = raising.review(database, trend, tracks, alerts, facts)
     today = now()
-    movements = _movements(trend, counted, findings.times, today, len(tracks) == 1)
+    movements = _movements(trend, counted, findings.steps, today, len(tracks) == 1)
     with database.transaction() as session:
         projects.lock(session, trend.project_id)
         unchanged = update(TrendRow).where(TrendRow.id == trend_id, TrendRow.revision == trend.revision)
@@ -99,12 +96,13 @@ def _summary(counted: Sequence[Point], today: datetime) -> dict[str, Any]:
 def _movements(
     trend: TrendRow,
     counted: Sequence[Point],
-    step_times: Sequence[datetime],
+    placed_steps: Sequence[tuple[str, float]],
     today: datetime,
     is_one_track: bool,
 ) -> list[dict[str, Any]]:
     times, values = [point.time for point in counted], [point.value for point in counted]
-    steps = [index for time in step_times if (index := bisect.bisect_left(times, time)) < len(times)]
+    indexes = {point.place: index for index, point in enumerate(counted)}
+    steps = [(indexes[place], size) for place, size in placed_steps if place in indexes]
     rows = []
     for period in PERIOD_DAYS:
         moved = movement.over(times, values, steps, movement.start_of(period, today))

@@ -17,11 +17,11 @@ from syncpoint.jobs.broker import Broker
 from syncpoint.jobs.stored_comparisons import Stored
 from syncpoint.report import alerts as words
 from syncpoint.report import comparison
-from syncpoint.store.database import Database
-from syncpoint.store.tables import AlertRow, JobRow, TrendRow
+from syncpoint.store.database import Database, changed_rows
+from syncpoint.store.tables import AlertRow, JobRow, RemarkRow, TrendRow
 from syncpoint.trends import alerts, explanation
 
-_RUNNING = "Both sides are being run again, in turns."
+_RUNNING = "A job will run both sides again, in turns."
 # Of a step's logarithm: the code is to blame from the first share on, and clear of it below the second.
 _MOST_OF_IT, _LITTLE_OF_IT = 0.5, 0.15
 _THRESHOLD_PERCENT_RANGE = (0.5, 20)
@@ -61,11 +61,14 @@ def settle(database: Database) -> None:
         job = reading.job(database, job_id, with_samples=False, with_diagnosis=False)
         verdict, message = _conclusion(alerts.find(database, alert_id), job)
         with database.transaction() as session:
-            session.execute(
-                update(AlertRow)
-                .where(AlertRow.id == alert_id, AlertRow.confirming_job_id == job_id)
-                .values(confirmation=verdict, confirmation_message=message)
+            waiting = update(AlertRow).where(
+                AlertRow.id == alert_id,
+                AlertRow.confirming_job_id == job_id,
+                AlertRow.confirmation == "running",
             )
+            if changed_rows(session, waiting.values(confirmation=verdict, confirmation_message=message)):
+                # So that confirming again does not lose it.
+                session.add(RemarkRow(alert_id=alert_id, text=message))
 
 
 def _job(alert: Alert, old: Stored, new: Stored) -> JobSpec:
@@ -119,9 +122,10 @@ def _conclusion(alert: Alert, job: Job) -> tuple[Confirmed, str]:
         return "failed", f"The two sides could not be compared. {why}"
     change = compared.metrics[alert.metric]
     verdict, span = judge(alert, change), comparison.interval(alert.metric, change)
+    again = comparison.difference(alert.metric, change)
     found = (
-        f"Run side by side, the new code's {alert.metric} is {comparison.difference(alert.metric, change)}"
-        f"{span and f' ({span})'} against the old code's, where the history shows {words.size(alert)}."
+        f"Run side by side, the two versions differ in {alert.metric} by {again}"
+        f"{span and f' ({span})'}; the history shows {words.size(alert)}."
     )
     return verdict, found + {
         "code": " So the code did it.",

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, field_validator
-from sqlalchemy import ColumnElement, Select, and_, func, select
-from sqlalchemy.orm import Session, contains_eager
+from sqlalchemy import ColumnElement, Select, and_, bindparam, func, select
+from sqlalchemy.orm import Session, aliased, contains_eager
 
-from syncpoint.contract.alerts import UNRESOLVED, Alert
+from syncpoint.contract.alerts import UNRESOLVED
 from syncpoint.contract.history import PERIOD_DAYS, Health, Period, Standing
 from syncpoint.report import amounts
-from syncpoint.store import projects
+from syncpoint.store import projects, tracking
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import (
     AlertRow,
@@ -22,14 +23,16 @@ from syncpoint.store.tables import (
     SeriesRow,
     SubmitterRow,
     TrendRow,
+    UtcDateTime,
     now,
 )
-from syncpoint.trends import alerts, movement, series
+from syncpoint.trends import groups, movement, series
 
 EVERY_BRANCH = "*"
-# One failure may be chance.
-_FAILURES_IN_A_ROW = 2
-_MOST_ALERTS, _MOST_MOVERS, _MOST_CHOICES, _MOST_WORDS = 60, 6, 200, 10
+# For a benchmark that has never worked, and may well have been given up.
+_FAILURE_LISTED_FOR = timedelta(days=14)
+_NOW = bindparam("now", callable_=now, type_=UtcDateTime)
+_MOST_REGRESSIONS, _MOST_MOVERS, _MOST_CHOICES, _MOST_WORDS = 5, 6, 200, 10
 
 
 class View(BaseModel):
@@ -57,7 +60,7 @@ class View(BaseModel):
 class Row(NamedTuple):
     standing: Standing
     sparkline: str
-    # Of those that nobody has resolved.
+    # Commits at which any of its series' metrics has an alert that nobody has resolved.
     alerts: int
 
 
@@ -70,9 +73,7 @@ class Overview:
     stopped: int
     failing: int
     movers: list[Row]
-    # Newest first, with whether there are more.
-    alerts: list[Alert]
-    has_more_alerts: bool
+    regressions: groups.Groups
     choices: dict[str, list[str]]
 
 
@@ -80,7 +81,6 @@ def overview(database: Database, project: str | None, view: View, offset: int, l
     with database.transaction() as session:
         listing = _Listing(session, project, view)
         is_unresolved = [AlertRow.status.in_(UNRESOLVED), *listing.of_project(AlertRow), *listing.of_series]
-        unresolved = session.scalars(alerts.newest(*is_unresolved).limit(_MOST_ALERTS + 1)).all()
         return Overview(
             view=listing.view,
             rows=listing.rows(offset, limit),
@@ -88,8 +88,7 @@ def overview(database: Database, project: str | None, view: View, offset: int, l
             stopped=listing.counts["stopped"],
             failing=listing.counts["failing"],
             movers=listing.movers(),
-            alerts=[alerts.describe(one) for one in unresolved[:_MOST_ALERTS]],
-            has_more_alerts=len(unresolved) > _MOST_ALERTS,
+            regressions=groups.read(session, is_unresolved, 0, _MOST_REGRESSIONS),
             choices=listing.choices(),
         )
 
@@ -165,6 +164,8 @@ class _Listing:
         self._of_trends = [
             *self.of_project(TrendRow),
             TrendRow.metric == view.metric if view.metric else TrendRow.is_headline.is_(True),
+            (TrendRow.revision > 0)
+            | (_health()["failing"] & (SeriesRow.failed_at > now() - _FAILURE_LISTED_FOR)),
         ]
         health = _health()
         total, stopped, failing, latest = self._session.execute(
@@ -216,8 +217,8 @@ def _conditions(view: View) -> list[ColumnElement[bool]]:
 
 
 def _health() -> dict[Health, ColumnElement[bool]]:
-    is_failing = SeriesRow.failures >= _FAILURES_IN_A_ROW
-    is_overdue = TrendRow.overdue_at.is_not(None) & (TrendRow.overdue_at < now())
+    is_failing = SeriesRow.failures >= tracking.FAILURES_IN_A_ROW
+    is_overdue = TrendRow.overdue_at.is_not(None) & (TrendRow.overdue_at < _NOW)
     return {
         "failing": is_failing,
         "stopped": is_overdue & ~is_failing,
@@ -229,15 +230,20 @@ def _is_its_movement(period: Period) -> ColumnElement[bool]:
     return and_(MovementRow.trend_id == TrendRow.id, MovementRow.period == period)
 
 
-def _rows(session: Session, trend_ids: Sequence[int], period: Period) -> list[Row]:
-    if not trend_ids:
-        return []
+@cache
+def _rows_query(period: Period) -> Select[*tuple[Any, ...]]:
+    """Built once, since building it takes longer than running it."""
     health = _health()
-    unresolved = select(func.count()).where(AlertRow.trend_id == TrendRow.id, AlertRow.status.in_(UNRESOLVED))
+    siblings = aliased(TrendRow)
+    unresolved = (
+        select(func.count(AlertRow.place.distinct()))
+        .join(siblings, siblings.id == AlertRow.trend_id)
+        .where(siblings.series_id == TrendRow.series_id, AlertRow.status.in_(UNRESOLVED))
+    )
     muted = select(MuteRow).where(
         MuteRow.project_id == SeriesRow.project_id, MuteRow.benchmark == SeriesRow.benchmark
     )
-    found = session.execute(
+    return (
         select(
             TrendRow,
             MovementRow,
@@ -249,8 +255,12 @@ def _rows(session: Session, trend_ids: Sequence[int], period: Period) -> list[Ro
         .join(TrendRow.series)
         .options(contains_eager(TrendRow.series))
         .outerjoin(MovementRow, _is_its_movement(period))
-        .where(TrendRow.id.in_(trend_ids))
+        .where(TrendRow.id.in_(bindparam("trend_ids")))
     )
+
+
+def _rows(session: Session, trend_ids: Sequence[int], period: Period) -> list[Row]:
+    found = session.execute(_rows_query(period), {"trend_ids": list(trend_ids)})
     rows = {}
     for trend, moved, is_failing, has_stopped, is_muted, alert_count in found:
         before, after = (moved.before, moved.after) if moved else (None, None)

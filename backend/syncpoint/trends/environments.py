@@ -9,7 +9,8 @@ Facts = Mapping[str, str]
 
 BEFORE, AFTER = 6, 3
 # In a pool of workers these come and go by chance, so they need the longer look back.
-_OF_A_HOST = ("host", "cpu", "gpu_uuid", "driver")
+_NAMES = ("host", "gpu_uuid")
+_OF_A_HOST = (*_NAMES, "cpu", "driver")
 
 
 def across(before: Sequence[Facts], after: Sequence[Facts]) -> dict[str, str]:
@@ -25,6 +26,12 @@ def across(before: Sequence[Facts], after: Sequence[Facts]) -> dict[str, str]:
         if was != now and is_steady and now not in old[:-1] and was not in new[1:]:
             changes[name] = fact_change(name, was, now)
     return changes
+
+
+def between(old: Facts, new: Facts) -> dict[str, str]:
+    """The versions that differ between two points. Even one that changes every night may be to blame."""
+    differing = [name for name in new if old.get(name, new[name]) != new[name]]
+    return {name: fact_change(name, old[name], new[name]) for name in differing if name not in _NAMES}
 
 
 def along(each: Sequence[Facts]) -> dict[int, list[str]]:

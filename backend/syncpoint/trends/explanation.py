@@ -42,7 +42,7 @@ def explain(
         track[index : index + environments.AFTER],
     )
     known = [[facts[point.environment_id] for point in side] for side in (before, after)]
-    changes = environments.across(*known)
+    changes = environments.across(*known) | environments.between(known[0][-1], known[1][0])
     conditions = {
         flag: f"Since then {said}."
         for flag, said in _CONDITIONS.items()
@@ -61,18 +61,18 @@ def explain(
     is_known = all(map(any, known)) and bool(both or after[0].commit)
     cause, summary = _judge(suspects, is_same_code, is_known)
     if evidence and cause == "code":
-        summary = f"{evidence[0]} No recorded version or host changed."
+        summary = f"{evidence[0]} No recorded version changed."
     return Explanation(cause=cause, summary=summary, environment=list(changes.values()), evidence=evidence)
 
 
 def _judge(changes: list[str], is_same_code: bool, is_known: bool) -> tuple[Suspect, str]:
     if is_same_code:
-        changed = f"What changed: {joined(changes)}." if changes else "No recorded version or host changed."
+        changed = f"What changed: {joined(changes)}." if changes else "No recorded version changed."
         return "environment", f"The same code ran on both sides. {changed}"
     if changes:
         return "either", f"The environment changed there too: {joined(changes)}."
     if is_known:
-        return "code", "The code changed there, and no recorded version or host did."
+        return "code", "The code changed there, and no recorded version did."
     return "unknown", "These points do not say where they were measured."
 
 

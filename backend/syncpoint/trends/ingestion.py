@@ -3,11 +3,12 @@
 import hashlib
 import struct
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.parsing import invalid
-from syncpoint.contract.points import ImportChoices, NewPoint, Stored
+from syncpoint.contract.points import UNSTATED_DEVICE, ImportChoices, NewPoint, Stored
 from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.reading import read_file
 from syncpoint.imports.units import Converted, figures_of
@@ -16,8 +17,7 @@ from syncpoint.store import points, projects, series
 from syncpoint.store.database import Database
 from syncpoint.store.tables import ProjectRow, now
 
-UNSTATED_DEVICE = "unstated"
-
+_CLOCKS_DIFFER = timedelta(days=1)
 _NUMBER = struct.Struct("<d")
 # Of each point, by metric.
 _Figures = Sequence[Mapping[str, Converted]]
@@ -29,7 +29,7 @@ def add_file(database: Database, project: str, data: bytes, choices: ImportChoic
     except UnreadableError as error:
         raise invalid(error.field, str(error)) from None
     stored = add_points(database, project, imported.points, submitter)
-    return stored.model_copy(update={"format": imported.format, "notes": imported.notes})
+    return stored.model_copy(update={"format": imported.format, "notes": imported.notes + stored.notes})
 
 
 def add_points(database: Database, project: str, given: Sequence[NewPoint], submitter: str) -> Stored:
@@ -41,7 +41,24 @@ def add_points(database: Database, project: str, given: Sequence[NewPoint], subm
             raise invalid(f"points[{index}].metrics", str(error)) from None
         if not (point.commit or point.time):
             raise invalid(f"points[{index}].commit", "is required, unless the point has a time")
-    return _store(database, project, given, figures, submitter)
+    # Points that share a time, as those of one day may, keep the order in which they are stored.
+    order = -1 if _is_newest_first(given) else 1
+    stored = _store(database, project, given[::order], figures[::order], submitter)
+    if (
+        latest := max((point.time for point in given if point.time), default=None)
+    ) and latest > now() + _CLOCKS_DIFFER:
+        stored.notes.append(f"A point is dated {latest:%d %b %Y}, so it stays the latest until then.")
+    return stored
+
+
+def _is_newest_first(given: Sequence[NewPoint]) -> bool:
+    last: dict[str, datetime] = {}
+    rises = 0
+    for point in given:
+        if point.time:
+            before, last[point.benchmark] = last.get(point.benchmark, point.time), point.time
+            rises += (point.time > before) - (point.time < before)
+    return rises < 0
 
 
 def _store(
@@ -73,7 +90,7 @@ def _store(
             )
             for metric, figure in its_figures.items()
         ]
-        added = points.add(session, runs)
+        added = points.add(session, runs, arrived)
     return Stored(added=added, already_there=len(runs) - added, series=len(distinct))
 
 

@@ -1,9 +1,10 @@
 """Ties the steps that are found now to the alerts that were raised before, and says how each has turned out.
 
-The detector looks at a whole history afresh each time, so a faint step can shift, or drop out for a while.
-An alert must do neither.
+The detector looks at a whole history afresh each time, so a faint step can shift or drop out for a while, and
+a short level can pass for a burst of noise once it is over. An alert must not follow any of that.
 """
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,21 +14,25 @@ from syncpoint.trends.detection.changes import Change
 
 _FARTHEST_SHIFT = 30
 _ALIKE_SIZES = 2.5
-# Shares of a step: what is left of it once it has recovered, and what it needs to be back.
-_RECOVERED, _RETURNED = 0.25, 0.75
 _FEW, _MANY = 3, 15
 # A point at the very level of the other side counts for 0.5.
 _LEAST_GAIN = 0.35
+# What may be left of a step that has recovered: this share of it at most, and of the old level only a
+# little or what its noise would hide.
+_SHARE_LEFT, _LITTLE_LEFT, _NOISE_LEFT = 0.25, 0.03, 2
 
 
 @dataclass(frozen=True)
 class Step:
-    """`index` is None for one that is older than the values."""
-
+    # None for one that is older than the values.
     index: int | None
     before: float
     after: float
     outcome: Outcome | None = None
+    # Of a recovered step: the first point at the old level again.
+    end: int | None = None
+    # How many points have arrived late, between its first point and what was the one before.
+    gap: int = 0
     # Whether it only undoes an earlier step.
     is_recovery: bool = False
 
@@ -39,108 +44,151 @@ class Step:
         """0 at the old level and 1 at the new."""
         return (value - self.before) / self.size
 
+    def share_of(self, change: Change) -> float:
+        return (change.after - change.before) / self.size
+
 
 def reconcile(values: Sequence[float], found: Sequence[Change], known: Sequence[Step]) -> list[Step]:
     """The known steps as they stand now, in their order, and then the new ones."""
     pairs = _pairs(found, known)
-    steps = [
-        _followed(values, step, found[pairs[number]]) if number in pairs else step
-        for number, step in enumerate(known)
-    ]
-    new = [number for number in range(len(found)) if number not in pairs.values()]
-    pairs |= {len(steps) + offset: number for offset, number in enumerate(new)}
-    steps += [Step(found[number].index, found[number].before, found[number].after) for number in new]
-
-    judged, recoveries = [], _recoveries(found)
-    for number, step in enumerate(steps):
-        # Where it is found now, so that it is not taken for a later step.
-        start = found[pairs[number]].index if number in pairs else step.index
-        later = [change for change in found if start is None or change.index > start]
-        outcome = _outcome(values, step, number in pairs, later)
-        is_recovery = found[pairs[number]] in recoveries if number in pairs else step.is_recovery
-        judged.append(replace(step, outcome=outcome, is_recovery=is_recovery))
-    return judged
+    each = [(step, pairs.get(number)) for number, step in enumerate(known)]
+    each += [(_as_step(change), change) for change in found if change not in pairs.values()]
+    recoveries, steps = _recoveries(values, found), []
+    for step, change in each:
+        if change:
+            step = replace(_followed(values, step, change), is_recovery=change in recoveries)
+        # From where it is found now, so that it is not taken for a later step.
+        start = change.index if change else step.index or 0
+        steps.append(_judged(values, step, bool(change), [later for later in found if later.index > start]))
+    for step, (_, change) in zip(list(steps), each, strict=True):
+        if change and change == found[-1] and (returned := _returned(values, step, steps)):
+            steps.append(returned)
+    return steps
 
 
-def _recoveries(found: Sequence[Change]) -> set[Change]:
-    """A step that follows a recovery is a new departure, though it undoes that recovery."""
-    recoveries: set[Change] = set()
-    for number, change in enumerate(found):
-        step = Step(change.index, change.before, change.after)
-        if change not in recoveries and (recovery := _recovery(step, found[number + 1 :])):
-            recoveries.add(recovery)
-    return recoveries
+def _as_step(change: Change) -> Step:
+    return Step(change.index, change.before, change.after)
 
 
-def _pairs(found: Sequence[Change], known: Sequence[Step]) -> dict[int, int]:
-    """From a known step's number to a found one's, the nearest first."""
+def _pairs(found: Sequence[Change], known: Sequence[Step]) -> dict[int, Change]:
+    """By the known step's number. The nearest are paired first."""
     candidates = sorted(
         (abs(change.index - step.index), known_number, found_number)
         for known_number, step in enumerate(known)
         for found_number, change in enumerate(found)
         if step.index is not None and _is_the_same(step, step.index, change, found)
     )
-    pairs: dict[int, int] = {}
+    pairs: dict[int, Change] = {}
     for _, known_number, found_number in candidates:
-        if known_number not in pairs and found_number not in pairs.values():
-            pairs[known_number] = found_number
+        if known_number not in pairs and found[found_number] not in pairs.values():
+            pairs[known_number] = found[found_number]
     return pairs
 
 
 def _is_the_same(step: Step, index: int, change: Change, found: Sequence[Change]) -> bool:
-    shift, share = abs(change.index - index), (change.after - change.before) / step.size
-    if share <= 0 or shift > _FARTHEST_SHIFT:
+    share = step.share_of(change)
+    if share <= 0 or (step.end is not None and change.index >= step.end):
         return False
-    if shift == 0:
-        return True
     # Otherwise a small step that was dismissed could hide a large one beside it.
     is_alike = 1 / _ALIKE_SIZES < share < _ALIKE_SIZES
+    if change.index == index or (is_alike and index - step.gap <= change.index < index):
+        return True
     first, last = sorted((index, change.index))
-    is_next = not any(first < other.index < last for other in found)
-    return is_alike and is_next and (step.outcome is None or shift < _FEW)
+    is_near = last - first <= (_FEW - 1 if step.outcome else _FARTHEST_SHIFT)
+    return is_alike and is_near and not any(first < other.index < last for other in found)
 
 
 def _followed(values: Sequence[float], step: Step, change: Change) -> Step:
     """It moves only if the points in between clearly belong on the other side."""
     moved = replace(step, index=change.index, before=change.before, after=change.after)
-    assert step.index is not None
-    first, last = sorted((step.index, change.index))
+    first, last = sorted((step.index or 0, change.index))
     leaning = sum(min(max(moved.share_at(value), 0), 1) - 0.5 for value in values[first:last])
-    gain = leaning if change.index < step.index else -leaning
+    gain = leaning if change.index == first else -leaning
     return moved if gain > _LEAST_GAIN else replace(moved, index=step.index)
 
 
-def _recovery(step: Step, later: Sequence[Change]) -> Change | None:
-    """The first later step that ends at the old level or beyond, or that undoes this one at once."""
+def _judged(values: Sequence[float], step: Step, is_found: bool, later: Sequence[Change]) -> Step:
+    # 0 if it is older than the values.
+    if step.end == 0 or (step.end and _has_stayed_recovered(values, step, step.end)):
+        return step
+    is_doubted = not is_found and step.index is not None
+    if is_doubted and (step.outcome == "withdrawn" or _has_lost_its_points(values, step, step.index or 0)):
+        return replace(step, outcome="withdrawn", end=None)
+    end = _end(values, step, is_doubted, later)
+    return replace(step, outcome=None if end is None else "recovered", end=end)
+
+
+def _end(values: Sequence[float], step: Step, is_doubted: bool, later: Sequence[Change]) -> int | None:
+    left = _share_left(values, step)
+    if recovery := _recovery(step, later, left):
+        return recovery.index
+    # A second departure from the old level shows that it had come back, however briefly.
+    for change in later:
+        if step.share_of(change) > 0 and step.share_at(change.before) <= left:
+            return max(change.index - _FEW, (step.index or 0) + 1)
+    shares = [step.share_at(value) for value in values[step.index or 0 :]]
+    if is_doubted and len(shares) > _FEW and max(shares[-_FEW:]) <= left:
+        return len(values) - _FEW
+    if len(shares) > _MANY and statistics.median(shares[-_MANY:]) <= left:
+        return len(values) - _MANY
+    return None
+
+
+def _share_left(values: Sequence[float], step: Step) -> float:
+    old = values[max((step.index or 0) - 2 * _MANY, 0) : step.index or 0]
+    # For normal noise, the median step between neighbours is close to its standard deviation.
+    noise = statistics.median([abs(one - other) for one, other in itertools.pairwise(old)] or [0])
+    return min(_SHARE_LEFT, max(_LITTLE_LEFT * abs(step.before), _NOISE_LEFT * noise) / abs(step.size))
+
+
+def _recovery(step: Step, later: Sequence[Change], left: float) -> Change | None:
+    """The first later step that ends at the old level or beyond; or the next, if it undoes this one."""
     for number, change in enumerate(later):
-        undone = (change.before - change.after) / step.size
-        if undone > 0 and (
-            step.share_at(change.after) <= _RECOVERED or (number == 0 and undone >= _RETURNED)
-        ):
+        undone = -step.share_of(change)
+        if undone > 0 and (step.share_at(change.after) <= left or (number == 0 and undone >= 1 - left)):
             return change
     return None
 
 
-def _outcome(values: Sequence[float], step: Step, is_found: bool, later: Sequence[Change]) -> Outcome | None:
-    shares = [step.share_at(value) for value in values[step.index or 0 :]]
-    if not is_found and step.index is not None and step.outcome != "recovered":
-        if step.outcome == "withdrawn" or _has_lost_its_points(values, step, step.index):
-            return "withdrawn"
-        # A short-lived level passes for a burst of noise once it is over.
-        if len(shares) > _FEW and max(shares[-_FEW:]) <= _RECOVERED:
-            return "recovered"
-    if _recovery(step, later) or (len(shares) > _MANY and statistics.median(shares[-_MANY:]) <= _RECOVERED):
-        return "recovered"
-    if step.outcome == "recovered":
-        is_back = is_found and min(shares[-_FEW:]) >= _RETURNED
-        has_successor = any((change.after - change.before) / step.size > 0 for change in later)
-        return None if is_back and not has_successor else "recovered"
-    return None if is_found else step.outcome
+def _recoveries(values: Sequence[float], found: Sequence[Change]) -> set[Change]:
+    """A step that follows a recovery is a new departure, though it undoes that recovery."""
+    recoveries: set[Change] = set()
+    for number, change in enumerate(found):
+        step = _as_step(change)
+        recovery = _recovery(step, found[number + 1 :], _share_left(values, step))
+        if recovery and change not in recoveries:
+            recoveries.add(recovery)
+    return recoveries
+
+
+def _has_stayed_recovered(values: Sequence[float], step: Step, end: int) -> bool:
+    """A recovery is final, unless its own points are taken away."""
+    return len(values) >= end + _FEW and min(map(step.share_at, _levels_from(values, end))) < 0.5
 
 
 def _has_lost_its_points(values: Sequence[float], step: Step, index: int) -> bool:
     """To exclusions, to repeated runs, or to earlier points that arrived late."""
-    old, new = values[max(index - 2 * _FEW, 0) : index], values[index : index + _FEW]
-    if not old or len(new) < _FEW:
+    if not index or len(values) < index + _FEW:
         return True
-    return (statistics.median(new) - statistics.median(old)) / step.size < 0.5
+    old, new = _levels_from(values[index - 1 :: -1], 0), _levels_from(values, index)
+    return max(map(step.share_at, new)) - min(map(step.share_at, old)) < 0.5
+
+
+def _levels_from(values: Sequence[float], start: int) -> list[float]:
+    """Of a few points, in case the level was short, and of many, in case those few were unlucky."""
+    return [statistics.median(values[start : start + count]) for count in (_FEW, _MANY)]
+
+
+def _returned(values: Sequence[float], step: Step, steps: Sequence[Step]) -> Step | None:
+    """A new step, if a recovery was so brief that the detector no longer sees it."""
+    if step.end is None:
+        return None
+    alike = [other for other in steps if other.size / step.size > 0 and other.outcome != "withdrawn"]
+    end = max(other.end or 0 for other in alike)
+    if any(other.outcome is None and (other.index or 0) >= (step.index or 0) for other in alike):
+        return None
+    shares = [step.share_at(value) for value in values[end + _FEW :]]
+    starts = (start for start in range(len(shares) - _FEW + 1) if min(shares[start : start + _FEW]) > 0.5)
+    if (start := next(starts, None)) is None or statistics.median(shares[start:]) < 1 - _SHARE_LEFT:
+        return None
+    return Step(end + _FEW + start, step.before, step.after)

@@ -15,6 +15,7 @@ SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 100, 24
 
 _POINTS_OF_A_LEVEL = 5
 _POINTS_OF_A_DRIFT = 10
+_CANCELLED = 0.25
 _SPARKLINE_POINTS = 48
 # A line that fills its box makes noise look like change.
 _LEAST_SPAN = 0.1
@@ -42,9 +43,12 @@ def midnight(time: datetime) -> datetime:
 
 
 def over(
-    times: Sequence[datetime], values: Sequence[float], steps: Sequence[int], start: datetime | None
+    times: Sequence[datetime],
+    values: Sequence[float],
+    steps: Sequence[tuple[int, float]],
+    start: datetime | None,
 ) -> Movement:
-    """From the last point before `start`. Each level is a median of a few points that no step divides."""
+    """From the last point before `start`. Takes each step's index and size, and no level spans a step."""
     inside = bisect.bisect_left(times, start) if start else 0
     if inside == len(values):
         return Movement()
@@ -52,15 +56,15 @@ def over(
     shown = values[first:]
     if len(shown) < 2:
         return Movement(sparkline=sparkline(shown))
-    cuts = [index - first for index in steps if index > first]
+    cuts = [index - first for index, _ in steps if index > first]
+    sizes = [size for index, size in steps if index > first]
     count = min(_POINTS_OF_A_LEVEL, len(shown) // 2)
-    return Movement(
-        statistics.median(shown[: min([count, *cuts])]),
-        statistics.median(shown[max([len(shown) - count, *cuts]) :]),
-        bool(cuts),
-        _has_drifted(shown),
-        sparkline(shown),
-    )
+    before = statistics.median(shown[: min([count, *cuts])])
+    after = statistics.median(shown[max([len(shown) - count, *cuts]) :])
+    # Steps that cancel out leave only noise between the two ends.
+    net = sum(sizes)
+    has_step = abs(net) > _CANCELLED * max(map(abs, sizes), default=0) and (after - before) / net > 0.5
+    return Movement(before, after, has_step, _has_drifted(shown), sparkline(shown))
 
 
 def _has_drifted(values: Sequence[float]) -> bool:

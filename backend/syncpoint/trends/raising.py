@@ -21,6 +21,9 @@ _MOST_POINTS = 2_000
 _MARGIN = 50
 # Importing years of history should not ring for every step in it.
 _NEWS_AGE, _NEWS_POINTS = timedelta(days=30), 10
+# A host with none of these has been retired.
+_LATEST_RUNS = 12
+_WHERE = ("host", "place", "time", "previous_place", "previous_time")
 
 
 @dataclass
@@ -28,8 +31,8 @@ class Findings:
     # By the alert's id.
     changed: dict[int, dict[str, Any]] = field(default_factory=dict)
     new: list[dict[str, Any]] = field(default_factory=list)
-    # Of every step that stands.
-    times: list[datetime] = field(default_factory=list)
+    # The place and the size of every step that has not been withdrawn.
+    steps: list[tuple[str, float]] = field(default_factory=list)
 
 
 def review(
@@ -39,34 +42,42 @@ def review(
     alerts: Sequence[AlertRow],
     facts: Facts,
 ) -> Findings:
-    findings = Findings()
     if not watching.is_watched(trend):
-        return findings
+        return Findings()
 
     def explained(track: Sequence[Point], step: Step) -> dict[str, Any]:
         said = explanation.explain(database, trend.series_id, trend.metric, track, step.index or 0, facts)
         return {"explanation": said.model_dump(), "confirmation": None, "confirming_job_id": None}
 
+    changed: dict[int, dict[str, Any]] = {}
     unknown: list[tuple[dict[str, Any], list[Point], Step]] = []
     for host in {*tracks, *(alert.host for alert in alerts)}:
         own = [alert for alert in alerts if alert.host == host]
         track, steps = _steps(trend, tracks.get(host, []), own)
         for alert, step in zip(own, steps, strict=False):
-            values = findings.changed[alert.id] = _values(trend, step, track)
-            if "place" in values and _has_other_sides(alert, values):
+            stored = {name: getattr(alert, name) for name in _WHERE}
+            values = changed[alert.id] = stored | _values(trend, step, track)
+            if (values["place"], values["previous_place"]) != (alert.place, alert.previous_place):
                 values |= explained(track, step)
-            if step.outcome != "withdrawn":
-                findings.times.append(values.get("time", alert.time))
         unknown += [(_values(trend, step, track) | {"host": host}, track, step) for step in steps[len(own) :]]
+
+    new: list[dict[str, Any]] = []
+    reporting = _still_reporting(tracks)
     # Of the hosts that show a step, the one that met it first names its commit best.
     for values, track, step in sorted(unknown, key=lambda one: one[0]["time"]):
-        if not _is_on_another_host(values, alerts, findings.new):
+        twin = next((other for other in (*changed.values(), *new) if _is_one_step(values, other)), None)
+        if twin is None:
             is_news = values["time"] > now() - _NEWS_AGE or len(track) - (step.index or 0) <= _NEWS_POINTS
-            findings.new.append(
-                values | explained(track, step) | {"event": None if is_news else "unannounced"}
-            )
-            findings.times.append(values["time"])
-    return findings
+            new.append(values | explained(track, step) | {"event": None if is_news else "unannounced"})
+        # The alert follows a host that still reports, and among those one that has not recovered.
+        elif values["host"] in reporting and (
+            twin["host"] not in reporting or (twin["outcome"] and not step.outcome)
+        ):
+            twin |= values | explained(track, step)
+    standing = [values for values in (*changed.values(), *new) if values["outcome"] != "withdrawn"]
+    return Findings(
+        changed, new, [(values["place"], values["after"] - values["before"]) for values in standing]
+    )
 
 
 def _steps(trend: TrendRow, whole: list[Point], alerts: Sequence[AlertRow]) -> tuple[list[Point], list[Step]]:
@@ -97,9 +108,9 @@ def store(session: Session, trend: TrendRow, findings: Findings) -> None:
 
 
 def _settle(alert: AlertRow, is_muted: bool) -> None:
-    """An alert is announced once, and so is its recovery."""
+    """An alert is announced when it opens, and when it recovers."""
     alert.status = triage.status_of(alert, is_muted)
-    if alert.event is None and alert.status in UNRESOLVED:
+    if alert.event in (None, "recovered") and alert.status in UNRESOLVED:
         alert.event, alert.unannounced_since = "opened", now()
     elif alert.event == "opened" and alert.status == "recovered":
         # If its opening is still waiting, neither is worth telling.
@@ -109,12 +120,20 @@ def _settle(alert: AlertRow, is_muted: bool) -> None:
 
 
 def _as_step(alert: AlertRow, track: Sequence[Point], margin: int) -> Step:
-    index = next((index for index, point in enumerate(track) if point.place == alert.place), None)
-    if index is None:
-        index = bisect.bisect_left(track, alert.time, key=lambda point: point.time)
-    outcome = cast(Outcome | None, alert.outcome)
+    def index_of(place: str | None, time: datetime) -> int:
+        """Or of the point that has come in its stead."""
+        first = bisect.bisect_left(track, time, key=lambda point: point.time)
+        return next((index for index, point in enumerate(track) if point.place == place), first)
+
+    index = index_of(alert.place, alert.time)
     return Step(
-        None if index < margin else index, alert.before, alert.after, outcome, not alert.is_regression
+        None if index < margin else index,
+        alert.before,
+        alert.after,
+        cast(Outcome | None, alert.outcome),
+        end=index_of(alert.recovered_place, alert.recovered_time) if alert.recovered_time else None,
+        gap=max(index - index_of(alert.previous_place, alert.previous_time) - 1, 0),
+        is_recovery=not alert.is_regression,
     )
 
 
@@ -126,30 +145,32 @@ def _values(trend: TrendRow, step: Step, track: Sequence[Point]) -> dict[str, An
         "outcome": step.outcome,
         "is_regression": is_regression and not (trend.direction is None and step.is_recovery),
     }
+    if step.end != 0:
+        end = None if step.end is None else track[step.end]
+        values |= {"recovered_place": end and end.place, "recovered_time": end and end.time}
     if step.index and step.index < len(track) and step.outcome != "withdrawn":
-        old, new = track[step.index - 1 : step.index + 1]
-        values |= {"place": new.place, "commit": new.commit, "time": new.time, "job_id": new.job_id}
-        values |= {"previous_commit": old.commit, "previous_time": old.time, "previous_job_id": old.job_id}
+        for prefix, point in (("previous_", track[step.index - 1]), ("", track[step.index])):
+            values |= {prefix + name: getattr(point, name) for name in ("place", "commit", "time", "job_id")}
     return values
 
 
-def _has_other_sides(alert: AlertRow, values: Mapping[str, Any]) -> bool:
-    """A repeated run may now stand for one of the two commits; it is still the same two."""
-    is_same = (alert.place, alert.previous_commit) == (values["place"], values["previous_commit"])
-    return not is_same or (not alert.previous_commit and alert.previous_time != values["previous_time"])
+def _still_reporting(tracks: Mapping[str | None, list[Point]]) -> set[str | None]:
+    latest = sorted(
+        (
+            (point.time, point.id, host or "")
+            for host, track in tracks.items()
+            for point in track[-_LATEST_RUNS:]
+        )
+    )
+    return {host or None for _, _, host in latest[-_LATEST_RUNS:]}
 
 
-def _is_on_another_host(
-    values: Mapping[str, Any], alerts: Sequence[AlertRow], new: Sequence[Mapping[str, Any]]
-) -> bool:
+def _is_one_step(values: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Each host meets a step at the next commit that it happens to measure."""
-    names = ("host", "before", "after", "time", "previous_time", "outcome")
-    others = [*({name: getattr(alert, name) for name in names} for alert in alerts), *new]
-    return any(
+    return bool(
         other["host"] != values["host"]
         and other["outcome"] != "withdrawn"
         and (other["after"] > other["before"]) == (values["after"] > values["before"])
         and other["previous_time"] < values["time"]
         and values["previous_time"] < other["time"]
-        for other in others
     )

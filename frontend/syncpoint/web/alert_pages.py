@@ -2,18 +2,17 @@
 
 from typing import Annotated, Literal, get_args
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from syncpoint.api import alerts as alert_routes
 from syncpoint.api import exports
 from syncpoint.api.context import CurrentCaller, CurrentService, RowId, Service
-from syncpoint.api.history import Cursor
 from syncpoint.contract.alerts import UNRESOLVED, AlertStatus, AlertUpdate
-from syncpoint.contract.parsing import InvalidJobError, validate
-from syncpoint.jobs import code_changes, stored_comparisons
+from syncpoint.contract.parsing import InvalidInputError, validate
+from syncpoint.jobs import code_changes, reading, stored_comparisons
 from syncpoint.store import projects
-from syncpoint.trends import alerts, analysis, chart, confirmation, explanation, history, triage
+from syncpoint.trends import alerts, analysis, chart, confirmation, explanation, groups, history, triage
 from syncpoint.web.figures import trend
 from syncpoint.web.rendering import by_field, link, render
 
@@ -22,7 +21,7 @@ router = APIRouter()
 Tab = Literal["open", "recovered", "expected", "false", "improved", "muted"]
 Text = Annotated[str, Form()]
 
-_ALERTS_PER_PAGE = 100
+_COMMITS_PER_PAGE = 20
 _CATCH_UP_SECONDS = 0.3
 _POINTS_AROUND = 40
 
@@ -33,7 +32,7 @@ def alert_list(
     service: CurrentService,
     project: str | None = None,
     status: Tab = "open",
-    cursor: Cursor = None,
+    page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
     export: exports.Export = None,
 ) -> Response:
     database = service.database
@@ -41,12 +40,12 @@ def alert_list(
     statuses: list[AlertStatus] = list(UNRESOLVED) if status == "open" else [status]
     if export:
         return alert_routes.download(database, export, project, history.Filters(), statuses)
-    page = alerts.page(database, project, history.Filters(), statuses, cursor, _ALERTS_PER_PAGE)
+    found = groups.page(database, project, statuses, (page - 1) * _COMMITS_PER_PAGE, _COMMITS_PER_PAGE)
     return render(
         request,
         "alerts.html",
-        groups=alerts.grouped(page.items),
-        next=page.next,
+        groups=found.shown,
+        next=page + 1 if found.total > page * _COMMITS_PER_PAGE else None,
         project=project,
         projects=projects.described(database),
         status=status,
@@ -78,7 +77,7 @@ def update_alert(
             "whole_group": bool(whole_group),
         }
         triage.update(service.database, alert_id, validate(AlertUpdate, fields), caller.name)
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         return _page(request, service, alert_id, comment, by_field(error))
     return RedirectResponse(f"{link('alerts', alert_id)}#triage", 303)
 
@@ -107,6 +106,7 @@ def _page(
         line=line,
         figure=trend.figure([line], [""], "commit"),
         sides=sides,
+        activity=alert.confirmation and reading.summary(database, alert.confirmation.job).progress.message,
         compared=sides and stored_comparisons.compare(*sides),
         edits=sides and code_changes.between(database, *sides),
         form={"comment": comment},

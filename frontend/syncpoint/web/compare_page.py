@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from syncpoint.api.context import CurrentService
-from syncpoint.contract.parsing import InvalidJobError
+from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.jobs import reading, stored_comparisons
 from syncpoint.web.rendering import render
 
@@ -21,7 +21,7 @@ def compare_page(
         try:
             if reference.strip():
                 found[field] = stored_comparisons.find(service.database, field, reference)
-        except InvalidJobError as error:
+        except InvalidInputError as error:
             errors[field] = error.fields[0].message
     is_whole = len(found) == len(given)
     return render(

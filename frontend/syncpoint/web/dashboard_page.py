@@ -11,7 +11,7 @@ from syncpoint.api import projects as project_routes
 from syncpoint.api.context import CurrentService, Service
 from syncpoint.jobs import demo, reading
 from syncpoint.store import projects
-from syncpoint.trends import alerts, analysis, dashboard
+from syncpoint.trends import analysis, dashboard
 from syncpoint.web.examples import EXAMPLES
 from syncpoint.web.rendering import link, render
 
@@ -60,7 +60,6 @@ def _dashboard(request: Request, service: Service, project: str | None, query: _
         project=every_project[project] if project else None,
         projects=every_project,
         overview=overview,
-        groups=alerts.grouped(overview.alerts),
         view=overview.view,
         asked=query,
         offset=offset,

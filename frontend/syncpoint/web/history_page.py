@@ -23,7 +23,7 @@ from syncpoint.web.rendering import link, on_this_site, render
 router = APIRouter()
 
 _CATCH_UP_SECONDS = 1
-_ROWS = 50
+_ROWS = 25
 
 
 class _View(BaseModel):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
 from syncpoint.api.context import CurrentCaller, CurrentService, Service
-from syncpoint.contract.parsing import InvalidJobError, checked_project, invalid, validate
+from syncpoint.contract.parsing import InvalidInputError, checked_project, invalid, validate
 from syncpoint.contract.points import FileFormat, ImportChoices, Stored
 from syncpoint.store import projects
 from syncpoint.trends import ingestion
@@ -50,8 +50,11 @@ def upload(
         project, choices = checked_project(form.project), form.choices()
         if isinstance(form.file, str) or not form.file.filename:
             raise invalid("file", "Choose a file.")
-        stored = ingestion.add_file(service.database, project, form.file.file.read(), choices, caller.name)
-    except InvalidJobError as error:
+        with service.imports.taken():
+            stored = ingestion.add_file(
+                service.database, project, form.file.file.read(), choices, caller.name
+            )
+    except InvalidInputError as error:
         return _page(request, service, form, by_field(error), None)
     return _page(request, service, form.model_copy(update={"project": project}), {}, stored)
 

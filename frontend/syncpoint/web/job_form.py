@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from syncpoint.contract.models import MODEL_PARAMS, check_model_params
-from syncpoint.contract.parsing import InvalidJobError, validate_job
+from syncpoint.contract.parsing import InvalidInputError, validate_job
 from syncpoint.contract.spec import Against, BenchmarkSpec, Case, JobSpec
 from syncpoint.measure import pasted
 from syncpoint.report.units import value_text
@@ -133,7 +133,7 @@ class JobForm(BaseModel):
         }
         try:
             spec = validate_job(job)
-        except InvalidJobError as invalid:
+        except InvalidInputError as invalid:
             for error in invalid.fields:
                 field = (
                     error.field.removeprefix("benchmarks[0].")

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from syncpoint.api.context import CurrentCaller, CurrentService, RowId, Service
 from syncpoint.contract.history import Exclusion, NewNote
-from syncpoint.contract.parsing import InvalidJobError, invalid, validate
+from syncpoint.contract.parsing import InvalidInputError, invalid, validate
 from syncpoint.store import projects
 from syncpoint.trends import history, notes, series
 from syncpoint.web.rendering import by_field, link, on_this_site, render
@@ -63,7 +63,7 @@ def add_note(
     fields = {"text": text, "commit": None if found.schedule else point.commit, "time": point.time}
     try:
         note = validate(NewNote, fields | {"benchmark": None if scope == "project" else point.benchmark})
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         return _page(request, service, point_id, {"text": text, "scope": scope}, by_field(error))
     notes.add(service.database, found.project, note, caller.name)
     return RedirectResponse(link("series", point.series, metric=point.metric), 303)

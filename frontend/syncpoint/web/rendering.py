@@ -13,7 +13,7 @@ from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from syncpoint.contract.parsing import InvalidJobError
+from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.contract.result import CLOCKS, UNITS
 from syncpoint.report import alerts, amounts, comparison, findings, gate, history, sentences, units
 from syncpoint.report.kernels import short_name
@@ -32,7 +32,7 @@ def on_this_site(address: str, otherwise: str) -> str:
     return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else otherwise
 
 
-def by_field(error: InvalidJobError) -> dict[str, str]:
+def by_field(error: InvalidInputError) -> dict[str, str]:
     """For a form, whose fields have no parts."""
     return {one.field.partition("[")[0]: one.message[:1].upper() + one.message[1:] for one in error.fields}
 
@@ -62,6 +62,7 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
 _templates.globals.update(
     asset=assets.url,

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from syncpoint.api.context import ADMIN_ONLY, CurrentCaller, CurrentService
-from syncpoint.contract.parsing import InvalidJobError, validate
+from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.project import NewSchedule, NewWebhook, ProjectUpdate, Webhook
 from syncpoint.jobs import schedules
 from syncpoint.notify import webhooks
@@ -40,10 +40,11 @@ class _Page:
 
     def show(self, errors: dict[str, str] | None = None, new_webhook: Webhook | None = None) -> Response:
         project = projects.describe(self.database, self.project)
+        existing = schedules.of_project(self.database, self.project)
         next_night = movement.midnight(now() - _NIGHT) + timedelta(days=1) + _NIGHT
         form = {name: str(value if value is not None else "") for name, value in project} | {
             "job": self._request.query_params.get("job", ""),
-            "name": "nightly",
+            "name": "" if any(schedule.name == "nightly" for schedule in existing) else "nightly",
             "every": "1d",
             "start": f"{next_night:%Y-%m-%d %H:%M}",
             "url": "",
@@ -58,7 +59,7 @@ class _Page:
             form=form | (self.posted if errors else {}),
             errors=errors or {},
             is_admin=self.caller.is_admin,
-            schedules=schedules.of_project(self.database, self.project),
+            schedules=existing,
             webhooks=webhooks.of_project(self.database, self.project) if self.caller.is_admin else [],
             new_webhook=new_webhook,
             muted=triage.muted(self.database, self.project),
@@ -67,7 +68,7 @@ class _Page:
     def after(self, action: Callable[[], object], section: str) -> Response:
         try:
             action()
-        except InvalidJobError as error:
+        except InvalidInputError as error:
             return self.show(by_field(error))
         return RedirectResponse(f"{link('projects', self.project, 'settings')}#{section}", 303)
 
@@ -108,7 +109,7 @@ def add_webhook(page: Page) -> Response:
         return page.show(
             new_webhook=webhooks.add(page.database, page.project, validate(NewWebhook, page.posted))
         )
-    except InvalidJobError as error:
+    except InvalidInputError as error:
         return page.show(by_field(error))
 
 

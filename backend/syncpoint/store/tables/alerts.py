@@ -24,6 +24,7 @@ class AlertRow(Base):
     commit: Mapped[str | None]
     time: Mapped[datetime]
     job_id: Mapped[str | None]
+    previous_place: Mapped[str]
     previous_commit: Mapped[str | None]
     previous_time: Mapped[datetime]
     previous_job_id: Mapped[str | None]
@@ -31,8 +32,12 @@ class AlertRow(Base):
     after: Mapped[float]
 
     is_regression: Mapped[bool]
-    # What the later points say, what a person said, and what follows from the two.
+    # What the later points say.
     outcome: Mapped[str | None]
+    # The first point at the old level again.
+    recovered_place: Mapped[str | None]
+    recovered_time: Mapped[datetime | None]
+    # What a person said, and what follows from the two.
     triage: Mapped[str | None]
     status: Mapped[str]
     explanation: Mapped[dict[str, Any]]

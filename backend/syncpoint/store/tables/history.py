@@ -31,6 +31,7 @@ class SeriesRow(Base):
     failures: Mapped[int] = mapped_column(default=0)
     failure: Mapped[str | None]
     failed_job_id: Mapped[str | None]
+    failed_at: Mapped[datetime | None]
 
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
 

@@ -4,11 +4,12 @@ import bisect
 import math
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from syncpoint.report import alerts as alert_words
-from syncpoint.report.amounts import amount, scale
-from syncpoint.report.units import plural, short_commit
+from syncpoint.report.amounts import scale
+from syncpoint.report.units import short_commit
+from syncpoint.store.tables import now
 from syncpoint.trends import thinning
 from syncpoint.trends.chart import Line
 from syncpoint.trends.points import Point
@@ -18,12 +19,18 @@ from syncpoint.web.rendering import link
 MOST_LINES = 6
 MOST_POINTS = 600
 
-_MOST_TICKS, _MOST_LABELS, _MOST_MARKED_POINTS = 6, 8, 100
+_MOST_TICKS, _MOST_LABELS, _MOST_MARKED_POINTS = 5, 8, 100
 _LONGEST_HOVER = 120
 # An axis that hugs the data makes noise look like change.
 _LEAST_MARGIN = 0.05
 # So that colour is not all that tells two lines apart.
 _SYMBOLS = ("circle", "square", "diamond", "cross", "star", "hexagon")
+
+
+class _Unit(NamedTuple):
+    divisor: float
+    # Escaped for Plotly.
+    symbol: str
 
 
 class _Axis:
@@ -75,6 +82,7 @@ def figure(lines: Sequence[Line], names: Sequence[str], by: Literal["commit", "d
         return None
     x = _Axis(lines, by)
     divisor, symbol = scale(max(abs(point.value) for point in counted), subject.unit)
+    unit = _Unit(divisor, plain(symbol))
     lowest = min(point.value if point.low is None else point.low for point in counted) / divisor
     highest = max(point.value if point.high is None else point.high for point in counted) / divisor
     margin = max(max(abs(lowest), abs(highest)) * _LEAST_MARGIN, (highest - lowest) * 0.1) or 1
@@ -83,10 +91,10 @@ def figure(lines: Sequence[Line], names: Sequence[str], by: Literal["commit", "d
     top = highest + margin + (highest + margin - bottom) * 0.08
     data = [*_band(shown[0], x, divisor)]
     data += [
-        _curve(line, points, names[number], number, x, divisor)
+        _curve(line, points, names[number], number, x, unit)
         for number, (line, points) in enumerate(zip(lines, shown, strict=True))
     ]
-    data += _excluded(subject, x, divisor, bottom, top)
+    data += _excluded(subject, x, unit, bottom, top)
     events, rules = _events(subject, x)
     return {
         "data": data + events,
@@ -114,6 +122,8 @@ def _thinned(line: Line) -> list[Point]:
 
 
 def _band(points: Sequence[Point], x: _Axis, divisor: float) -> list[dict[str, Any]]:
+    if all(point.low is None and point.high is None for point in points):
+        points = []
     places = [x.of(point) for point in points]
     lows = [(point.value if point.low is None else point.low) / divisor for point in points]
     highs = [(point.value if point.high is None else point.high) / divisor for point in points]
@@ -129,7 +139,7 @@ def _band(points: Sequence[Point], x: _Axis, divisor: float) -> list[dict[str, A
 
 
 def _curve(
-    line: Line, points: Sequence[Point], name: str, number: int, x: _Axis, divisor: float
+    line: Line, points: Sequence[Point], name: str, number: int, x: _Axis, unit: _Unit
 ) -> dict[str, Any]:
     own, is_dense = colour(f"series-{number + 1}"), len(points) > _MOST_MARKED_POINTS
     marker: dict[str, Any] = {"size": 4 if is_dense else 8, "symbol": _SYMBOLS[number], "color": own}
@@ -143,25 +153,25 @@ def _curve(
         "mode": "lines+markers",
         "name": plain(name[:60]),
         "x": [x.of(point) for point in points],
-        "y": [point.value / divisor for point in points],
+        "y": [point.value / unit.divisor for point in points],
         "ids": [str(point.id) for point in points],
         "customdata": [_address(line, point) for point in points],
-        "hovertext": [_hover(line, point) for point in points],
+        "hovertext": _hovers(points, unit),
         "hoverinfo": "text",
         "line": {"color": own, "width": 1.25 if is_dense else 2},
         "marker": marker,
     }
 
 
-def _excluded(line: Line, x: _Axis, divisor: float, bottom: float, top: float) -> list[dict[str, Any]]:
+def _excluded(line: Line, x: _Axis, unit: _Unit, bottom: float, top: float) -> list[dict[str, Any]]:
     """At the chart's edge if they lie beyond it, since a wild point should not set the scale."""
     points = [point for point in line.points if point.excluded][-MOST_POINTS:]
     inset = (top - bottom) * 0.02
     trace = {
         "x": [x.of(point) for point in points],
-        "y": [min(max(point.value / divisor, bottom + inset), top - 6 * inset) for point in points],
+        "y": [min(max(point.value / unit.divisor, bottom + inset), top - 6 * inset) for point in points],
         "customdata": [link("points", point.id) for point in points],
-        "hovertext": [f"{_hover(line, point)}<br>excluded" for point in points],
+        "hovertext": [f"{text}<br>excluded" for text in _hovers(points, unit)],
         "marker": {"size": 9, "symbol": "x", "color": colour("outline")},
     }
     return [_markers("excluded") | trace] if points else []
@@ -242,13 +252,24 @@ def _date(time: datetime) -> str:
 def _tick(point: Point) -> str:
     is_its_own = point.commit and point.place.endswith(point.commit)
     name = plain(short_commit(point.commit or "")[:16]) if is_its_own else f"{point.time:%H:%M}"
-    return f"{name}<br>{point.time:%d %b %Y}"
+    year = "" if point.time.year == now().year else f"<br>{point.time.year}"
+    return f"{name}<br>{point.time:%d %b}{year}"
 
 
-def _hover(line: Line, point: Point) -> str:
-    figure = f"<b>{plain(amount(point.value, line.unit))}</b>"
-    if point.low is not None and point.high is not None and point.low != point.high:
-        figure += plain(f" ({amount(point.low, line.unit)} to {amount(point.high, line.unit)})")
-    when = f"{plain(short_commit(point.commit or ''))} {point.time.isoformat(' ')[:16]} UTC".strip()
-    runs = [f"median of {plural(point.runs, 'run')}"] if point.runs > 1 else []
-    return "<br>".join([figure, when, *runs, *point.flags.split()])
+def _hovers(points: Sequence[Point], unit: _Unit) -> list[str]:
+    texts = []
+    for point in points:
+        text = f"<b>{_digits(point.value, unit)} {unit.symbol}</b>"
+        if point.low is not None and point.high is not None and point.low != point.high:
+            text += f" ({_digits(point.low, unit)} to {_digits(point.high, unit)})"
+        commit = short_commit(point.commit or "")
+        text += f"<br>{commit if commit.isalnum() else plain(commit)} {point.time.isoformat(' ')[:16]} UTC"
+        if point.runs > 1:
+            text += f"<br>median of {point.runs:,} runs"
+        texts.append("<br>".join([text, *point.flags.split()]))
+    return texts
+
+
+def _digits(value: float, unit: _Unit) -> str:
+    scaled = value / unit.divisor
+    return f"{scaled:,.0f}" if abs(scaled) >= 99.95 or scaled.is_integer() else f"{scaled:#.3g}"
