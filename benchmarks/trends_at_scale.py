@@ -21,8 +21,8 @@ from tests.support.service import Service, wait_for
 
 # Series, and points in each. A tenth can mean fewer series or shorter ones.
 SIZES = ((2_000, 500), (200, 500), (2_000, 50))
-BATCH = 5_000
-REQUESTS = 200
+BATCH = 10_000
+REQUESTS = 100
 SHARE_WITH_A_STEP = 0.1
 
 

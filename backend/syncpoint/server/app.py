@@ -61,6 +61,6 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     for pages in _PAGES:
         app.include_router(pages.router, include_in_schema=False)
     errors.install(app)
-    app.add_middleware(GZipMiddleware, compresslevel=4)
+    app.add_middleware(GZipMiddleware, compresslevel=2)
     app.add_middleware(Guard, database=service.database, hosts=hosts)
     return app

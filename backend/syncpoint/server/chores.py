@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 2
 _LOOK_SECONDS = 1
-_LONGEST_WAIT_FOR_IMPORTS_SECONDS = 15
+_LONGEST_WAIT_FOR_IMPORTS_SECONDS = 30
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from syncpoint.store.tables import Base, UtcDateTime
 
 Item = TypeVar("Item")
-Rows = Sequence[dict[str, Any]]
+Rows = Sequence[tuple[Any, ...]]
 
 # Both databases limit the parameters of one statement.
 _MOST_LISTED = 1_000
@@ -21,26 +21,24 @@ def chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[start : start + _MOST_LISTED] for start in range(0, len(items), _MOST_LISTED))
 
 
-def upsert(session: Session, table: type[Base], key: Sequence[str], rows: Rows) -> None:
-    changes = ", ".join(
-        f'"{name}" = excluded."{name}"' for name in (rows[0] if rows else ()) if name not in key
-    )
-    insert_many(session, table, rows, f"ON CONFLICT ({_listed(key)}) DO UPDATE SET {changes}")
+def upsert(session: Session, table: type[Base], key: Sequence[str], names: Sequence[str], rows: Rows) -> None:
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in key)
+    insert_many(session, table, names, rows, f"ON CONFLICT ({_listed(key)}) DO UPDATE SET {changes}")
 
 
-def insert_many(session: Session, table: type[Base], rows: Rows, on_conflict: str = "") -> None:
+def insert_many(
+    session: Session, table: type[Base], names: Sequence[str], rows: Rows, on_conflict: str = ""
+) -> None:
     """In their order. Only the names of our own columns go into the SQL, and their defaults do not apply."""
     if not rows:
         return
-    connection, names = session.connection(), list(rows[0])
-    types = [table.__table__.columns[name].type for name in names]
+    connection, types = session.connection(), [table.__table__.columns[name].type for name in names]
     columns = []
-    for name, kind in zip(names, types, strict=True):
-        values = [row[name] for row in rows]
+    for values, kind in zip(map(list, zip(*rows, strict=True)), types, strict=True):
         if convert := kind.dialect_impl(connection.dialect).bind_processor(connection.dialect):
             # The rows of one commit share their time.
             values = list(map(cache(convert) if isinstance(kind, UtcDateTime) else convert, values))
-        if isinstance(kind, Double):
+        if isinstance(kind, Double) and int in set(map(type, values)):
             # A count is a whole number, and an array cannot hold both kinds.
             values = [value if value is None else float(value) for value in values]
         columns.append(values)

@@ -37,6 +37,10 @@ class NewRun(NamedTuple):
     excluded: bool = False
 
 
+# A run's, with the number of runs in place of the key.
+_POINT_COLUMNS = ("trend_id", "place", "runs", *NewRun._fields[3:])
+
+
 def place_of(commit: str | None, otherwise: str) -> str:
     return f"commit {commit}" if commit else f"run {otherwise}"
 
@@ -65,7 +69,7 @@ def add(session: Session, runs: Sequence[NewRun], undated: datetime | None = Non
     for run in new:
         spots[run.trend_id, run.place].append(run)
     if new:
-        insert_many(session, RunRow, [run._asdict() for run in new])
+        insert_many(session, RunRow, NewRun._fields, new)
         _combine(session, {(run.trend_id, run.place): spots[run.trend_id, run.place] for run in new})
     return len(new)
 
@@ -120,19 +124,31 @@ def _combine(session: Session, spots: Mapping[Spot, list[NewRun]]) -> None:
             emptied[trend_id].append(place)
     for trend_id, places in emptied.items():
         session.execute(delete(PointRow).where(PointRow.trend_id == trend_id, PointRow.place.in_(places)))
-    upsert(session, PointRow, ("place", "trend_id"), [_point(runs) for runs in spots.values() if runs])
+    upsert(
+        session,
+        PointRow,
+        ("place", "trend_id"),
+        _POINT_COLUMNS,
+        [_point(runs) for runs in spots.values() if runs],
+    )
     mark_changed(session, {trend_id for trend_id, _ in spots})
 
 
-def _point(runs: list[NewRun]) -> dict[str, Any]:
-    counted = sorted([run for run in runs if not run.excluded] or runs, key=lambda run: (run.value, run.key))
-    point = counted[(len(counted) - 1) // 2]._asdict() | {"runs": len(counted)}
-    del point["key"]
+def _point(runs: list[NewRun]) -> tuple[Any, ...]:
+    """Its values for _POINT_COLUMNS."""
+    point, counted = runs[0], runs
+    if len(runs) > 1:
+        counted = sorted(
+            [run for run in runs if not run.excluded] or runs, key=lambda run: (run.value, run.key)
+        )
+        point = counted[(len(counted) - 1) // 2]
     if len(counted) > 1:
-        # A run that does not know its commit's time gives its own, which is later.
-        point["time"] = min(run.time for run in counted)
-        point["value"] = statistics.median(run.value for run in counted)
-        point["low"] = min(run.value if run.low is None else run.low for run in counted)
-        point["high"] = max(run.value if run.high is None else run.high for run in counted)
-        point["flags"] = " ".join(sorted({flag for run in counted for flag in run.flags.split()}))
-    return point
+        point = point._replace(
+            # A run that does not know its commit's time gives its own, which is later.
+            time=min(run.time for run in counted),
+            value=statistics.median(run.value for run in counted),
+            low=min(run.value if run.low is None else run.low for run in counted),
+            high=max(run.value if run.high is None else run.high for run in counted),
+            flags=" ".join(sorted({flag for run in counted for flag in run.flags.split()})),
+        )
+    return (point.trend_id, point.place, len(counted), *point[3:])

@@ -73,7 +73,8 @@ def ensure(
         insert_many(
             session,
             SubmitterRow,
-            [{"series_id": one.id, "name": submitter, "project_id": one.project_id} for one in identities],
+            ("series_id", "name", "project_id"),
+            [(one.id, submitter, one.project_id) for one in identities],
             "ON CONFLICT DO NOTHING",
         )
     for key, scale in metrics.items():

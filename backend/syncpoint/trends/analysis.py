@@ -20,7 +20,8 @@ _log = logging.getLogger(__name__)
 
 _RETRY = timedelta(minutes=5)
 _LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
-_AT_A_TIME = 50
+_AT_A_TIME = 20
+_MOVEMENT_COLUMNS = ("trend_id", "period", "before", "after", "worsening", "is_clear", "sparkline")
 
 
 def keep_up(database: Database) -> bool:
@@ -75,7 +76,7 @@ def analyse(database: Database, trend_id: int) -> None:
         projects.lock(session, trend.project_id)
         unchanged = update(TrendRow).where(TrendRow.id == trend_id, TrendRow.revision == trend.revision)
         if changed_rows(session, unchanged.values(revision=trend.revision + 1, **_summary(counted, today))):
-            upsert(session, MovementRow, ("trend_id", "period"), movements)
+            upsert(session, MovementRow, ("trend_id", "period"), _MOVEMENT_COLUMNS, movements)
             raising.store(session, trend, findings)
 
 
@@ -99,23 +100,17 @@ def _movements(
     placed_steps: Sequence[tuple[str, float]],
     today: datetime,
     is_one_track: bool,
-) -> list[dict[str, Any]]:
+) -> list[tuple[Any, ...]]:
     times, values = [point.time for point in counted], [point.value for point in counted]
     indexes = {point.place: index for index, point in enumerate(counted)}
     steps = [(indexes[place], size) for place, size in placed_steps if place in indexes]
     rows = []
     for period in PERIOD_DAYS:
         moved = movement.over(times, values, steps, movement.start_of(period, today))
-        row: dict[str, Any] = {
-            "trend_id": trend.id,
-            "period": period,
-            "before": moved.before,
-            "after": moved.after,
-        }
-        row |= {"sparkline": moved.sparkline, "worsening": None, "is_clear": False}
+        worsening, is_clear = None, False
         if moved.before is not None and moved.after is not None:
             stands_out = moved.has_step or (moved.has_drifted and is_one_track)
-            row["worsening"] = movement.worsening(moved.before, moved.after, trend.direction)
-            row["is_clear"] = stands_out and watching.matters(trend, moved.before, moved.after)
-        rows.append(row)
+            worsening = movement.worsening(moved.before, moved.after, trend.direction)
+            is_clear = stands_out and watching.matters(trend, moved.before, moved.after)
+        rows.append((trend.id, period, moved.before, moved.after, worsening, is_clear, moved.sparkline))
     return rows

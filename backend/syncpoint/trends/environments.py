@@ -39,8 +39,10 @@ def along(each: Sequence[Facts]) -> dict[int, list[str]]:
     marks: dict[int, list[str]] = {}
     last: Facts = {}
     for index, facts in enumerate(each):
-        if facts is not last and (
-            differing := [name for name in facts if last.get(name, facts[name]) != facts[name]]
+        if (
+            facts
+            and facts is not last
+            and (differing := [name for name in facts if last.get(name, facts[name]) != facts[name]])
         ):
             lasting = across(each[max(index - BEFORE, 0) : index], each[index : index + AFTER])
             if said := [lasting[name] for name in differing if name in lasting]:

@@ -33,7 +33,8 @@ Facts = dict[str | None, dict[str, str]]
 def of_trend(session: Session, trend_id: int, *conditions: ColumnElement[bool]) -> list[Point]:
     """Oldest commit first."""
     query = select(*COLUMNS).where(PointRow.trend_id == trend_id, *conditions)
-    return list(map(Point._make, session.connection().execute(query.order_by(PointRow.time, PointRow.id))))
+    rows = session.connection().execute(query.order_by(PointRow.time, PointRow.id)).all()
+    return list(map(Point._make, rows))
 
 
 def environments(session: Session, ids: Iterable[str | None]) -> Facts:

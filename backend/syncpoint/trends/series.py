@@ -33,7 +33,11 @@ def trends_of(session: Session, series_id: str) -> list[TrendRow]:
 def related(database: Database, series: Series, metric: str) -> list[Series]:
     """The same benchmark's other parameters, branches and devices that have this metric, in its unit."""
     with database.transaction() as session:
-        own = next(trend for trend in trends_of(session, series.id) if trend.metric == metric)
+        own = session.execute(
+            select(TrendRow.project_id, TrendRow.unit).where(
+                TrendRow.series_id == series.id, TrendRow.metric == metric
+            )
+        ).one()
         rows = session.scalars(
             select(SeriesRow)
             .join(TrendRow)
