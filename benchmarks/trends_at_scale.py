@@ -1,6 +1,7 @@
 """Imports and pages with a million points, and with a tenth: python -m benchmarks.trends_at_scale [WORD]
 
-With a word, only the database that has it in its name is run. It needs no GPU.
+With a word, only the database that has it in its name is run. It needs no GPU. The yardstick is a fixed
+loop of Python, timed after each row, since a shared machine's speed wanders.
 """
 
 import itertools
@@ -10,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -83,6 +85,7 @@ def measure(service, series, length):
         p95(service, [f"/projects/big{view}" for view in views]),
         p95(service, [f"/series/{series_id}" for series_id in ids]),
         p95(service, [f"/api/v1/projects/big/history?series={series_id}" for series_id in ids]),
+        f"{min(timeit.repeat('sum(range(1_000_000))', number=10, repeat=3)) * 100:.0f} ms",
     ]
 
 
@@ -104,7 +107,10 @@ def main(word=""):
                 rows.append([kind, f"{series:,} × {length}", *measure(service, series, length)])
                 print(*rows[-1], sep="  ", file=sys.stderr)
     headings = ["Database", "Series × points", "Imported a second", "Analysed after"]
-    print_table([*headings, "Project page", "Sorted or filtered", "History page", "History by REST"], rows)
+    print_table(
+        [*headings, "Project page", "Sorted or filtered", "History page", "History by REST", "Yardstick"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -45,9 +45,11 @@ def get_history(
     cursor: Cursor = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000,
     export: exports.Export = None,
-) -> Page[HistoryItem] | Response:
+) -> Response:
     if not export:
-        return history.page(service.database, project, filters, cursor, limit, excluded)
+        page = history.page(service.database, project, filters, cursor, limit, excluded)
+        # Left to FastAPI, each point would be checked a second time.
+        return Response(page.model_dump_json(), media_type="application/json")
     # Trend by trend, since sorting a whole project by time for each page would take hours.
     each = (
         history.of_trend(service.database, trend_id, *([] if excluded else [~PointRow.excluded]))

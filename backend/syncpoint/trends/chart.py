@@ -35,6 +35,10 @@ class Line:
     def counted(self) -> list[Point]:
         return [point for point in self.points if not point.excluded]
 
+    @property
+    def has_flags(self) -> bool:
+        return any(point.flags for point in self.points)
+
     def index_of(self, step: Alert) -> int:
         """Among the counted points, of which several may share a time."""
         first = bisect.bisect_left(self.counted, step.time, key=lambda point: point.time)

@@ -68,11 +68,11 @@ def page(
         rows = session.connection().execute(query.order_by(PointRow.time, PointRow.id).limit(limit + 1)).all()
         trends = {
             trend.id: series.fields_of(trend)
-            for some in chunks(list({row.trend_id for row in rows}))
+            for some in chunks(list({row[0] for row in rows}))
             for trend in session.scalars(select(TrendRow).where(TrendRow.id.in_(some)))
         }
     return Page(
-        items=[HistoryItem(**_fields(trends[row.trend_id], Point(*row[1:]))) for row in rows[:limit]],
+        items=[HistoryItem(**_fields(trends[row[0]], Point._make(row[1:]))) for row in rows[:limit]],
         next=cursors.write(rows[limit - 1].time, rows[limit - 1].id) if len(rows) > limit else None,
     )
 

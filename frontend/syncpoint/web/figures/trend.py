@@ -67,11 +67,11 @@ class _Axis:
             showgrid=False,
         )
 
-    def times(self) -> list[tuple[int, str]]:
-        """For a zoom to turn into dates."""
+    def times(self) -> list[tuple[int, int]]:
+        """In Unix seconds, for a zoom to turn into dates."""
         last = len(self._points) - 1
         indexes = [] if self._by_date else [*range(0, last, math.ceil(len(self._points) / MOST_POINTS)), last]
-        return [(index, self._points[index].time.isoformat()) for index in indexes]
+        return [(index, int(self._points[index].time.timestamp())) for index in indexes]
 
 
 def figure(lines: Sequence[Line], names: Sequence[str], by: Literal["commit", "date"]) -> Figure | None:
@@ -263,10 +263,11 @@ def _hovers(points: Sequence[Point], unit: _Unit) -> list[str]:
         if point.low is not None and point.high is not None and point.low != point.high:
             text += f" ({_digits(point.low, unit)} to {_digits(point.high, unit)})"
         commit = short_commit(point.commit or "")
-        text += f"<br>{commit if commit.isalnum() else plain(commit)} {point.time.isoformat(' ')[:16]} UTC"
+        when = f"{point.time.date().isoformat()} {point.time.time().isoformat('minutes')} UTC"
+        text += f"<br>{commit if commit.isalnum() else plain(commit)} {when}"
         if point.runs > 1:
             text += f"<br>median of {point.runs:,} runs"
-        texts.append("<br>".join([text, *point.flags.split()]))
+        texts.append("<br>".join([text, *point.flags.split()]) if point.flags else text)
     return texts
 
 
