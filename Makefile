@@ -30,5 +30,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[server,worker,dev]"
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) "$(TORCH)" --editable ".[server,worker,dev]"
 	@touch $@ .venv/installed-service

@@ -49,7 +49,9 @@ def test_what_cannot_be_unpacked_safely_is_refused_with_the_reason(members, reas
         Tree.from_archive(tar(*members))
 
 
-@pytest.mark.parametrize("content", [b"", b"PK\x03\x04", gzip.compress(tar(file("a")))[:-20]])
+@pytest.mark.parametrize(
+    "content", [b"", b"PK\x03\x04", gzip.compress(tar(file("a")))[:-20]], ids=["empty", "zip", "cut short"]
+)
 def test_what_is_no_whole_archive_is_refused(content):
     with pytest.raises(ArchiveError, match="not a whole tar archive"):
         Tree.from_archive(content)
