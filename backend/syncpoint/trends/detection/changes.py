@@ -51,12 +51,18 @@ def find_changes(values: Sequence[float] | Floats) -> list[Change]:
         if verdict.evidence > _evidence_needed(verdict, surroundings, before, after):
             changes.append(Change(index, _ratio(before, after), before, after))
     edges = [0, *(change.index for change in changes), len(raw)]
-    return [_kept_to_the_values(change, raw, edges[number], edges[number + 2]) for number, change in enumerate(changes)]
+    return [
+        _kept_to_the_values(change, raw, edges[number], edges[number + 2])
+        for number, change in enumerate(changes)
+    ]
 
 
 def _kept_to_the_values(change: Change, raw: Floats, start: int, end: int) -> Change:
     """A fit across two-level noise can put a level where no value is, and people read these figures."""
-    sides = raw[max(start, change.index - NEAR) : change.index], raw[change.index : min(end, change.index + NEAR)]
+    sides = (
+        raw[max(start, change.index - NEAR) : change.index],
+        raw[change.index : min(end, change.index + NEAR)],
+    )
     before, after = (
         float(np.clip(level, side.min(), side.max()))
         for level, side in zip((change.before, change.after), sides, strict=True)
