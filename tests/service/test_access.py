@@ -24,7 +24,7 @@ def every_route(routes):
 
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}], ids=["no token", "wrong token"])
-def test_only_health_login_and_assets_are_open(stranger, headers):
+def test_only_health_login_assets_and_badges_are_open(stranger, headers):
     routes = set(every_route(create_app(Service(None, None), ()).routes))
     assert len(routes) > 15
     answered = set()
@@ -34,7 +34,7 @@ def test_only_health_login_and_assets_are_open(stranger, headers):
             "/login?next="
         ):
             answered.add(path)
-    assert answered == {"/healthz", "/login", "/static/{name}"}
+    assert answered == {"/healthz", "/login", "/static/{name}", "/badges/{series_id}.svg"}
 
 
 def test_the_login_url_trades_the_token_for_a_cookie_until_logging_out(embedded, stranger):
