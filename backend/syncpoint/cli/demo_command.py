@@ -77,7 +77,7 @@ def _fill(client: "Client", project: str, job_ids: list[str]) -> None:
                     raise CommandError("Cancelled. Run it again to go on.")
                 time.sleep(_POLL_SECONDS)
             if job.status != "succeeded":
-                raise CommandError(plain(f"{job.commit} {job.status}. {job.error or ''}").plain)
+                raise CommandError(f"{job.commit} {job.status}. {job.error or ''}")
     click.echo(f"Measured {len(job_ids)} made-up commits on {job.device}.")
     found = Page[Alert].model_validate_json(client.alerts(project)).items
     for alert in words.by_weight(found):

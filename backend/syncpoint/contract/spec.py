@@ -206,7 +206,7 @@ class Case:
         return cls(benchmark, params, cls(against.over(dict(benchmark)), its_params))
 
     def identity(self) -> str:
-        """Equal for cases that measure the same thing. Stored series depend on its exact form."""
+        """Equal for cases that measure the same thing."""
         benchmark = self.benchmark
         return canonical_json([benchmark.name, self.params, benchmark.options(), benchmark.env])
 

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from syncpoint.contract.history import PERIOD_DAYS, Period
+from syncpoint.report.amounts import is_worse
 from syncpoint.trends import thinning
 
 SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 100, 24
@@ -84,7 +85,7 @@ def worsening(before: float, after: float, direction: str | None) -> float:
         if before * after > 0
         else math.log(2) * (before != after)
     )
-    return size if direction is None or (after > before) == (direction == "lower") else -size
+    return size if not size or is_worse(before, after, direction) else -size
 
 
 def sparkline(values: Sequence[float]) -> str:
