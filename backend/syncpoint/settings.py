@@ -1,7 +1,9 @@
 """Every environment variable that Syncpoint reads."""
 
 import os
+import re
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +20,16 @@ class Settings:
     url: str
     token: str | None
     allowed_hosts: tuple[str, ...]
+    trusted_proxies: tuple[str, ...]
+    lease: timedelta
+    queue_limit: int
+    requests_a_minute: int
+    # None keeps them for good.
+    keep_traces: timedelta | None
+    keep_sources: timedelta | None
+    run_as: str | None
+    # None leaves the choice to the worker.
+    memory_limit_bytes: int | None
 
     @classmethod
     def from_environment(cls, data_dir: Path | None = None) -> Self:
@@ -32,7 +44,15 @@ class Settings:
             broker_url=_read("SYNCPOINT_BROKER_URL") or f"sqla+{_SQLITE}{broker_dir / 'broker.db'}",
             url=_read("SYNCPOINT_URL") or DEFAULT_URL,
             token=_read("SYNCPOINT_TOKEN") or None,
-            allowed_hosts=tuple(_read("SYNCPOINT_ALLOWED_HOSTS").lower().replace(",", " ").split()),
+            allowed_hosts=_list("SYNCPOINT_ALLOWED_HOSTS"),
+            trusted_proxies=_list("SYNCPOINT_TRUSTED_PROXIES") or ("127.0.0.1", "::1"),
+            lease=timedelta(seconds=_whole_number("SYNCPOINT_LEASE_SECONDS", 30, least=2)),
+            queue_limit=_whole_number("SYNCPOINT_QUEUE_LIMIT", 100_000, least=1),
+            requests_a_minute=_whole_number("SYNCPOINT_REQUESTS_A_MINUTE", 30_000, least=1),
+            keep_traces=_days("SYNCPOINT_KEEP_TRACES_DAYS", 90),
+            keep_sources=_days("SYNCPOINT_KEEP_SOURCES_DAYS", 365),
+            run_as=_read("SYNCPOINT_RUN_AS") or None,
+            memory_limit_bytes=_whole_number("SYNCPOINT_MEMORY_LIMIT_MB", 0, least=1) * 10**6 or None,
         )
 
     def make_folders(self) -> None:
@@ -56,3 +76,19 @@ def make_private_folder(folder: Path) -> None:
 
 def _read(name: str) -> str:
     return os.environ.get(name, "").strip()
+
+
+def _list(name: str) -> tuple[str, ...]:
+    return tuple(_read(name).lower().replace(",", " ").split())
+
+
+def _whole_number(name: str, default: int, least: int, most: int = 999_999_999) -> int:
+    if not (text := _read(name)):
+        return default
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and least <= int(text) <= most):
+        raise StartupError(f"{name} should be a whole number from {least} to {most}, but it is {text!r}.")
+    return int(text)
+
+
+def _days(name: str, default: int) -> timedelta | None:
+    return timedelta(days=_whole_number(name, default, least=0, most=36_500)) or None

@@ -7,6 +7,7 @@ from syncpoint.contract.job import Job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import attempts, submission
 from syncpoint.jobs.broker import Broker
+from syncpoint.jobs.workers import Identity
 from syncpoint.store.database import Database
 from tests.support.charts import click_point, figure
 from tests.support.service import Service
@@ -116,7 +117,7 @@ def test_a_result_recorded_on_a_gpu_shows_all_of_its_clocks(browser, tmp_path):
         for torch_version in ("before", "after"):
             result.environment["torch"] = torch_version
             claim = attempts.claim(
-                database, submission.submit(database, broker, spec), "worker", result.device
+                database, submission.submit(database, broker, spec), Identity("worker", result.device)
             )
             attempts.add_result(database, claim, 0, spec.cases()[0], result)
             attempts.finish(database, claim, "succeeded", None, "")

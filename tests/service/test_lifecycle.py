@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import update
@@ -15,7 +16,9 @@ from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 from syncpoint.store.tables import JobRow, now
 from syncpoint.trends import history
+from tests.support.service import wait_for
 
+LEASE = timedelta(seconds=30)
 SPEC = validate_job({"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"}]})
 WALL = Metric(median=1, low=1, high=1, p90=1, p99=1, count=1, samples=[1])
 RESULT = Result(benchmark="b", params={}, device="CPU", device_type="cpu", metrics={"wall": WALL})
@@ -34,13 +37,13 @@ def broker(tmp_path):
 
 
 def claim(database, job_id):
-    return attempts.claim(database, job_id, "worker", "CPU")
+    return attempts.claim(database, job_id, workers.Identity("worker", "CPU"))
 
 
-def sweep_after_a_silence(database, broker):
+def sweep_after_a_silence(database):
     with database.transaction() as session:
-        session.execute(update(JobRow).values(touched_at=now() - 2 * sweeper.LEASE))
-    sweeper.sweep(database, broker)
+        session.execute(update(JobRow).values(touched_at=now() - 2 * LEASE))
+    sweeper.sweep(database, LEASE)
 
 
 def test_of_many_workers_one_gets_a_job(database, broker):
@@ -58,7 +61,7 @@ def test_a_silent_workers_job_runs_again_and_its_late_writes_change_nothing(data
     job_id = submission.submit(database, broker, SPEC)
     lost = claim(database, job_id)
     assert attempts.add_result(database, lost, 0, SPEC.cases()[0], RESULT)
-    sweep_after_a_silence(database, broker)
+    sweep_after_a_silence(database)
     assert claim(database, job_id).attempt == 2
 
     assert not attempts.report(database, lost, "late", "late")
@@ -73,7 +76,7 @@ def test_a_job_that_loses_every_worker_fails(database, broker):
     job_id = submission.submit(database, broker, SPEC)
     for _ in range(sweeper.MOST_WORKERS_LOST):
         assert claim(database, job_id)
-        sweep_after_a_silence(database, broker)
+        sweep_after_a_silence(database)
     job = reading.job(database, job_id)
     assert job.status == "failed" and "lost 3 times" in job.error
 
@@ -82,19 +85,17 @@ def test_a_cancelled_job_whose_worker_is_lost_does_not_run_again(database, broke
     job_id = submission.submit(database, broker, SPEC)
     claim(database, job_id)
     submission.cancel(database, job_id)
-    sweep_after_a_silence(database, broker)
+    sweep_after_a_silence(database)
     assert reading.job(database, job_id).status == "cancelled"
 
 
-def test_a_message_is_sent_again_only_for_an_idle_worker_and_spent_ones_are_pruned(
-    database, broker, tmp_path
-):
-    for _ in range(3):
-        submission.submit(database, broker, SPEC)
+def test_spent_messages_are_pruned(database, broker, tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "broker.db", isolation_level=None)) as messages:
-        messages.execute("UPDATE kombu_message SET visible = 0")
-        sweep_after_a_silence(database, broker)
-        assert messages.execute("SELECT count(*) FROM kombu_message").fetchone() == (0,)
-        workers.seen(database, "worker", "CPU")
-        sweep_after_a_silence(database, broker)
-        assert messages.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
+        for _ in range(3):
+            submission.submit(database, broker, SPEC)
+        wait_for(
+            lambda: messages.execute("SELECT count(*) FROM kombu_message").fetchone() == (3,), "messages"
+        )
+        messages.execute("UPDATE kombu_message SET visible = 0 WHERE id < 3")
+        broker.prune()
+        assert messages.execute("SELECT id FROM kombu_message").fetchall() == [(3,)]

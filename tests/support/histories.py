@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import attempts, submission
 from syncpoint.jobs.broker import Broker
+from syncpoint.jobs.workers import Identity
 from syncpoint.store.database import Database
 
 TODAY = datetime.now(UTC).replace(microsecond=0)
@@ -42,7 +43,7 @@ class Worker:
             project=project, commit=f"c{number}", commit_time=time_of(number), benchmarks=[benchmark]
         )
         claim = attempts.claim(
-            self.database, submission.submit(self.database, self._broker, spec), "w", result.device
+            self.database, submission.submit(self.database, self._broker, spec), Identity("w", result.device)
         )
         attempts.add_result(self.database, claim, 0, spec.cases()[0], result)
         return claim

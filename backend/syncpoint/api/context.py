@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from syncpoint.access.tokens import Caller
 from syncpoint.jobs.broker import Broker
+from syncpoint.settings import Settings
 from syncpoint.store.database import Database
 from syncpoint.trends.import_turns import ImportTurns
 
@@ -16,6 +17,7 @@ from syncpoint.trends.import_turns import ImportTurns
 class Service:
     database: Database
     broker: Broker
+    settings: Settings
     imports: ImportTurns = field(default_factory=ImportTurns)
 
 

@@ -30,7 +30,12 @@ def submit_job(
     idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
 ) -> Job:
     job_id = submission.submit(
-        service.database, service.broker, parse_job(body), idempotency_key or None, caller=caller.name
+        service.database,
+        service.broker,
+        parse_job(body),
+        idempotency_key or None,
+        caller=caller.name,
+        queue_limit=service.settings.queue_limit,
     )
     response.headers["Location"] = f"{router.prefix}/{job_id}"
     return reading.job(service.database, job_id)
@@ -93,6 +98,6 @@ def get_trace(service: CurrentService, job_id: str, position: ResultPosition) ->
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(service: CurrentService, job_id: str) -> Job:
-    submission.cancel(service.database, job_id)
+def cancel_job(service: CurrentService, caller: CurrentCaller, job_id: str) -> Job:
+    submission.cancel(service.database, job_id, caller.name)
     return reading.job(service.database, job_id)

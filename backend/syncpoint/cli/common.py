@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from syncpoint.cli.plain_text import plain
-from syncpoint.settings import StartupError
+from syncpoint.settings import Settings, StartupError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -34,6 +35,20 @@ def needs(extras: str) -> Iterator[None]:
         ) from error
     except StartupError as error:
         raise CommandError(str(error)) from error
+
+
+def read_settings(data: Path | None = None) -> Settings:
+    try:
+        return Settings.from_environment(data)
+    except StartupError as error:
+        raise CommandError(str(error)) from error
+
+
+def service_settings(data: Path | None) -> Settings:
+    """For a command that keeps a log."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("syncpoint").setLevel(logging.INFO)
+    return read_settings(data)
 
 
 def _find_python(context: click.Context, option: click.Parameter, given: str | None) -> Path | None:

@@ -13,13 +13,13 @@ from urllib.parse import quote, unquote
 
 import click
 
-from syncpoint.cli.common import CommandError, data_option
+from syncpoint.cli.common import CommandError, data_option, read_settings
 from syncpoint.cli.following import interruption
 from syncpoint.cli.plain_text import plain
 from syncpoint.cli.terminal import progress_line
 from syncpoint.contract.job import Page, Progress
 from syncpoint.contract.parsing import InvalidInputError, checked_project
-from syncpoint.settings import DEFAULT_URL, Settings
+from syncpoint.settings import DEFAULT_URL
 
 if TYPE_CHECKING:
     from syncpoint.cli.client import Client
@@ -37,7 +37,7 @@ def demo(project: str, data: Path | None) -> None:
     """
     from syncpoint.cli.client import Client, ClientError, UnreachableError
 
-    settings = Settings.from_environment(data)
+    settings = read_settings(data)
     saved = settings.data_dir / "token"
     token = settings.token or (saved.read_text().strip() if saved.exists() else "")
     try:

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from syncpoint.cli.common import CommandError
+from syncpoint.cli.common import CommandError, read_settings
 from syncpoint.cli.terminal import progress_line
 from syncpoint.contract.job import JobSummary
-from syncpoint.settings import Settings
 
 if TYPE_CHECKING:
     from syncpoint.cli.client import Client
@@ -23,7 +22,7 @@ _POLL_SECONDS = 0.2
 def connected(is_unattended: bool = False) -> Iterator["Client"]:
     from syncpoint.cli.client import Client, ClientError
 
-    settings = Settings.from_environment()
+    settings = read_settings()
     if not settings.token:
         raise CommandError("Set SYNCPOINT_TOKEN to a token. The server prints one in its login URL.")
     try:

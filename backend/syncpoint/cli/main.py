@@ -5,7 +5,14 @@ import sys
 
 import click
 
-from syncpoint.cli import ci_commands, demo_command, import_command, job_commands, service_commands
+from syncpoint.cli import (
+    access_commands,
+    ci_commands,
+    demo_command,
+    import_command,
+    job_commands,
+    service_commands,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -22,7 +29,7 @@ for command in (
     service_commands.up,
     service_commands.server,
     service_commands.worker,
-    service_commands.token,
+    *access_commands.COMMANDS,
     job_commands.submit,
     job_commands.measure,
     job_commands.cancel,

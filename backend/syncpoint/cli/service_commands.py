@@ -1,13 +1,13 @@
 """Commands that run the service."""
 
-import logging
+import platform
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from syncpoint.cli.common import data_option, device_options, needs, python_option
-from syncpoint.settings import DEFAULT_PORT, Settings
+from syncpoint.cli.common import data_option, device_options, needs, python_option, service_settings
+from syncpoint.settings import DEFAULT_PORT
 
 if TYPE_CHECKING:
     from syncpoint.server.serving import Server
@@ -22,6 +22,12 @@ _port = click.option(
 )
 
 
+def _a_name(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not (0 < len(name.strip()) <= 200 and name.isprintable()):
+        raise click.BadParameter("should be one line of at most 200 characters")
+    return name and name.strip()
+
+
 @click.command()
 @_port
 @_host
@@ -30,7 +36,7 @@ _port = click.option(
 @python_option
 def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) -> None:
     """Start the server and a worker for each GPU."""
-    settings = _prepare(data)
+    settings = service_settings(data)
     with needs("server,worker"):
         from syncpoint.runner.pool import running_workers
         from syncpoint.server.serving import Server
@@ -46,7 +52,7 @@ def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) 
 @data_option
 def server(port: int, host: str, data: Path | None) -> None:
     """Migrate the database and serve the pages and the API."""
-    settings = _prepare(data)
+    settings = service_settings(data)
     with needs("server"):
         from syncpoint.server.serving import Server
 
@@ -57,46 +63,26 @@ def server(port: int, host: str, data: Path | None) -> None:
 @device_options
 @python_option
 @data_option
+@click.option("--name", callback=_a_name, help="By which jobs ask for it. [default: HOST:gpuN or HOST:cpu]")
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
-def worker(gpu: int | None, cpu: bool, python: Path | None, data: Path | None, stop_with_stdin: bool) -> None:
+def worker(
+    gpu: int | None,
+    cpu: bool,
+    python: Path | None,
+    data: Path | None,
+    name: str | None,
+    stop_with_stdin: bool,
+) -> None:
     """Take jobs and measure them on one device."""
-    settings = _prepare(data)
+    settings = service_settings(data)
     with needs("worker"):
         from syncpoint.runner import devices
+        from syncpoint.runner.executor import Executor
         from syncpoint.runner.worker import Worker
 
-        Worker(settings, devices.choose(gpu, cpu), python).run(stop_with_stdin)
-
-
-@click.command()
-@data_option
-@click.option(
-    "--name", default="admin", show_default=True, help="Who holds it, as jobs and comments will say."
-)
-@click.option(
-    "--admin/--no-admin", default=True, help="Whether it may change settings and webhooks. [default: admin]"
-)
-def token(data: Path | None, name: str, admin: bool) -> None:
-    """Print a new token. Run it where the server runs."""
-    if not (name.strip() and name.isprintable()):
-        raise click.BadParameter("should be one line of text", param_hint="--name")
-    settings = _prepare(data)
-    with needs("server"):
-        from syncpoint.access import tokens
-        from syncpoint.store.database import Database
-        from syncpoint.store.schema import migrate
-
-        settings.make_folders()
-        database = Database(settings.database_url)
-        migrate(database)
-        tokens.add(database, created := tokens.generate(), tokens.Caller(name.strip(), admin))
-    click.echo(created)
-
-
-def _prepare(data: Path | None) -> Settings:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("syncpoint").setLevel(logging.INFO)
-    return Settings.from_environment(data)
+        device = devices.choose(gpu, cpu)
+        name = name or f"{platform.node()[:150]}:{'cpu' if device.index is None else f'gpu{device.index}'}"
+        Worker(settings, Executor(device, python=python), name).run(stop_with_stdin)
 
 
 def _serve(started: "Server") -> None:

@@ -46,10 +46,15 @@ class JobSummary(BaseModel):
     commit: str | None
     commit_time: datetime
     submitter: str | None = None
+    # Unlike `submitter`, which a job may choose, these come from the password or token.
+    submitted_by: str | None = None
+    cancelled_by: str | None = None
     schedule: str | None = None
     benchmarks: list[str]
     device: str | None
     worker: str | None
+    # How often a worker has started it.
+    attempt: int = 0
     progress: Progress
     created_at: datetime
     started_at: datetime | None
@@ -85,11 +90,21 @@ class SuiteCase(BaseModel):
         return cls(name=benchmark.name, file=benchmark.file, params=params, settings=settings)
 
 
+class Sibling(BaseModel):
+    """The same job, for another of the devices that it was submitted with."""
+
+    id: str
+    device: str
+    status: Status
+    verdict: Verdict | None
+
+
 class Job(JobSummary):
     # As submitted, less its defaults. Plain JSON, so that a client reads a newer server's jobs too.
     spec: dict[str, JsonValue]
     output: str
     results: list[Result]
+    siblings: list[Sibling] = []
     # A suite's cases, in the order of the results; those that its base lacks; and those only in its base.
     found: list[SuiteCase] = []
     new: list[SuiteCase] = []

@@ -36,6 +36,7 @@ from syncpoint.contract.models import Mode, check_model_name, check_model_params
 from syncpoint.contract.suite import Suite
 
 MAX_COMBINATIONS = 1_000
+MAX_DEVICES = 16
 DEFAULT_TIMEOUT_SECONDS = 600
 
 
@@ -223,11 +224,31 @@ class JobSpec(Spec):
     repository: Repository | None = None
     # Whether its results join their series' histories.
     track: bool = True
-    # Which workers may take it: "gpu", "cpu", or part of a GPU's name.
+    # Which workers may take it: "gpu", "cpu", or words of a GPU's name.
     device: Name | None = None
+    # The same, for a job on each.
+    devices: Annotated[list[Name], Field(max_length=MAX_DEVICES)] = []
+    # The name of the one worker that may take it.
+    worker: Name | None = None
     timeout: Seconds = DEFAULT_TIMEOUT_SECONDS
     suite: Suite | None = None
     benchmarks: list[BenchmarkSpec] = Field([], max_length=MAX_COMBINATIONS, validate_default=True)
+
+    @field_validator("devices")
+    @classmethod
+    def _each_make_a_job(cls, devices: list[str], info: ValidationInfo) -> list[str]:
+        if devices and info.data.get("device"):
+            raise ValueError("cannot be combined with device; give one or the other")
+        if len({device.lower() for device in devices}) < len(devices):
+            raise ValueError("has the same device twice")
+        return devices
+
+    @field_validator("worker")
+    @classmethod
+    def _has_one_device(cls, worker: str, info: ValidationInfo) -> str:
+        if len(info.data.get("devices", ())) > 1:
+            raise ValueError("cannot be combined with several devices, since a worker has one")
+        return worker
 
     @field_validator("benchmarks")
     @classmethod
@@ -246,6 +267,9 @@ class JobSpec(Spec):
 
     def document(self) -> dict[str, JsonValue]:
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def for_each_device(self) -> list[Self]:
+        return [self.model_copy(update={"device": one, "devices": []}) for one in self.devices] or [self]
 
     def cases(self) -> list[Case]:
         """In the order of the job's results. A suite has none until a worker has looked into it."""

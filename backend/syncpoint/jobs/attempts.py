@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from sqlalchemy import Update, select, update
+from sqlalchemy import Text, Update, bindparam, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.comparison import Verdict, overall
@@ -17,6 +17,16 @@ from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import JobRow, now
 
+_OLDEST = (
+    select(JobRow.id)
+    .where(
+        JobRow.status == "queued",
+        workers.suits(bindparam("name", type_=Text), bindparam("device", type_=Text)),
+    )
+    .order_by(JobRow.number)
+    .limit(1)
+)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -25,20 +35,14 @@ class Claim:
     spec: JobSpec
 
 
-def claim_next(database: Database, worker: str, device: str) -> Claim | None:
-    """The oldest job that suits the device. Its own message may have gone to a worker that it did not."""
-    while True:
-        with database.transaction() as session:
-            waiting = select(JobRow.id).where(JobRow.status == "queued", workers.is_suited_to(device))
-            job_id = session.scalar(waiting.order_by(JobRow.number).limit(1))
-        if job_id is None:
-            return None
-        if taken := claim(database, job_id, worker, device):
-            return taken
+def oldest_for(database: Database, worker: workers.Identity) -> str | None:
+    """Whichever job a message named, since that one may not suit this worker."""
+    with database.reading() as session:
+        return session.connection().scalar(_OLDEST, {"name": worker.name, "device": worker.device})
 
 
-def claim(database: Database, job_id: str, worker: str, device: str) -> Claim | None:
-    """None if the job is no longer queued: cancelled, or taken on an earlier delivery."""
+def claim(database: Database, job_id: str, worker: workers.Identity) -> Claim | None:
+    """None if the job is no longer queued: cancelled, or taken by another worker."""
     with database.transaction() as session:
         taken = session.execute(
             update(JobRow)
@@ -46,8 +50,9 @@ def claim(database: Database, job_id: str, worker: str, device: str) -> Claim | 
             .values(
                 status="running",
                 attempt=JobRow.attempt + 1,
-                worker=worker,
-                device=device,
+                worker=worker.name,
+                worker_id=worker.id,
+                device=worker.device,
                 started_at=now(),
                 touched_at=now(),
             )
@@ -105,8 +110,10 @@ def finish(database: Database, claim: Claim, status: Status, error: str | None, 
         end(session, claim.job_id, claim.attempt, status, error=error, output=output)
 
 
-def hand_back(database: Database, claim: Claim) -> None:
+def hand_back(database: Database, claim: Claim, output: str) -> None:
+    """To the queue. One that is to be cancelled ends instead, and keeps its output."""
     with database.transaction() as session:
+        session.execute(_own(claim.job_id, claim.attempt).values(output=output))
         requeue(session, claim.job_id, claim.attempt)
 
 
@@ -120,6 +127,7 @@ def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
     fresh = {
         "verdict": None,
         "worker": None,
+        "worker_id": None,
         "device": None,
         "started_at": None,
         "done": 0,

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import queue
 import sqlite3
+import threading
 
 from celery import Celery
 from kombu.transport.sqlalchemy import Transport as EmbeddedTransport
@@ -18,9 +20,12 @@ _EMBEDDED = "sqla+sqlite:///"
 _POLL_SECONDS = 0.2
 # Without these, publishing to a frozen Redis blocks for good.
 _REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
+_MOST_UNSENT = 16
 
 
 class Broker:
+    """A message only saves a job a second's wait: idle workers look into the database by themselves too."""
+
     def __init__(self, url: str) -> None:
         if not url.startswith((_EMBEDDED, "redis://", "rediss://")):
             raise StartupError("SYNCPOINT_BROKER_URL should look like redis://host:6379/0, or be unset.")
@@ -43,22 +48,43 @@ class Broker:
             worker_enable_remote_control=False,
             worker_cancel_long_running_tasks_on_connection_loss=False,
         )
+        self._unsent: queue.Queue[str] = queue.Queue(_MOST_UNSENT)
+        self._has_a_sender = threading.Lock()
 
     def open(self) -> None:
         """Create the embedded broker's tables, before a server and its workers race to."""
         if self._embedded_file:
-            with self.app.connection_for_write() as connection:
-                connection.default_channel.queue_declare(self.app.conf.task_default_queue)
+            self._reach()
+
+    def is_answering(self) -> bool:
+        try:
+            self._reach()
+        except Exception:
+            return False
+        return True
 
     def wake_a_worker(self, job_id: str) -> None:
-        try:
-            self.app.send_task(RUN_JOB, args=[job_id])
-        except Exception as error:
-            # Each transport has its own exceptions, and none matters: the sweeper will send it again.
-            _log.warning("job %s: the broker did not take it: %s", job_id, error)
+        """Returns at once, whatever state the broker is in."""
+        if self._has_a_sender.acquire(blocking=False):
+            threading.Thread(target=self._send_for_good, daemon=True).start()
+        with contextlib.suppress(queue.Full):
+            self._unsent.put_nowait(job_id)
 
     def prune(self) -> None:
         """The embedded broker keeps delivered messages, and each one slows its polling."""
         if self._embedded_file:
             with contextlib.closing(sqlite3.connect(self._embedded_file)) as connection, connection:
                 connection.execute("DELETE FROM kombu_message WHERE NOT visible")
+
+    def _reach(self) -> None:
+        with self.app.connection_for_write() as connection:
+            connection.default_channel.queue_declare(self.app.conf.task_default_queue)
+
+    def _send_for_good(self) -> None:
+        while True:
+            job_id = self._unsent.get()
+            try:
+                self.app.send_task(RUN_JOB, args=[job_id])
+            except Exception as error:
+                # Each transport has its own exceptions.
+                _log.warning("job %s: the broker did not take it: %s", job_id, error)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from syncpoint.jobs.stored_comparisons import Stored
 from syncpoint.store import sources
-from syncpoint.store.database import Database
+from syncpoint.store.database import Database, NotFoundError
 
 _MOST_LINES = 400
 # Comparing lines can take the square of their number.
@@ -24,9 +24,16 @@ def between(database: Database, old: Stored, new: Stored) -> str:
     )
 
 
+def of_trees(database: Database, old_id: str, new_id: str) -> str:
+    try:
+        return _of_trees(database, old_id, new_id)
+    except NotFoundError:
+        return "The sources have expired, so their differences cannot be shown."
+
+
 # A page that waits for a job asks again and again, and a tree never changes.
 @lru_cache(maxsize=16)
-def of_trees(database: Database, old_id: str, new_id: str) -> str:
+def _of_trees(database: Database, old_id: str, new_id: str) -> str:
     old, new = (
         {
             path: file.content

@@ -2,31 +2,51 @@
 
 from typing import Any
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session, undefer
-from sqlalchemy.orm.interfaces import ORMOption
+from sqlalchemy import Row, Select, bindparam, func, select
+from sqlalchemy.orm import Session
 
-from syncpoint.contract.job import Job, JobSummary, Page, Progress, Status
+from syncpoint.contract.job import Job, JobSummary, Page, Progress, Sibling, Status
 from syncpoint.contract.result import Result
 from syncpoint.contract.timeline import Timeline
-from syncpoint.jobs import workers
-from syncpoint.report.units import plural
+from syncpoint.jobs import waiting
 from syncpoint.store import projects, results
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import JobRow, ResultRow, WorkerRow
+from syncpoint.store.tables import JobRow, ProjectRow, ResultRow, TimelineRow
+
+JobColumns = Row[*tuple[Any, ...]]
+
+_STORED = [name for name in JobSummary.model_fields if name not in ("project", "progress")]
+# Plain columns and statements that are built once, since clients ask for their jobs several times a second.
+_SUMMARIES = select(
+    *(getattr(JobRow, name) for name in _STORED),
+    ProjectRow.name.label("project"),
+    *(JobRow.number, JobRow.done, JobRow.total, JobRow.activity, JobRow.cancel_requested),
+).join_from(JobRow, ProjectRow)
+_ONE_SUMMARY = _SUMMARIES.add_columns(JobRow.wanted_device, JobRow.wanted_worker, *waiting.PLACE).where(
+    JobRow.id == bindparam("job_id")
+)
+_ONE_JOB = _ONE_SUMMARY.add_columns(JobRow.spec, JobRow.output, JobRow.discovery, JobRow.fan_out)
 
 
 def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
-    with database.transaction() as session:
-        row, fields = _find(session, job_id, undefer("*"))
+    with database.reading() as session:
+        row, fields = _find(session, _ONE_JOB, job_id)
         # Read after the status, so that a finished job always has all of its results.
-        found = results.of_job(session, job_id, with_samples, with_diagnosis)
-        return Job(**fields, spec=row.spec, output=row.output, results=found, **row.discovery or {})
+        found = (
+            [] if row.status == "queued" else results.of_job(session, job_id, with_samples, with_diagnosis)
+        )
+        fields |= {"spec": row.spec, "output": row.output, "siblings": _siblings(session, row)}
+        return Job(**fields, results=found, **row.discovery or {})
 
 
 def summary(database: Database, job_id: str) -> JobSummary:
-    with database.transaction() as session:
-        return JobSummary(**_find(session, job_id)[1])
+    with database.reading() as session:
+        return JobSummary(**_find(session, _ONE_SUMMARY, job_id)[1])
+
+
+def running_by_worker(session: Session) -> dict[str, JobSummary]:
+    rows = session.execute(_SUMMARIES.add_columns(JobRow.worker_id).where(JobRow.status == "running"))
+    return {row.worker_id: JobSummary(**_fields(row)) for row in rows}
 
 
 def result(database: Database, job_id: str, position: int) -> Result | None:
@@ -40,14 +60,18 @@ def result(database: Database, job_id: str, position: int) -> Result | None:
 def recent_results(database: Database, limit: int) -> list[tuple[JobSummary, int, Result]]:
     """Those of the latest that have figures, each with its job and its position there."""
     with database.transaction() as session:
-        rows = session.execute(
-            select(JobRow, ResultRow).join(ResultRow).order_by(ResultRow.id.desc()).limit(limit)
-        )
+        with_results = _SUMMARIES.add_columns(ResultRow.position, ResultRow.document).join(ResultRow)
         return [
-            (JobSummary(**_fields(row)), found.position, Result.model_validate(found.document))
-            for row, found in rows
-            if not found.document["error"]
+            (JobSummary(**_fields(row)), row.position, Result.model_validate(row.document))
+            for row in session.execute(with_results.order_by(ResultRow.id.desc()).limit(limit))
+            if not row.document["error"]
         ]
+
+
+def has_timeline(database: Database, job_id: str, position: int) -> bool:
+    its = (ResultRow.job_id == job_id) & (ResultRow.position == position)
+    with database.reading() as session:
+        return session.scalar(select(TimelineRow.result_id).join(ResultRow).where(its)) is not None
 
 
 def timeline(database: Database, job_id: str, position: int) -> Timeline:
@@ -55,22 +79,23 @@ def timeline(database: Database, job_id: str, position: int) -> Timeline:
         if found := results.timeline(session, job_id, position):
             return found
     raise NotFoundError(
-        f"Job {job_id!r} has no trace for result {position}. Only a diagnosed result has one."
+        f"Job {job_id!r} has no trace for result {position}. "
+        "Only a diagnosed result has one, and old ones expire."
     )
 
 
 def newest(
     database: Database, project: str | None, status: Status | None, cursor: int | None, limit: int
 ) -> Page[JobSummary]:
-    with database.transaction() as session:
-        query = select(JobRow).order_by(JobRow.number.desc()).limit(limit + 1)
+    with database.reading() as session:
+        query = _SUMMARIES.order_by(JobRow.number.desc()).limit(limit + 1)
         if project:
             query = query.where(JobRow.project_id == projects.find(session, project).id)
         if status:
             query = query.where(JobRow.status == status)
         if cursor is not None:
             query = query.where(JobRow.number < cursor)
-        rows = session.scalars(query).all()
+        rows = session.connection().execute(query).all()
         return Page(
             items=[JobSummary(**_fields(row)) for row in rows[:limit]],
             next=str(rows[limit - 1].number) if len(rows) > limit else None,
@@ -85,37 +110,28 @@ def unfinished(database: Database, project: str | None) -> int:
         return session.scalars(query).one()
 
 
-def _find(session: Session, job_id: str, *options: ORMOption) -> tuple[JobRow, dict[str, Any]]:
-    row = session.scalar(select(JobRow).where(JobRow.id == job_id).options(*options))
+def _find(
+    session: Session, query: Select[*tuple[Any, ...]], job_id: str
+) -> tuple[JobColumns, dict[str, Any]]:
+    row = session.connection().execute(query, {"job_id": job_id}).first()
     if row is None:
         raise NotFoundError(f"There is no job with the id {job_id!r}.")
     fields = _fields(row)
     if row.status == "queued":
-        fields["progress"].message = _place_in_queue(session, row)
+        fields["progress"].message = waiting.message(session, row)
     return row, fields
 
 
-def _fields(row: JobRow) -> dict[str, Any]:
-    stored = {name: getattr(row, name) for name in JobSummary.model_fields.keys() - {"project", "progress"}}
+def _fields(row: JobColumns) -> dict[str, Any]:
     message = "Cancelling" if row.cancel_requested and row.status == "running" else row.activity
-    return stored | {
-        "project": row.project.name,
-        "progress": Progress(done=row.done, total=row.total, message=message),
-    }
+    progress = Progress(done=row.done, total=row.total, message=message)
+    return dict(zip(_STORED, row, strict=False), project=row.project, progress=progress)
 
 
-def _place_in_queue(session: Session, row: JobRow) -> str:
-    devices = sorted(set(session.scalars(select(WorkerRow.device).where(workers.is_alive()))))
-    if not devices:
-        return "Waiting for a worker: none is ready yet"
-    this_job = select(JobRow.id).where(JobRow.id == row.id)
-    if row.wanted_device and not any(
-        session.scalar(this_job.where(workers.is_suited_to(device))) for device in devices
-    ):
-        return (
-            f"Waiting for a worker with the device {row.wanted_device!r}; there is only {', '.join(devices)}"
-        )
-    ahead = session.scalar(
-        select(func.count()).where(JobRow.status.in_(("queued", "running")), JobRow.number < row.number)
+def _siblings(session: Session, row: JobColumns) -> list[Sibling]:
+    if not row.fan_out:
+        return []
+    others = select(JobRow.id, JobRow.wanted_device.label("device"), JobRow.status, JobRow.verdict).where(
+        JobRow.fan_out == row.fan_out, JobRow.id != row.id
     )
-    return f"Waiting behind {plural(ahead, 'job')}" if ahead else "Waiting for a worker"
+    return [Sibling(**other._asdict()) for other in session.execute(others.order_by(JobRow.number))]

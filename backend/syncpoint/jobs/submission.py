@@ -1,19 +1,35 @@
 """What a client does to a job: submit it, and cancel it."""
 
-from sqlalchemy import select, update
+import logging
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import new_job_id
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
+from syncpoint.jobs import waiting
 from syncpoint.jobs.broker import Broker
 from syncpoint.store import projects, sources
-from syncpoint.store.database import Database, insert_if_new
-from syncpoint.store.tables import JobRow, now
+from syncpoint.store.database import Database, NotFoundError, insert_if_new
+from syncpoint.store.tables import JobRow, ProjectRow, now
+
+_log = logging.getLogger(__name__)
+
+# Behind more jobs than this, no worker is asleep, and messages would only pile up in the broker.
+_LONGEST_QUEUE_TO_ANNOUNCE = 100
+_PROJECT = select(ProjectRow.id, ProjectRow.main_branch, ProjectRow.repository, waiting.LENGTH_AT_MOST).where(
+    ProjectRow.name == bindparam("name")
+)
 
 
 class KeyReusedError(Exception):
+    pass
+
+
+class QueueFullError(Exception):
     pass
 
 
@@ -25,53 +41,92 @@ def submit(
     *,
     caller: str | None = None,
     schedule: str | None = None,
+    may_create_project: bool = True,
+    queue_limit: int | None = None,
 ) -> str:
-    """Returns the job's id: that of the earlier job, if the project has seen the key before."""
-    job_id, submitted = new_job_id(), now()
-    document = spec.document()
+    """Makes a job for each of the spec's devices, all or none, and returns the id of the first.
+
+    That is an earlier job's id, if the project has seen the key before.
+    """
+    jobs = {new_job_id(): one for one in spec.for_each_device()}
+    first = next(iter(jobs))
     with database.transaction() as session:
-        _check_uploaded(session, spec)
-        project = projects.find_or_create(session, spec.project, spec.branch)
-        if spec.repository and not project.repository:
-            project.repository = spec.repository
-        is_new = insert_if_new(
-            session,
-            JobRow,
-            id=job_id,
-            project_id=project.id,
-            idempotency_key=idempotency_key,
-            spec=document,
-            benchmarks=spec.suite.paths if spec.suite else [benchmark.name for benchmark in spec.benchmarks],
-            branch=_branch(spec, project.main_branch),
-            submitter=spec.submitter or caller,
-            schedule=schedule,
-            wanted_device=spec.device,
-            commit=spec.commit,
-            commit_time=spec.commit_time or submitted,
-            status="queued",
-            total=len(spec.cases()),
-            created_at=submitted,
-            touched_at=submitted,
-        )
-        if not is_new:
-            earlier = session.scalars(
-                select(JobRow).where(
-                    JobRow.project_id == project.id, JobRow.idempotency_key == idempotency_key
-                )
-            ).one()
-            if canonical_json(earlier.spec) != canonical_json(document):
-                raise KeyReusedError(f"Idempotency-Key was already used for a different job, {earlier.id}.")
-            return earlier.id
+        project = _project(session, spec, may_create_project)
+        shared = _columns(spec, project.main_branch, caller) | {
+            "project_id": project.id,
+            "schedule": schedule,
+            "fan_out": first if len(jobs) > 1 else None,
+        }
+        for job_id, one in jobs.items():
+            own = {"id": job_id, "spec": one.document(), "wanted_device": one.device}
+            key = idempotency_key if job_id == first else None
+            if not insert_if_new(session, JobRow, **shared, **own, idempotency_key=key):
+                return _earlier(session, project.id, key, spec)
+        _claim_sources(session, spec)
+        is_near_the_limit = queue_limit and project.queued_at_most + len(jobs) > queue_limit
+        if queue_limit and is_near_the_limit and waiting.length(session) > queue_limit:
+            raise QueueFullError(
+                f"The queue is at its limit of {queue_limit:,} jobs (SYNCPOINT_QUEUE_LIMIT). "
+                "Try again once some have run, or cancel some."
+            )
     # After the commit, or a worker could look for the job before it exists.
-    broker.wake_a_worker(job_id)
-    return job_id
+    for job_id in jobs:
+        _log.info("job %s: queued in %s by %s", job_id, spec.project, caller or "the server")
+        if project.queued_at_most < _LONGEST_QUEUE_TO_ANNOUNCE:
+            broker.wake_a_worker(job_id)
+    return first
 
 
-def _check_uploaded(session: Session, spec: JobSpec) -> None:
-    for field in ("source", "base") if spec.suite else ():
-        if (source_id := getattr(spec.suite, field)) and not sources.exists(session, source_id):
-            message = "has not been uploaded; send its archive to POST /api/v1/sources first"
-            raise invalid(f"suite.{field}", message)
+def _project(session: Session, spec: JobSpec, may_create: bool) -> Row[*tuple[Any, ...]]:
+    project = session.connection().execute(_PROJECT, {"name": spec.project}).first()
+    if project is None:
+        if not may_create:
+            raise NotFoundError(
+                f"There is no project named {spec.project!r}, and only an admin's job creates one."
+            )
+        projects.find_or_create(session, spec.project, spec.branch)
+        return _project(session, spec, may_create=False)
+    if spec.repository and not project.repository:
+        session.execute(
+            update(ProjectRow).where(ProjectRow.id == project.id).values(repository=spec.repository)
+        )
+    return project
+
+
+def _columns(spec: JobSpec, main_branch: str, caller: str | None) -> dict[str, Any]:
+    submitted = now()
+    return {
+        "benchmarks": spec.suite.paths if spec.suite else [benchmark.name for benchmark in spec.benchmarks],
+        "branch": _branch(spec, main_branch),
+        "submitter": spec.submitter or caller,
+        "submitted_by": caller,
+        "wanted_worker": spec.worker,
+        "commit": spec.commit,
+        "commit_time": spec.commit_time or submitted,
+        "status": "queued",
+        "total": len(spec.cases()),
+        "created_at": submitted,
+        "touched_at": submitted,
+    }
+
+
+def _earlier(session: Session, project_id: int, key: str | None, spec: JobSpec) -> str:
+    has_the_key = (JobRow.project_id == project_id) & (JobRow.idempotency_key == key)
+    first = session.scalars(select(JobRow.id).where(has_the_key)).one()
+    its = select(JobRow.spec).where((JobRow.id == first) | (JobRow.fan_out == first)).order_by(JobRow.number)
+    documents = [one.document() for one in spec.for_each_device()]
+    if canonical_json(list(session.scalars(its))) != canonical_json(documents):
+        raise KeyReusedError(f"Idempotency-Key was already used for a different job, {first}.")
+    return first
+
+
+def _claim_sources(session: Session, spec: JobSpec) -> None:
+    wanted = {spec.suite.source: "source", spec.suite.base: "base"} if spec.suite else {}
+    # In one order, so that two jobs with the same two sources cannot deadlock.
+    for source_id in sorted(filter(None, wanted)):
+        if not sources.mark_used(session, source_id):
+            message = "has not been uploaded, or has expired; send its archive to POST /api/v1/sources first"
+            raise invalid(f"suite.{wanted[source_id]}", message)
 
 
 def _branch(spec: JobSpec, main_branch: str) -> str:
@@ -80,10 +135,14 @@ def _branch(spec: JobSpec, main_branch: str) -> str:
     return f"pull/{spec.pull_request}" if spec.pull_request and branch == main_branch else branch
 
 
-def cancel(database: Database, job_id: str) -> None:
+def cancel(database: Database, job_id: str, caller: str | None = None) -> None:
     """A queued job ends now, and a running one once its process is gone. A finished one stays as it is."""
     job = update(JobRow).where(JobRow.id == job_id)
     with database.transaction() as session:
         # This first write locks the row, so the job cannot change state before the second.
-        session.execute(job.where(JobRow.status.in_(("queued", "running"))).values(cancel_requested=True))
-        session.execute(job.where(JobRow.status == "queued").values(status="cancelled", finished_at=now()))
+        wanted = job.where(JobRow.status.in_(("queued", "running")), ~JobRow.cancel_requested)
+        if session.scalar(wanted.values(cancel_requested=True, cancelled_by=caller).returning(JobRow.id)):
+            session.execute(
+                job.where(JobRow.status == "queued").values(status="cancelled", finished_at=now())
+            )
+            _log.info("job %s: cancelled by %s", job_id, caller or "the server")

@@ -1,41 +1,81 @@
 """Which workers are alive. The embedded broker answers no ping, so they sign in through the database."""
 
+import platform
+import secrets
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
+from importlib.metadata import version
 
-from sqlalchemy import ColumnElement, delete, func, literal, select, update
+from sqlalchemy import ColumnElement, SQLColumnExpression, bindparam, delete, func, literal, select, update
+from sqlalchemy.orm import Session, aliased
 
 from syncpoint.store.database import Database, changed_rows, insert_if_new
-from syncpoint.store.tables import JobRow, WorkerRow, now
+from syncpoint.store.tables import JobRow, UtcDateTime, WorkerRow, now
 
 PULSE_SECONDS = 5
 _ALIVE_FOR = timedelta(seconds=3 * PULSE_SECONDS)
+_LOST_IS_SHOWN_FOR = timedelta(days=1)
+
+Text = SQLColumnExpression[str] | SQLColumnExpression[str | None]
+
+_ALIVE_SINCE = bindparam("alive_since", callable_=lambda: now() - _ALIVE_FOR, type_=UtcDateTime)
+IS_ALIVE = WorkerRow.seen_at > _ALIVE_SINCE
+TAKES_JOBS = IS_ALIVE & ~WorkerRow.is_stopping
 
 
-def is_alive() -> ColumnElement[bool]:
-    return WorkerRow.seen_at > now() - _ALIVE_FOR
+@dataclass(frozen=True)
+class Identity:
+    """The name lasts through restarts, so that a job can ask for it. The id is one process's."""
+
+    name: str
+    device: str
+    host: str = field(default_factory=platform.node)
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
-def is_suited_to(device: str) -> ColumnElement[bool]:
-    """Of jobs: whether a worker with this device may take them."""
-    wanted, name = func.lower(JobRow.wanted_device), device.lower()
-    if name.startswith("cpu ("):
-        return wanted.is_(None) | (wanted == "cpu")
-    # Unlike LIKE, this gives no meaning to a user's % or _.
-    is_in_name = func.replace(literal(name), wanted, "") != name
-    return wanted.is_(None) | wanted.in_(("gpu", "cuda")) | is_in_name
+def suits(name: Text, device: Text) -> ColumnElement[bool]:
+    """Of jobs: whether a worker with this name and device may take them."""
+    wanted, is_cpu = func.lower(JobRow.wanted_device), func.substr(device, 1, 5) == "CPU ("
+    # Whole words, since an A10 is no A100. Unlike LIKE, this gives no meaning to a user's % or _.
+    is_in_name = func.replace(_words(device), _words(JobRow.wanted_device), "") != _words(device)
+    has_the_device = (is_cpu & (wanted == "cpu")) | (
+        ~is_cpu & ((wanted == "gpu") | (wanted == "cuda") | is_in_name)
+    )
+    has_the_name = func.lower(JobRow.wanted_worker) == func.lower(name)
+    return (JobRow.wanted_device.is_(None) | has_the_device) & (JobRow.wanted_worker.is_(None) | has_the_name)
 
 
-def seen(database: Database, name: str, device: str) -> None:
+def _words(text: Text) -> ColumnElement[str]:
+    return literal(" ").concat(func.replace(func.lower(text), "-", " ")).concat(" ")
+
+
+def seen(database: Database, worker: Identity, is_stopping: bool = False) -> None:
+    state = {"seen_at": now(), "is_stopping": is_stopping}
     with database.transaction() as session:
-        if not changed_rows(session, update(WorkerRow).where(WorkerRow.name == name).values(seen_at=now())):
-            insert_if_new(session, WorkerRow, name=name, device=device, seen_at=now())
+        if not changed_rows(session, update(WorkerRow).where(WorkerRow.id == worker.id).values(state)):
+            facts = asdict(worker) | {"version": version("syncpoint"), "started_at": now()}
+            insert_if_new(session, WorkerRow, **facts, **state)
 
 
-def forget(database: Database, name: str) -> None:
+def sign_out(database: Database, worker: Identity) -> None:
     with database.transaction() as session:
-        session.execute(delete(WorkerRow).where((WorkerRow.name == name) | ~is_alive()))
+        session.execute(delete(WorkerRow).where(WorkerRow.id == worker.id))
+
+
+def forget_the_lost(database: Database) -> None:
+    """Once another has taken their name, or they have been missed for long enough."""
+    other = aliased(WorkerRow)
+    is_replaced = select(other.id).where(other.name == WorkerRow.name, other.seen_at > WorkerRow.seen_at)
+    is_forgotten = ~IS_ALIVE & (is_replaced.exists() | (WorkerRow.seen_at < now() - _LOST_IS_SHOWN_FOR))
+    with database.transaction() as session:
+        if ids := session.scalars(select(WorkerRow.id).where(is_forgotten)).all():
+            session.execute(delete(WorkerRow).where(WorkerRow.id.in_(ids)))
+
+
+def ready(session: Session) -> list[WorkerRow]:
+    return list(session.scalars(select(WorkerRow).where(TAKES_JOBS).order_by(WorkerRow.name)))
 
 
 def live_devices(database: Database) -> list[str]:
-    with database.transaction() as session:
-        return list(session.scalars(select(WorkerRow.device).where(is_alive()).order_by(WorkerRow.device)))
+    with database.reading() as session:
+        return sorted(worker.device for worker in ready(session))

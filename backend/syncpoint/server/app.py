@@ -7,7 +7,18 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from syncpoint.api import alerts, client_wheel, comparisons, history, jobs, projects, sources
+from syncpoint.api import (
+    alerts,
+    client_wheel,
+    comparisons,
+    history,
+    jobs,
+    metrics,
+    monitoring,
+    projects,
+    sources,
+    workers,
+)
 from syncpoint.api.context import BODY_MODELS, Service
 from syncpoint.api.errors import Error
 from syncpoint.server import errors
@@ -24,13 +35,15 @@ from syncpoint.web import (
     job_pages,
     login,
     point_page,
+    reference_page,
     settings_page,
     submit_page,
+    worker_page,
 )
 
-API = (jobs, sources, comparisons, history, alerts, projects, client_wheel)
+API = (jobs, sources, comparisons, history, alerts, projects, workers, client_wheel, monitoring)
 _PAGES = (
-    *(assets, login, submit_page, job_pages, fix_pages, compare_page),
+    *(assets, login, submit_page, job_pages, fix_pages, compare_page, worker_page, reference_page),
     *(dashboard_page, history_page, point_page, alert_pages, import_page, settings_page, badges),
 )
 
@@ -48,14 +61,8 @@ class _App(FastAPI):
 
 
 def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
-    # FastAPI's documentation pages load their scripts from the internet.
     app = _App(title="Syncpoint", version=version("syncpoint"), docs_url=None, redoc_url=None)
     app.state.service = service
-
-    @app.get("/healthz", openapi_extra={"security": []})
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
     for routes in API:
         app.include_router(routes.router, responses={"4XX": {"model": Error}})
     for pages in _PAGES:
@@ -63,4 +70,5 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     errors.install(app)
     app.add_middleware(GZipMiddleware, compresslevel=2)
     app.add_middleware(Guard, database=service.database, hosts=hosts)
+    app.add_middleware(metrics.RequestTimer)
     return app

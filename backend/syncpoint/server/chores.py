@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from syncpoint.api.context import Service
-from syncpoint.jobs import schedules
+from syncpoint.jobs import expiry, schedules, workers
 from syncpoint.jobs.sweeper import sweep
 from syncpoint.notify import announcing
 from syncpoint.notify.delivery import Courier
@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 2
 _LOOK_SECONDS = 1
+_EXPIRY_SECONDS = 3_600
 _LONGEST_WAIT_FOR_IMPORTS_SECONDS = 30
 
 
@@ -36,11 +37,15 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         "judge confirming runs": lambda: confirmation.settle(database),
         "announce alerts": lambda: announcing.announce(database, public_url),
         "send notifications": Courier(database).dispatch,
+        "forget lost workers": lambda: workers.forget_the_lost(database),
+        "prune the broker": service.broker.prune,
     }
+    hourly = {"expire old traces and sources": lambda: expiry.expire(database, service.settings)}
     for target, arguments in (
         (_sweep, (service, stopped)),
         (_repeat, ({"look for changes": analyse}, _LOOK_SECONDS, stopped)),
         (_repeat, (others, _SWEEP_SECONDS, stopped)),
+        (_repeat, (hourly, _EXPIRY_SECONDS, stopped)),
     ):
         threading.Thread(target=target, args=arguments, daemon=True).start()
     try:
@@ -49,17 +54,20 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         stopped.set()
 
 
-def _repeat(chores: dict[str, Callable[[], None]], seconds: float, stopped: threading.Event) -> None:
-    while not stopped.wait(seconds):
+def _repeat(chores: Mapping[str, Callable[[], None]], seconds: float, stopped: threading.Event) -> None:
+    while not stopped.is_set():
         for what, chore in chores.items():
             _attempt(what, chore)
+        stopped.wait(seconds)
 
 
 def _sweep(service: Service, stopped: threading.Event) -> None:
     was_reachable = True
     while not stopped.wait(_SWEEP_SECONDS):
         if was_reachable:
-            was_reachable = _attempt("look for lost jobs", lambda: sweep(service.database, service.broker))
+            was_reachable = _attempt(
+                "look for lost jobs", lambda: sweep(service.database, service.settings.lease)
+            )
         else:
             # After an outage every lease looks stale, so workers get a turn to renew theirs.
             was_reachable = _attempt("look for lost jobs", lambda: service.database.engine.connect().close())

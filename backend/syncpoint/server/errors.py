@@ -1,22 +1,26 @@
 """Answers an exception: with a page in a browser, and with the API's one shape elsewhere."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 
 from syncpoint.api.errors import error_response
 from syncpoint.contract.parsing import FieldError, InvalidInputError, field_error
-from syncpoint.jobs.submission import KeyReusedError
+from syncpoint.jobs.submission import KeyReusedError, QueueFullError
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
-from syncpoint.store.database import NotFoundError
+from syncpoint.store.database import NotFoundError, is_out_of_space
 from syncpoint.web.rendering import render
+
+_log = logging.getLogger(__name__)
 
 
 def wants_page(request: Request) -> bool:
-    return not request.scope["path"].startswith(("/api/", "/openapi.json"))
+    return not request.scope["path"].startswith(("/api/", "/openapi.json", "/healthz", "/readyz", "/metrics"))
 
 
 def refusal(
@@ -39,6 +43,9 @@ def install(app: FastAPI) -> None:
         ArchiveError,
         NotFoundError,
         KeyReusedError,
+        QueueFullError,
+        OperationalError,
+        PoolTimeoutError,
     )
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, _answer)
@@ -60,10 +67,15 @@ def _answer(request: Request, error: Exception) -> Response:
             return refusal(request, 404, str(error))
         case KeyReusedError():
             return refusal(request, 409, str(error))
+        case QueueFullError():
+            return refusal(request, 429, str(error))
         case HTTPException(status_code=404):
             return refusal(request, 404, "There is nothing at this address.")
         case HTTPException():
             return refusal(request, error.status_code, error.detail, headers=error.headers)
-        case OperationalError():
-            return refusal(request, 503, "The database is not answering. Try again in a moment.")
+        case OperationalError() | PoolTimeoutError():
+            cause = getattr(error, "orig", error)
+            _log.warning("A request found no database: %s", cause)
+            state = "has run out of space" if is_out_of_space(cause) else "is not answering"
+            return refusal(request, 503, f"The database {state}. Try again in a moment.")
     return refusal(request, 500, "Something went wrong in the server. Its log has the details.")

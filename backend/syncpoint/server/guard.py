@@ -62,7 +62,7 @@ class Guard:
         if "\0" in path or any("\0" in value for value in request.query_params.values()):
             return error_response(400, "The URL holds a NUL character.")
         # A badge's route answers only for a project that has made its badges public.
-        if path in ("/healthz", "/login") or path.startswith(("/static/", "/badges/")):
+        if path in ("/healthz", "/readyz", "/login") or path.startswith(("/static/", "/badges/")):
             return None
         if caller := self._caller(request):
             request.state.caller = caller

@@ -17,6 +17,8 @@ from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# After this, a frozen server no longer holds up the others. An import thinks for far less.
+_LONGEST_PAUSE_SECONDS = 60
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -24,7 +26,9 @@ class Server:
     """Once made, it is listening and its database is ready for workers."""
 
     def __init__(self, settings: Settings, host: str, port: int) -> None:
-        self._service = Service(Database(settings.database_url), Broker(settings.broker_url))
+        self._service = Service(
+            Database(settings.database_url, _LONGEST_PAUSE_SECONDS), Broker(settings.broker_url), settings
+        )
         self._socket = _listen(host, port)
         settings.make_folders()
         migrate(self._service.database)
@@ -43,6 +47,7 @@ class Server:
                 access_log=False,
                 lifespan="off",
                 ws="none",
+                forwarded_allow_ips=list(settings.trusted_proxies),
                 timeout_graceful_shutdown=3,
             )
         )

@@ -1,9 +1,10 @@
 """Connections to SQLite or Postgres."""
 
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, create_engine, event, make_url
+from sqlalchemy import Engine, Executable, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
@@ -12,7 +13,8 @@ from syncpoint.settings import StartupError
 from syncpoint.store.tables import Base
 
 _SQLITE_WAIT_SECONDS = 30
-_POSTGRES_CONNECT_SECONDS = 5
+# Connections open only as they are needed. The last one used comes first, since it is warm.
+_POOL = {"pool_size": 20, "max_overflow": 10, "pool_use_lifo": True}
 _EXAMPLES = "postgresql://user:password@host/name or sqlite:////path/to/file.db"
 
 
@@ -21,36 +23,60 @@ class NotFoundError(LookupError):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, longest_pause_seconds: int | None = None) -> None:
+        """Postgres ends a transaction that is silent for longer than `longest_pause_seconds`."""
         try:
             parsed = make_url(url)
         except (ArgumentError, ValueError):
             raise StartupError(f"SYNCPOINT_DATABASE_URL should look like {_EXAMPLES}.") from None
         if parsed.get_backend_name() in ("postgres", "postgresql"):
-            self.engine = create_engine(
-                parsed.set(drivername="postgresql+psycopg"),
-                pool_pre_ping=True,
-                connect_args={"connect_timeout": _POSTGRES_CONNECT_SECONDS},
-            )
+            # Late, since its driver takes memory that SQLite's users can spare.
+            from syncpoint.store import postgres
+
+            self.engine = postgres.engine(parsed, longest_pause_seconds, **_POOL)
+            reader: Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         elif parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
-            self.engine = create_engine(parsed, connect_args={"timeout": _SQLITE_WAIT_SECONDS})
+            # Its driver starts no transaction for a read anyway.
+            reader = self.engine = create_engine(
+                parsed, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **_POOL
+            )
             event.listen(
                 self.engine, "connect", lambda connection, _: connection.execute("PRAGMA foreign_keys=ON")
             )
         else:
             raise StartupError(f"SYNCPOINT_DATABASE_URL should look like {_EXAMPLES}.")
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._readers = sessionmaker(reader, autoflush=False)
 
     def transaction(self) -> AbstractContextManager[Session]:
         return self._sessions.begin()
 
+    def reading(self) -> AbstractContextManager[Session]:
+        """For code that writes nothing. It saves Postgres the two round trips of a transaction."""
+        return self._readers()
+
 
 def insert_if_new(session: Session, table: type[Base], **values: Any) -> bool:
     """Safe against another process that inserts the same row at the same moment."""
-    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
-    statement = dialect.insert(table).values(**values).on_conflict_do_nothing()
-    return changed_rows(session, statement.execution_options(preserve_rowcount=True)) == 1
+    connection = session.connection()
+    return connection.execute(_insert_or_pass(connection.dialect.name, table), values).rowcount == 1
+
+
+@cache
+def _insert_or_pass(dialect: str, table: type[Base]) -> Executable:
+    statement: Executable = (
+        (sqlite if dialect == "sqlite" else postgresql).insert(table).on_conflict_do_nothing()
+    )
+    return statement.execution_options(preserve_rowcount=True)
 
 
 def changed_rows(session: Session, statement: Executable) -> int:
     return session.connection().execute(statement).rowcount
+
+
+def is_out_of_space(cause: BaseException) -> bool:
+    """`cause` is the driver's own error."""
+    return (
+        getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
+        or getattr(cause, "sqlstate", None) == "53100"
+    )

@@ -3,6 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from alembic import command
@@ -42,7 +43,12 @@ def migrate(database: Database) -> None:
 
 def is_current(database: Database) -> bool:
     with database.engine.connect() as connection:
-        return _revision(connection) == ScriptDirectory.from_config(alembic_config()).get_current_head()
+        return _revision(connection) == _newest_revision()
+
+
+@cache
+def _newest_revision() -> str | None:
+    return ScriptDirectory.from_config(alembic_config()).get_current_head()
 
 
 def _revision(connection: Connection) -> str | None:

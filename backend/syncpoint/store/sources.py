@@ -1,24 +1,28 @@
 """Uploaded trees, each kept once under the hash of its contents."""
 
-from sqlalchemy import select
+from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.suite import Source
 from syncpoint.sources.archive import Tree
-from syncpoint.store.database import Database, NotFoundError, insert_if_new
-from syncpoint.store.tables import SourceRow
+from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
+from syncpoint.store.tables import SourceRow, now
 
 
 def add(database: Database, archive: bytes) -> Source:
     """Raises ArchiveError, and then stores nothing."""
     source = Tree.from_archive(archive).describe()
     with database.transaction() as session:
-        insert_if_new(session, SourceRow, **source.model_dump(), archive=archive)
+        if not mark_used(session, source.id):
+            insert_if_new(session, SourceRow, **source.model_dump(), archive=archive)
     return source
 
 
-def exists(session: Session, source_id: str) -> bool:
-    return session.scalar(select(SourceRow.id).where(SourceRow.id == source_id)) is not None
+def mark_used(session: Session, source_id: str) -> bool:
+    """Puts off its expiry. Returns whether it exists."""
+    return (
+        changed_rows(session, update(SourceRow).where(SourceRow.id == source_id).values(used_at=now())) == 1
+    )
 
 
 def find(database: Database, source_id: str) -> Source:
@@ -35,4 +39,4 @@ def tree(database: Database, source_id: str) -> Tree:
 def _row(session: Session, source_id: str) -> SourceRow:
     if row := session.get(SourceRow, source_id):
         return row
-    raise NotFoundError(f"There is no source with the id {source_id!r}.")
+    raise NotFoundError(f"There is no source with the id {source_id!r}. It may have expired.")

@@ -11,9 +11,14 @@ from fastapi import APIRouter, HTTPException, Request, Response
 router = APIRouter()
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+# Only these packages' browser files are needed: figures, for one, are plain dictionaries.
+_FROM_PACKAGES = (
+    ("plotly", "plotly/package_data/plotly.min.js"),
+    ("fastapi-offline", "fastapi_offline/static/swagger-ui-bundle.js"),
+    ("fastapi-offline", "fastapi_offline/static/swagger-ui.css"),
+)
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()} | {
-    # Only plotly's JavaScript is needed: figures are plain dictionaries.
-    "plotly.min.js": Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    Path(path).name: Path(str(distribution(package).locate_file(path))) for package, path in _FROM_PACKAGES
 }
 
 

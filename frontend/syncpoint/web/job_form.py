@@ -48,6 +48,7 @@ class JobForm(BaseModel):
     branch: str = ""
     commit: str = ""
     device: str = ""
+    worker: str = ""
     track: str = "True"
     compare: str = ""
     against_setup: str = ""
@@ -60,7 +61,7 @@ class JobForm(BaseModel):
     def from_spec(cls, job: JobSpec, benchmark: BenchmarkSpec) -> Self:
         """Without the commit, since edited code is no longer that commit's."""
         given = job.model_dump(
-            include={"project", "branch", "timeout", "device", "track"}, exclude_defaults=True
+            include={"project", "branch", "timeout", "device", "worker", "track"}, exclude_defaults=True
         )
         given |= benchmark.model_dump(exclude={"params", "env", "against"}, exclude_defaults=True)
         fields: dict[str, Any] = {name: _text(value) for name, value in given.items()}
@@ -127,10 +128,12 @@ class JobForm(BaseModel):
                 for name, reader in readers.items()
                 if self._filled(f"against_{name}")
             }
-        job = self._filled("branch", "commit", "timeout", "device", "track") | {
+        job = self._filled("branch", "commit", "timeout", "worker", "track") | {
             "project": self.project,
             "benchmarks": [benchmark],
         }
+        if devices := [device for device in map(str.strip, self.device.split(",")) if device]:
+            job |= {"devices": devices} if len(devices) > 1 else {"device": devices[0]}
         try:
             spec = validate_job(job)
         except InvalidInputError as invalid:
@@ -140,7 +143,7 @@ class JobForm(BaseModel):
                     .replace("against.", "against_")
                     .partition(".")[0]
                 )
-                field = "compare" if field == "against" else field
+                field = {"against": "compare", "devices": "device"}.get(field.partition("[")[0], field)
                 shown_at = "batch" if field == "params" and self.kind == "model" else field
                 errors.setdefault(shown_at, _sentence(error.message))
         if errors:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from syncpoint.api.context import CurrentService, Service
+from syncpoint.api.context import CurrentCaller, CurrentService, Service
 from syncpoint.api.jobs import JobCursor, ResultPosition
 from syncpoint.contract.job import Job, Status
 from syncpoint.contract.result import CLOCKS
@@ -58,7 +58,7 @@ def job_page(
     details: dict[str, Any] | None = None
     if job.finished and result < len(job.results):
         details = _details(service, job, cases, result, clock) | {"depth": depth, "timeline": None}
-        if details["result"].diagnosis:
+        if details["result"].diagnosis and reading.has_timeline(service.database, job.id, result):
             details["timeline"] = timeline_window(service, job.id, result, start, end)
     return render(
         request,
@@ -83,8 +83,8 @@ def timeline_window(
 
 
 @router.post("/jobs/{job_id}/cancel")
-def cancel_job(service: CurrentService, job_id: str) -> Response:
-    submission.cancel(service.database, job_id)
+def cancel_job(service: CurrentService, caller: CurrentCaller, job_id: str) -> Response:
+    submission.cancel(service.database, job_id, caller.name)
     return RedirectResponse(link("jobs", job_id), 303)
 
 

@@ -60,7 +60,13 @@ def _example(name: str) -> Example:
 def submit_and_show(request: Request, service: Service, spec: JobSpec) -> Response:
     """A job that is run again is this caller's, whoever submitted the first."""
     own = spec.model_copy(update={"submitter": None})
-    job_id = submission.submit(service.database, service.broker, own, caller=request.state.caller.name)
+    job_id = submission.submit(
+        service.database,
+        service.broker,
+        own,
+        caller=request.state.caller.name,
+        queue_limit=service.settings.queue_limit,
+    )
     return RedirectResponse(link("jobs", job_id), 303)
 
 

@@ -24,14 +24,16 @@ from syncpoint.store.database import Database
 _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.3
-_DATABASE_TRIES = 30
+_PATIENCE_SECONDS = 600
+# Within the time that `syncpoint up` gives a worker to stop.
+_PATIENCE_WHILE_STOPPING_SECONDS = 5
 
 Answer = TypeVar("Answer")
 
 
 class Attempt:
-    def __init__(self, database: Database, claim: Claim, shutting_down: threading.Event) -> None:
-        self._database, self._claim, self._shutting_down = database, claim, shutting_down
+    def __init__(self, database: Database, claim: Claim, is_stopping: Callable[[], bool]) -> None:
+        self._database, self._claim, self._is_stopping = database, claim, is_stopping
         self._progress: Progress | None = None
         self._printed = OutputBuffer()
         self._printed_lock = threading.Lock()
@@ -41,27 +43,38 @@ class Attempt:
         # In a thread of its own, so that a slow database never delays a timeout or blocks a pipe.
         reporter = threading.Thread(target=self._report_regularly, daemon=True)
         reporter.start()
-        status: Status | None
         try:
-            status, error = executor.run(self._claim.spec, self, self)
-        except StoppedError:
-            status, error = "cancelled" if self._unwanted.is_set() else None, None
-        except Exception as fault:
-            _log.exception("job %s: the worker failed", self._claim.job_id)
-            status, error = "failed", storable(f"The worker failed: {type(fault).__name__}: {fault}")
+            outcome = self._see_through(executor)
+        except OperationalError as error:
+            # It is not the job's fault, so it is left for a server to queue again.
+            outcome = f"given up, since the database stays away: {error.orig}"
         finally:
             self._over.set()
             reporter.join()
-        if status:
-            self._patiently(
-                lambda: attempts.finish(self._database, self._claim, status, error, self._output())
+        _log.info("job %s: %s", self._claim.job_id, outcome)
+
+    def _see_through(self, executor: Executor) -> str:
+        status: Status
+        try:
+            status, error = executor.run(self._claim.spec, self, self)
+        except StoppedError:
+            # This cancels a job that is to be cancelled, and leaves alone one that is now another's.
+            self._patiently(lambda: attempts.hand_back(self._database, self._claim, self._output()))
+            return (
+                "stopped, since it is no longer wanted here"
+                if self._unwanted.is_set()
+                else "back in the queue"
             )
-        else:
-            attempts.hand_back(self._database, self._claim)
-        _log.info("job %s: %s", self._claim.job_id, status or "back in the queue")
+        except OperationalError:
+            raise
+        except Exception as fault:
+            _log.exception("job %s: the worker failed", self._claim.job_id)
+            status, error = "failed", storable(f"The worker failed: {type(fault).__name__}: {fault}")
+        self._patiently(lambda: attempts.finish(self._database, self._claim, status, error, self._output()))
+        return status
 
     def check(self) -> None:
-        if self._unwanted.is_set() or self._shutting_down.is_set():
+        if self._unwanted.is_set() or self._is_stopping():
             raise StoppedError
 
     def progress(self, progress: Progress) -> None:
@@ -88,7 +101,7 @@ class Attempt:
             return self._printed.text()
 
     def _report_regularly(self) -> None:
-        reported = ""
+        reported, was_heard = "", True
         while not self._over.wait(_REPORT_SECONDS):
             output = self._output()
             message = storable(self._progress.message) if self._progress else ""
@@ -97,16 +110,23 @@ class Attempt:
                     self._database, self._claim, message, None if output == reported else output
                 ):
                     self._unwanted.set()
-                reported = output
+                reported, was_heard = output, True
             except OperationalError as error:
-                _log.warning("job %s: could not report progress: %s", self._claim.job_id, error.orig)
+                if was_heard:
+                    _log.warning("job %s: could not report progress: %s", self._claim.job_id, error.orig)
+                was_heard = False
 
     def _patiently(self, use: Callable[[], Answer]) -> Answer:
-        """Rides out a restart of the database, since a measurement is dear."""
-        for _ in range(_DATABASE_TRIES - 1):
+        """Rides out a restart of the database or a full disk, since a measurement is dear."""
+        began, has_said = time.monotonic(), False
+        while True:
             try:
                 return use()
             except OperationalError as error:
-                _log.warning("job %s: no database, will try again: %s", self._claim.job_id, error.orig)
-                time.sleep(1)
-        return use()
+                patience = _PATIENCE_WHILE_STOPPING_SECONDS if self._is_stopping() else _PATIENCE_SECONDS
+                if time.monotonic() > began + patience:
+                    raise
+                if not has_said:
+                    _log.warning("job %s: waiting for the database: %s", self._claim.job_id, error.orig)
+                has_said = True
+                time.sleep(_REPORT_SECONDS)

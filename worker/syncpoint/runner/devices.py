@@ -16,6 +16,8 @@ class Device:
     # NVML and CUDA may number GPUs differently, so a GPU is pinned and queried by its UUID.
     uuid: str | None = None
     driver: str | None = None
+    # As nvidia-smi lists it, whatever CUDA_VISIBLE_DEVICES hides.
+    index: int | None = None
 
     @property
     def type(self) -> Literal["cuda", "cpu"]:
@@ -28,7 +30,8 @@ def visible_gpus() -> list[Device]:
         driver = pynvml.nvmlSystemGetDriverVersion()
         handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
         gpus = [
-            Device(pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetUUID(gpu), driver) for gpu in handles
+            Device(pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetUUID(gpu), driver, index)
+            for index, gpu in enumerate(handles)
         ]
     except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded):
         return []

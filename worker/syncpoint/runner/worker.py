@@ -1,22 +1,20 @@
-"""A Celery worker that is pinned to one device."""
+"""A worker that is pinned to one device, and takes jobs until it is told to stop."""
 
 import contextlib
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
-from pathlib import Path
+from collections.abc import Iterator
 
-from celery.worker import state as celery_state
 from sqlalchemy.exc import OperationalError
 
 from syncpoint.jobs import attempts, workers
-from syncpoint.jobs.broker import RUN_JOB, Broker
+from syncpoint.jobs.broker import Broker
 from syncpoint.runner.attempt import Attempt
-from syncpoint.runner.devices import Device
 from syncpoint.runner.executor import Executor
+from syncpoint.runner.listener import listening
 from syncpoint.runner.observer import StoppedError
 from syncpoint.settings import Settings
 from syncpoint.store.database import Database
@@ -24,14 +22,23 @@ from syncpoint.store.schema import is_current
 
 _log = logging.getLogger(__name__)
 
+# For a job whose message was lost, or went to a worker that it does not suit.
+_LOOK_SECONDS = 1
+# Half the usual lease, so that a frozen worker's locks are gone before its job is wanted back.
+_LONGEST_PAUSE_SECONDS = 15
+_OTHER_VERSION = "a server of this version to migrate the database"
+
 
 class Worker:
-    def __init__(self, settings: Settings, device: Device, python: Path | None) -> None:
+    def __init__(self, settings: Settings, executor: Executor, name: str) -> None:
         settings.make_folders()
-        self._database, self._broker = Database(settings.database_url), Broker(settings.broker_url)
-        self._executor = Executor(device, python=python)
-        self._name = f"{platform.node()[:150]}:{os.getpid()}"
-        self._draining, self._aborting = threading.Event(), threading.Event()
+        self._database = Database(settings.database_url, _LONGEST_PAUSE_SECONDS)
+        self._broker, self._executor = Broker(settings.broker_url), executor
+        self._identity = workers.Identity(name, executor.device.name)
+        # Plain flags, since a signal's handler could interrupt the holder of an event's lock.
+        self._is_draining = self._is_aborting = False
+        self._woken, self._idle = threading.Event(), threading.Event()
+        self._waiting_for = ""
 
     def run(self, stop_with_stdin: bool) -> None:
         """SIGTERM lets the running job finish. SIGINT puts it back in the queue."""
@@ -42,74 +49,91 @@ class Worker:
             threading.Thread(target=self._stop_at_end_of_input, daemon=True).start()
         with contextlib.closing(self._executor), contextlib.suppress(StoppedError):
             self._executor.prepare(self._check)
-            self._wait_for_schema()
-            self._consume()
+            while not self._sign_in():
+                self._woken.wait(_LOOK_SECONDS / 2)
+                self._check()
+            with listening(self._broker, self._identity.id, self._wake), self._showing_alive():
+                _log.info("Worker ready on %s, as %s", self._identity.device, self._identity.name)
+                self._take_jobs()
 
     def _stop(self, abort: bool) -> None:
-        self._draining.set()
-        if abort:
-            self._aborting.set()
-        celery_state.should_stop = os.EX_OK
+        self._is_draining = True
+        self._is_aborting |= abort
 
     def _stop_at_end_of_input(self) -> None:
         os.read(sys.stdin.fileno(), 1)
         self._stop(abort=True)
 
     def _check(self) -> None:
-        if self._draining.is_set():
+        if self._is_draining:
             raise StoppedError
 
-    def _wait_for_schema(self) -> None:
-        said = ""
-        while True:
-            try:
-                if is_current(self._database):
-                    return
-                reason = "a server of this version to migrate the database"
-            except OperationalError as error:
-                reason = f"the database: {error.orig}"
-            if reason != said:
-                _log.info("Waiting for %s", said := reason)
-            self._draining.wait(0.5)
-            self._check()
+    def _wake(self) -> None:
+        self._idle.wait()
+        self._woken.set()
 
-    def _consume(self) -> None:
-        app = self._broker.app
+    def _sign_in(self) -> bool:
+        with self._riding_out_outages():
+            if self._has_our_schema():
+                workers.seen(self._database, self._identity)
+                return True
+        return False
 
-        def run_job(job_id: str) -> None:
-            self._run_next_job()
-
-        app.task(name=RUN_JOB)(run_job)
-        gone = threading.Event()
-        pulse = threading.Thread(target=self._show_alive, args=[gone], daemon=True)
-        pulse.start()
-        _log.info("Worker ready on %s", self._executor.device.name)
+    def _take_jobs(self) -> None:
         try:
-            # The threads pool, because prefork would fork and solo starts another job after SIGTERM.
-            app.WorkController(
-                hostname=f"syncpoint@{self._name}",
-                pool_cls="threads",
-                concurrency=1,
-                without_gossip=True,
-                without_mingle=True,
-                without_heartbeat=True,
-            ).start()
+            while not self._is_draining:
+                self._woken.clear()
+                if claim := self._claim():
+                    self._idle.clear()
+                    _log.info("job %s: started, attempt %s", claim.job_id, claim.attempt)
+                    Attempt(self._database, claim, lambda: self._is_aborting).run(self._executor)
+                else:
+                    self._idle.set()
+                    self._woken.wait(_LOOK_SECONDS)
+        finally:
+            self._idle.set()
+
+    def _claim(self) -> attempts.Claim | None:
+        with self._riding_out_outages():
+            # An upgrade may have passed this host by.
+            while (job_id := attempts.oldest_for(self._database, self._identity)) and self._has_our_schema():
+                if claim := attempts.claim(self._database, job_id, self._identity):
+                    self._waiting_for = ""
+                    return claim
+        return None
+
+    def _has_our_schema(self) -> bool:
+        if not (is_ours := is_current(self._database)):
+            self._wait_for(_OTHER_VERSION)
+        return is_ours
+
+    @contextlib.contextmanager
+    def _riding_out_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except OperationalError as error:
+            self._wait_for(f"the database: {error.orig}")
+
+    def _wait_for(self, what: str) -> None:
+        if what != self._waiting_for:
+            _log.info("Waiting for %s", what)
+        self._waiting_for = what
+
+    @contextlib.contextmanager
+    def _showing_alive(self) -> Iterator[None]:
+        gone = threading.Event()
+
+        def pulse() -> None:
+            while not gone.wait(workers.PULSE_SECONDS):
+                with contextlib.suppress(OperationalError):
+                    workers.seen(self._database, self._identity, self._is_draining)
+            with contextlib.suppress(OperationalError):
+                workers.sign_out(self._database, self._identity)
+
+        thread = threading.Thread(target=pulse, daemon=True)
+        thread.start()
+        try:
+            yield
         finally:
             gone.set()
-            pulse.join()
-
-    def _show_alive(self, gone: threading.Event) -> None:
-        while True:
-            with contextlib.suppress(OperationalError):
-                workers.seen(self._database, self._name, self._executor.device.name)
-            if gone.wait(workers.PULSE_SECONDS):
-                break
-        with contextlib.suppress(OperationalError):
-            workers.forget(self._database, self._name)
-
-    def _run_next_job(self) -> None:
-        if self._draining.is_set():
-            return
-        if claim := attempts.claim_next(self._database, self._name, self._executor.device.name):
-            _log.info("job %s: started", claim.job_id)
-            Attempt(self._database, claim, self._aborting).run(self._executor)
+            thread.join()

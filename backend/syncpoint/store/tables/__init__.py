@@ -1,8 +1,9 @@
 """The tables as the code sees them. Only the migrations create or change them."""
 
+from syncpoint.store.clock import now
 from syncpoint.store.tables.access import LoginRow, ProjectRow, TokenRow
 from syncpoint.store.tables.alerts import AlertRow, DeliveryRow, MuteRow, RemarkRow, WebhookRow
-from syncpoint.store.tables.base import Base, UtcDateTime, now
+from syncpoint.store.tables.base import Base, UtcDateTime
 from syncpoint.store.tables.history import (
     EnvironmentRow,
     MovementRow,

@@ -9,7 +9,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
-from syncpoint.store.tables.base import Base, now
+from syncpoint.store.clock import now
+from syncpoint.store.tables.base import Base
 
 
 class ProjectRow(Base):

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from syncpoint.store.tables.base import Base, now
+from syncpoint.store.clock import now
+from syncpoint.store.tables.base import Base
 from syncpoint.store.tables.history import TrendRow
 
 

@@ -15,10 +15,6 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase
 
 
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
 class UtcDateTime(TypeDecorator[datetime]):
     """SQLite keeps no zone, and Postgres answers in the session's."""
 

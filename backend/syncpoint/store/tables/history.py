@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from syncpoint.store.clock import now
 from syncpoint.store.tables.access import ProjectRow
-from syncpoint.store.tables.base import Base, now
+from syncpoint.store.tables.base import Base
 
 
 class SeriesRow(Base):

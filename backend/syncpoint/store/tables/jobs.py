@@ -10,15 +10,21 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from syncpoint.store.clock import now
 from syncpoint.store.tables.access import ProjectRow
-from syncpoint.store.tables.base import Base, now
+from syncpoint.store.tables.base import Base
 
 
 class WorkerRow(Base):
     __tablename__ = "workers"
 
-    name: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    host: Mapped[str]
     device: Mapped[str]
+    version: Mapped[str]
+    is_stopping: Mapped[bool]
+    started_at: Mapped[datetime]
     seen_at: Mapped[datetime]
 
 
@@ -31,6 +37,8 @@ class SourceRow(Base):
     unpacked_bytes: Mapped[int]
     archive: Mapped[bytes] = mapped_column(deferred=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
+    # When it was last uploaded, or named by a job.
+    used_at: Mapped[datetime | None] = mapped_column(default=now)
 
 
 class JobRow(Base):
@@ -51,10 +59,15 @@ class JobRow(Base):
     branch: Mapped[str]
     commit: Mapped[str | None]
     commit_time: Mapped[datetime]
+    # Whom the job says it is for, and whose password or token sent it.
     submitter: Mapped[str | None]
+    submitted_by: Mapped[str | None]
     # The name of the schedule that submitted it.
     schedule: Mapped[str | None]
     wanted_device: Mapped[str | None]
+    wanted_worker: Mapped[str | None]
+    # The first of the jobs that one submission made, if it named several devices.
+    fan_out: Mapped[str | None] = mapped_column(index=True)
     # A suite's `found`, `new` and `removed`.
     discovery: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
@@ -62,9 +75,11 @@ class JobRow(Base):
     status: Mapped[str]
     error: Mapped[str | None]
     cancel_requested: Mapped[bool] = mapped_column(default=False)
+    cancelled_by: Mapped[str | None]
     attempt: Mapped[int] = mapped_column(default=0)
     workers_lost: Mapped[int] = mapped_column(default=0)
     worker: Mapped[str | None]
+    worker_id: Mapped[str | None]
     device: Mapped[str | None]
     done: Mapped[int] = mapped_column(default=0)
     total: Mapped[int]
@@ -72,7 +87,7 @@ class JobRow(Base):
     output: Mapped[str] = mapped_column(default="", deferred=True)
 
     created_at: Mapped[datetime]
-    # When the broker was last told of a queued job, or a running job's worker last reported.
+    # When its worker last reported.
     touched_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

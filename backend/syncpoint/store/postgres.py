@@ -1,0 +1,57 @@
+"""Connections to Postgres that outlast its restarts, and never wait for good on a frozen process."""
+
+import time
+from typing import Any
+
+import psycopg
+from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DisconnectionError, OperationalError
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from syncpoint.store import clock
+
+# A host that has lost its power or its network closes no socket, so silence must count as an answer.
+_CONNECTION = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 2,
+    "tcp_user_timeout": 20_000,
+}
+_CHECKED_FOR_SECONDS = 1
+
+
+def engine(url: URL, longest_pause_seconds: int | None, **pool: Any) -> Engine:
+    """Postgres rolls back a transaction that pauses for longer, which frees a frozen process's locks."""
+    options = {name: value for name, value in _CONNECTION.items() if name not in url.query}
+    made = create_engine(url.set(drivername="postgresql+psycopg"), connect_args=options, **pool)
+
+    def limit_pauses(connection: psycopg.Connection, entry: ConnectionPoolEntry) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{longest_pause_seconds}s'")
+        connection.commit()
+
+    if longest_pause_seconds:
+        event.listen(made, "connect", limit_pauses)
+    event.listen(made, "checkout", _check)
+    event.listen(made, "handle_error", _as_an_outage)
+    return made
+
+
+def _check(connection: psycopg.Connection, entry: ConnectionPoolEntry, proxy: object) -> None:
+    """SQLAlchemy's own ping would cost a busy server a round trip for each query."""
+    if time.monotonic() < entry.info.get("checked_until", 0):
+        return
+    try:
+        clock.set_by(lambda: float(next(connection.execute("SELECT extract(epoch FROM now())"))[0]))
+        connection.rollback()
+    except psycopg.Error as error:
+        raise DisconnectionError from error
+    entry.info["checked_until"] = time.monotonic() + _CHECKED_FOR_SECONDS
+
+
+def _as_an_outage(context: ExceptionContext) -> OperationalError | None:
+    """A lost connection comes as several kinds of error. Callers wait and try again on this one."""
+    if context.is_disconnect and isinstance(context.original_exception, psycopg.Error):
+        return OperationalError(None, None, context.original_exception, connection_invalidated=True)
+    return None

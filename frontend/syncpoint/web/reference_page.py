@@ -1,0 +1,12 @@
+"""The API's reference. FastAPI's own page loads its scripts from the internet, and has one inline."""
+
+from fastapi import APIRouter, Request, Response
+
+from syncpoint.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/docs")
+def reference(request: Request) -> Response:
+    return render(request, "reference.html")

@@ -1,0 +1,15 @@
+"""The workers, and the queue."""
+
+from fastapi import APIRouter, Request, Response
+
+from syncpoint.api.context import CurrentService
+from syncpoint.jobs import fleet
+from syncpoint.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/workers")
+def worker_list(request: Request, service: CurrentService) -> Response:
+    workers, demands = fleet.all_workers(service.database), fleet.demands(service.database)
+    return render(request, "workers.html", workers=workers, demands=demands)
