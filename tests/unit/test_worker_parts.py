@@ -1,8 +1,9 @@
 import pytest
 
-from syncpoint.runner import gpu_lock
+from syncpoint.runner import gpu_lock, memory_limit
 from syncpoint.runner.devices import Device, select_visible
 from syncpoint.runner.output import OutputBuffer
+from syncpoint.runner.privileges import without_secrets
 
 GPUS = [Device("a", "GPU-aa"), Device("b", "GPU-ab"), Device("c", "GPU-c")]
 
@@ -38,3 +39,30 @@ def test_long_output_keeps_both_ends_and_counts_the_rest():
     text = printed.text()
     assert text.startswith("first\ufffd") and text.endswith("last")
     assert "36,010 characters left out" in text
+
+
+def test_a_secret_is_withheld_under_any_name_and_a_word_that_resembles_one_is_not():
+    harmless = {"PATH": "/opt/syncpoint/bin", "HF_TOKEN": "hf_x", "HTTPS_PROXY": "http://me:mine@proxy"}
+    secret = {
+        "SYNCPOINT_DATABASE_URL": "postgresql://user:syncpoint@db/name",
+        "SYNCPOINT_BROKER_URL": "redis://:p%40ss@db",
+        "SYNCPOINT_TOKEN": "0123456789abcdef",
+        "DB_PASS": "syncpoint",
+        "DSN": "host=db password=syncpoint",
+        "CACHE_PASS": "p@ss",
+        "HEADER": "Bearer 0123456789abcdef",
+        "REPLICA": "postgresql+psycopg://other:other@db/name",
+    }
+    assert without_secrets(harmless | secret) == harmless
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/team/worker", "team/memory.max"), ("4:memory:/docker/a\n0::/", "memory/memory.limit_in_bytes")],
+)
+def test_the_default_memory_limit_is_within_every_cgroup_above(tmp_path, membership, file):
+    (tmp_path / "cgroup").write_text(membership)
+    for name, limit in {"team/worker/memory.max": "max", file: "1000000"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{limit}\n")
+    assert memory_limit.default_bytes(tmp_path, tmp_path / "cgroup") == 800_000

@@ -77,12 +77,14 @@ def worker(
     settings = service_settings(data)
     with needs("worker"):
         from syncpoint.runner import devices
+        from syncpoint.runner.confinement import Confinement
         from syncpoint.runner.executor import Executor
         from syncpoint.runner.worker import Worker
 
         device = devices.choose(gpu, cpu)
         name = name or f"{platform.node()[:150]}:{'cpu' if device.index is None else f'gpu{device.index}'}"
-        Worker(settings, Executor(device, python=python), name).run(stop_with_stdin)
+        executor = Executor(device, python=python, confinement=Confinement.of_worker(settings, device))
+        Worker(settings, executor, name).run(stop_with_stdin)
 
 
 def _serve(started: "Server") -> None:

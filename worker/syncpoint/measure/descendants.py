@@ -25,14 +25,40 @@ def signal_when_parent_ends(number: signal.Signals) -> None:
     _prctl(_PR_SET_PDEATHSIG, number)
 
 
-def _children() -> list[int]:
-    own_pid, found = os.getpid(), []
+def _parents() -> dict[int, int]:
+    found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, IndexError):
             # The command's name comes first, in brackets, and may hold spaces.
-            if int((process / "stat").read_bytes().rpartition(b")")[2].split()[1]) == own_pid:
-                found.append(int(process.name))
+            found[int(process.name)] = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
     return found
+
+
+def _children() -> list[int]:
+    own_pid = os.getpid()
+    return [pid for pid, parent in _parents().items() if parent == own_pid]
+
+
+def _listed_children(pid: int) -> list[int]:
+    found: list[int] = []
+    with contextlib.suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                found += map(int, (thread / "children").read_bytes().split())
+    return found
+
+
+def living() -> list[int]:
+    """All of this process's descendants. One that is just starting, or changing parents, may be missed."""
+    found = [own_pid := os.getpid()]
+    # Most kernels list children, which saves reading every process on the host.
+    parents = None if Path(f"/proc/{own_pid}/task/{own_pid}/children").exists() else _parents()
+    for pid in found:
+        children = (
+            _listed_children(pid) if parents is None else [one for one in parents if parents[one] == pid]
+        )
+        found += set(children).difference(found)
+    return found[1:]
 
 
 def end_children(spare: frozenset[int] = frozenset()) -> None:

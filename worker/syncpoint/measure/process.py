@@ -51,6 +51,8 @@ def _work(request_fd: int, reporter: Reporter, command_fd: int) -> None:
         request = json.load(file)
     checkout = request["checkout"] and Checkout(**request["checkout"])
     try:
+        # A base may be older than its suite's working directory.
+        Path(request["directory"]).mkdir(parents=True, exist_ok=True)
         os.chdir(request["directory"])
         if not checkout:
             sys.path.insert(0, request["directory"])

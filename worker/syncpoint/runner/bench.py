@@ -1,7 +1,6 @@
 """What every step of one job shares: the device, the launchers, the observer and the time that is left."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from syncpoint.contract.spec import Case
 from syncpoint.contract.suite import Suite
 from syncpoint.contract.timeline import Timeline
 from syncpoint.runner import results
+from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.deaths import Failure
 from syncpoint.runner.devices import Device
 from syncpoint.runner.gpu_monitor import GpuMonitor
@@ -69,6 +69,7 @@ class Measured(NamedTuple):
 class Bench:
     device: Device
     launchers: LauncherPool
+    confinement: Confinement
     observer: Observer
     # Where a snippet runs; without one, each process has an empty temporary folder.
     directory: Path | None
@@ -96,16 +97,17 @@ class Bench:
             checkout, directory = None, self.directory
             if tree:
                 checkout = {"root": str(tree.root), "import_roots": tree.suite.import_roots}
-                # A base may be older than that folder.
-                (directory := tree.root / tree.suite.working_directory).mkdir(parents=True, exist_ok=True)
+                directory = tree.root / tree.suite.working_directory
             request = request | {
                 "device": self.device.type,
                 "checkout": checkout,
                 "extensions": f"{tree.root}-extensions" if tree else request.get("extensions"),
-                "directory": str(directory or stack.enter_context(scratch_folder())),
+                "directory": str(directory or stack.enter_context(self.confinement.account.scratch_folder())),
                 "seconds_left": self.seconds_left,
             }
-            supervision = Supervision(launcher, on_phase, on_output, self.observer.check)
+            supervision = Supervision(
+                launcher, on_phase, on_output, self.observer.check, self.confinement.memory_watch()
+            )
             yield stack.enter_context(supervision.started(request, self.timeout_seconds))
 
     def measure(self, side: Side, label: str, is_compared: bool) -> Measured:
@@ -147,9 +149,3 @@ class Bench:
         self.seconds_left -= outcome.seconds_used
         watched = (monitor.readings, monitor.max_sm_mhz) if monitor else ((), None)
         return Measured(*results.build(side.case, self.device, outcome, *watched), outcome.observations)
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="syncpoint-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder).resolve()

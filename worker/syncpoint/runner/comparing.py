@@ -12,7 +12,7 @@ from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, Wish
 from syncpoint.contract.comparison import Comparison, Method
 from syncpoint.contract.result import Result
 from syncpoint.contract.timeline import Timeline
-from syncpoint.runner.bench import Bench, Measured, Side, scratch_folder
+from syncpoint.runner.bench import Bench, Measured, Side
 from syncpoint.runner.deaths import Failure
 from syncpoint.runner.launcher import Launcher, LauncherError
 from syncpoint.runner.output import storable
@@ -93,7 +93,7 @@ class _Contest:
         self._is_out_of_time = False
 
     def run(self, checks_outputs: bool) -> Comparison:
-        with scratch_folder() as folder, self._launchers() as launchers:
+        with self._bench.confinement.account.scratch_folder() as folder, self._launchers() as launchers:
             rounds = Rounds(self._bench, self._sides, launchers, folder if checks_outputs else None)
             try:
                 self._measure(rounds, needs_a_round=checks_outputs)

@@ -9,7 +9,8 @@ from syncpoint.contract.job import Status
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.report.units import case_label
 from syncpoint.runner import comparing, gpu_lock, suite_plan
-from syncpoint.runner.bench import Bench, Side, scratch_folder
+from syncpoint.runner.bench import Bench, Side
+from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.devices import Device
 from syncpoint.runner.launcher import LauncherError
 from syncpoint.runner.launcher_pool import LauncherPool
@@ -18,10 +19,17 @@ from syncpoint.settings import StartupError
 
 
 class Executor:
-    def __init__(self, device: Device, directory: Path | None = None, python: Path | None = None) -> None:
+    def __init__(
+        self,
+        device: Device,
+        directory: Path | None = None,
+        python: Path | None = None,
+        confinement: Confinement | None = None,
+    ) -> None:
         """Snippets run in `directory` if there is one, and all code under `python`."""
         self.device, self._directory = device, directory
-        self._launchers = LauncherPool(device, python)
+        self._confinement = confinement or Confinement()
+        self._launchers = LauncherPool(device, python, self._confinement.account)
 
     def prepare(self, check: Callable[[], None]) -> None:
         """Import torch ahead of the first job."""
@@ -33,7 +41,15 @@ class Executor:
     def run(
         self, spec: JobSpec, observer: Observer, keeper: SuiteKeeper | None = None
     ) -> tuple[Status, str | None]:
-        bench = Bench(self.device, self._launchers, observer, self._directory, spec.timeout, spec.timeout)
+        bench = Bench(
+            self.device,
+            self._launchers,
+            self._confinement,
+            observer,
+            self._directory,
+            spec.timeout,
+            spec.timeout,
+        )
         bench.total = len(cases := spec.cases())
 
         def wait_for_gpu() -> None:
@@ -44,7 +60,7 @@ class Executor:
         with contextlib.ExitStack() as stack:
             stack.callback(self._launchers.keep_only)
             stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu))
-            folder = stack.enter_context(scratch_folder())
+            folder = stack.enter_context(self._confinement.account.scratch_folder(is_given=not spec.suite))
             plan = [_sides(case, folder) for case in cases]
             if spec.suite:
                 if not keeper:

@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from syncpoint import measure, suite
+from syncpoint.runner.accounts import Account
 from syncpoint.runner.devices import Device
+from syncpoint.runner.privileges import without_secrets
 
 _START_SECONDS = 300
 _CLOSE_SECONDS = 10
 _OLDEST_TORCH = (2, 11)
-_SECRET_PREFIXES = ("SYNCPOINT_", "CELERY_", "PG", "POSTGRES_", "REDIS", "DATABASE_URL")
 # These describe the worker's own Python, and would mislead another.
 _OWN_PYTHON = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
 
@@ -104,8 +105,8 @@ class Launcher:
 class RootLauncher(Launcher):
     """Starts Python afresh: the worker's own, or the one given."""
 
-    def __init__(self, device: Device, env: Mapping[str, str], python: Path | None) -> None:
-        self._device, self._python = device, str(python or sys.executable)
+    def __init__(self, device: Device, env: Mapping[str, str], python: Path | None, account: Account) -> None:
+        self._device, self._python, self._account = device, str(python or sys.executable), account
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
         ours, theirs = socket.socketpair()
         super().__init__(ours)
@@ -119,16 +120,20 @@ class RootLauncher(Launcher):
             try:
                 self.process = subprocess.Popen(
                     [self._python, "-u", *map(str, arguments)],
-                    env=_environment(device, env, python),
+                    env=_environment(device, env, python, account),
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
                     # Out of the terminal's reach, so that on Ctrl-C it lives to end its children.
                     start_new_session=True,
+                    **account.process_options(),
                 )
             except OSError as error:
-                raise LauncherError(f"{self._python} cannot be run: {error.strerror}.") from error
+                ours.close()
+                self._log.close()
+                problem = f"{account.describe(self._python)} cannot be run: {error.strerror}"
+                raise LauncherError(f"{problem}. Name another with --python.") from error
 
     def wait_until_ready(self, check: Callable[[], None]) -> None:
         super().wait_until_ready(check)
@@ -157,7 +162,7 @@ class RootLauncher(Launcher):
         causes = [line for line in lines if "error" in line.lower()] or lines or ["it gave no reason"]
         if "No module named 'torch'" in causes[-1]:
             return f"{self._python} has no torch. Install it with: {self._python} -m pip install torch"
-        return f"{self._python} could not start with torch: {causes[-1]}"
+        return f"{self._account.describe(self._python)} could not start with torch: {causes[-1]}"
 
 
 @contextlib.contextmanager
@@ -168,8 +173,10 @@ def json_file(content: object) -> Iterator[IO[str]]:
         yield file
 
 
-def _environment(device: Device, env: Mapping[str, str], python: Path | None) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_SECRET_PREFIXES)}
+def _environment(
+    device: Device, env: Mapping[str, str], python: Path | None, account: Account
+) -> dict[str, str]:
+    inherited = account.environment(without_secrets(os.environ))
     if python:
         inherited = {name: value for name, value in inherited.items() if name not in _OWN_PYTHON}
         # As activating the environment would, for tools such as ninja.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from syncpoint.measure import descendants
+from syncpoint.runner.accounts import Account
 from syncpoint.runner.devices import Device
 from syncpoint.runner.launcher import Launcher, RootLauncher
 
@@ -13,8 +14,8 @@ _Key = frozenset[tuple[str, str]]
 class LauncherPool:
     """Owns every child of this process: it ends those that it does not know."""
 
-    def __init__(self, device: Device, python: Path | None) -> None:
-        self._device, self._python = device, python
+    def __init__(self, device: Device, python: Path | None, account: Account) -> None:
+        self._device, self._python, self._account = device, python, account
         self._launchers: dict[_Key, RootLauncher] = {}
         descendants.adopt_orphans()
 
@@ -22,7 +23,7 @@ class LauncherPool:
         self._close_all_but({key for key, one in self._launchers.items() if one.process.poll() is None})
         key = frozenset(env.items())
         if key not in self._launchers:
-            self._launchers[key] = RootLauncher(self._device, env, self._python)
+            self._launchers[key] = RootLauncher(self._device, env, self._python, self._account)
         self._launchers[key].wait_until_ready(check)
         return self._launchers[key]
 

@@ -11,10 +11,12 @@ from syncpoint.contract.job import MAIN_BRANCH, Job, Progress, new_job_id
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.contract.timeline import Timeline
+from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.devices import Device
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.observer import StoppedError
 from syncpoint.runner.output import OutputBuffer
+from syncpoint.settings import Settings
 
 
 class _Collector:
@@ -53,7 +55,8 @@ def run(
     on_timeline: Callable[[int, Timeline], None],
 ) -> Job:
     collector, started = _Collector(on_progress, cancelled, on_timeline), datetime.now(UTC)
-    with closing(Executor(device, Path.cwd(), python)) as executor:
+    confinement = Confinement(memory_limit_bytes=Settings.from_environment().memory_limit_bytes)
+    with closing(Executor(device, Path.cwd(), python, confinement)) as executor:
         try:
             status, error = executor.run(spec, collector)
         except StoppedError:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from syncpoint.runner import privileges
 from syncpoint.runner.devices import visible_gpus
 from syncpoint.settings import Settings
 
@@ -21,6 +22,7 @@ _CANNOT_START = 2
 
 @contextmanager
 def running_workers(settings: Settings, cpu: bool, python: Path | None) -> Iterator[None]:
+    privileges.hide_this_process()
     gpus = [] if cpu else visible_gpus()
     choices = [["--gpu", str(index)] for index in range(len(gpus))] or [["--cpu"]]
     if not gpus and not cpu:

@@ -34,6 +34,7 @@ def make(bench: Bench, suite: Suite, keeper: SuiteKeeper, folder: Path) -> list[
         keeper.tree(suite.base).unpack(base.root)
         gone = [file for file in _files(base.root, base.suite.paths) if not (head.root / file).exists()]
         searches.append((base, list(dict.fromkeys(_files(base.root, suite.paths) + gone))))
+    bench.confinement.account.give(folder)
     started = time.monotonic()
     candidates, *others = discovery.find(bench, searches)
     bench.seconds_left -= time.monotonic() - started

@@ -16,10 +16,12 @@ from typing import Any, Self
 from syncpoint.runner import deaths
 from syncpoint.runner.deaths import Failure
 from syncpoint.runner.launcher import Launcher, LauncherError, json_file
+from syncpoint.runner.memory_limit import MemoryWatch
 
 # Up to the end of the first call, and in all: we choose how often a `print` in the statements runs.
 _MOST_EARLY_OUTPUT_MEGABYTES = 10
 _MOST_OUTPUT_MEGABYTES = 100
+_LONGEST_REPORT_MEGABYTES = 1000
 
 _START_SECONDS = 120
 _POLL_SECONDS = 0.02
@@ -45,7 +47,9 @@ class Supervision:
         on_phase: Callable[[str], None],
         on_output: Callable[[str], None],
         check: Callable[[], None],
+        memory: MemoryWatch,
     ) -> None:
+        self._memory = memory
         self._launcher, self._on_phase, self._on_output, self._check = launcher, on_phase, on_output, check
         self._outcome = Outcome()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -77,6 +81,9 @@ class Supervision:
                 ):
                     files.callback(os.close, ours)
                     theirs.callback(os.close, their)
+                # Otherwise another user could not open it by the name /dev/stdout.
+                with contextlib.suppress(OSError):
+                    os.fchmod(their_output, 0o622)
                 self._pid = self._launcher.fork(
                     [
                         request_file.fileno(),
@@ -161,6 +168,14 @@ class Supervision:
         if self._output_bytes > megabytes * 10**6:
             cause = f"Too much output: the benchmark printed more than {megabytes} MB"
             return "output", cause + (" over its many calls" if repeating else "")
+        if len(self._partial_report) > _LONGEST_REPORT_MEGABYTES * 10**6:
+            return (
+                "output",
+                f"The measuring process sent a report of more than {_LONGEST_REPORT_MEGABYTES} MB",
+            )
+        # Not while an answer waits, since the other side's turn should follow it at once.
+        if not (self._answers or self._done) and self._memory.is_exceeded():
+            return "memory", self._memory.cause
         if self._code_started is None and now - self._forked > _START_SECONDS:
             return "worker", f"The device did not start within {_START_SECONDS} s"
         if (
