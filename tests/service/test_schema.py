@@ -73,7 +73,7 @@ def test_results_from_before_there_were_alerts_keep_their_history(database_url):
             )
     migrate(database)
     items = history.page(database, "p", history.Filters(series=identity.id, metric="wall"), None, 9).items
-    assert [(item.commit, item.value, item.runs, item.time.day) for item in items] == [
+    assert [(item["commit"], item["value"], item["runs"], item["time"].day) for item in items] == [
         ("a", 1, 1, 1),
         ("b", 3, 2, 2),
     ]

@@ -1,10 +1,10 @@
 """A project's points: in, out, and what people do to them."""
 
-import itertools
 import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
+from pydantic_core import to_json
 
 from syncpoint.api import exports
 from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, RowId, file_body, json_body
@@ -13,7 +13,6 @@ from syncpoint.contract.history import Exclusion, HistoryItem, PointDetail
 from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import checked_project, invalid, parse
 from syncpoint.contract.points import ImportChoices, NewPoints, Stored
-from syncpoint.store.tables import PointRow
 from syncpoint.trends import cursors, history, ingestion
 
 router = APIRouter(prefix="/api/v1", tags=["history"])
@@ -48,14 +47,14 @@ def get_history(
 ) -> Response:
     if not export:
         page = history.page(service.database, project, filters, cursor, limit, excluded)
-        # Left to FastAPI, each point would be checked a second time.
-        return Response(page.model_dump_json(), media_type="application/json")
+        # Left to FastAPI, each point would be checked.
+        return Response(to_json(dict(page)), media_type="application/json")
     # Trend by trend, since sorting a whole project by time for each page would take hours.
     each = (
-        history.of_trend(service.database, trend_id, *([] if excluded else [~PointRow.excluded]))
+        history.of_trend(service.database, trend_id)
         for trend_id in history.trend_ids(service.database, project, filters)
     )
-    items = exports.documents(itertools.chain.from_iterable(each))
+    items = exports.documents(one for its in each for one in its if excluded or not one.excluded)
     return exports.download(export, f"{project}-history", list(HistoryItem.model_fields), items)
 
 

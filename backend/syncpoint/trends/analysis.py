@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from syncpoint.contract.history import PERIOD_DAYS
 from syncpoint.store import projects
 from syncpoint.store.bulk import upsert
 from syncpoint.store.database import Database, changed_rows
-from syncpoint.store.tables import AlertRow, MovementRow, PointRow, TrendRow, now
+from syncpoint.store.tables import AlertRow, MovementRow, TrendRow, now
 from syncpoint.trends import movement, points, raising, watching
 from syncpoint.trends.points import Point
 
@@ -22,15 +22,19 @@ _RETRY = timedelta(minutes=5)
 _LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
 _AT_A_TIME = 20
 _MOVEMENT_COLUMNS = ("trend_id", "period", "before", "after", "worsening", "is_clear", "sparkline")
+_DUE = select(TrendRow.id).where(TrendRow.due_at <= bindparam("now"))
+_CHANGED = _DUE.where(TrendRow.changed_at.is_not(None))
+_CHANGED_IN_PROJECT = _CHANGED.where(TrendRow.project_id == bindparam("project_id"))
+_CHANGED_IN_SERIES = _CHANGED.where(TrendRow.series_id == bindparam("series_id"))
+_NEXT_CHANGED = _CHANGED.order_by(TrendRow.changed_at).limit(_AT_A_TIME)
+_NEXT_AGED = _DUE.where(TrendRow.changed_at.is_(None)).limit(_AT_A_TIME)
 
 
 def keep_up(database: Database) -> bool:
     """Analyses some of what is due, new results first. Returns whether there may be more."""
-    with database.transaction() as session:
-        ids = select(TrendRow.id).limit(_AT_A_TIME)
-        changed = ids.where(TrendRow.changed_at.is_not(None), TrendRow.due_at <= now())
-        aged = ids.where(TrendRow.due_at <= now(), TrendRow.changed_at.is_(None))
-        due = session.scalars(changed.order_by(TrendRow.changed_at)).all() or session.scalars(aged).all()
+    given = {"now": now()}
+    with database.reading() as session:
+        due = session.scalars(_NEXT_CHANGED, given).all() or session.scalars(_NEXT_AGED, given).all()
     for trend_id in due:
         _analyse_or_put_off(database, trend_id)
     return bool(due)
@@ -39,11 +43,11 @@ def keep_up(database: Database) -> bool:
 def catch_up(database: Database, project: str | None, seconds: float, series_id: str | None = None) -> int:
     """So that a reader sees what was just written. Returns how many trends are still waiting."""
     deadline = time.monotonic() + seconds
-    with database.transaction() as session:
-        query = select(TrendRow.id).where(TrendRow.changed_at.is_not(None), TrendRow.due_at <= now())
-        if project:
-            query = query.where(TrendRow.project_id == projects.find(session, project).id)
-        waiting = list(session.scalars(query.where(TrendRow.series_id == series_id) if series_id else query))
+    with database.reading() as session:
+        project_id = projects.find(session, project).id if project else None
+        query = _CHANGED_IN_SERIES if series_id else _CHANGED_IN_PROJECT if project else _CHANGED
+        given = {"now": now(), "project_id": project_id, "series_id": series_id}
+        waiting = list(session.connection().scalars(query, given))
     while waiting and time.monotonic() < deadline:
         _analyse_or_put_off(database, waiting.pop())
     return len(waiting)
@@ -61,9 +65,9 @@ def _analyse_or_put_off(database: Database, trend_id: int) -> None:
 
 def analyse(database: Database, trend_id: int) -> None:
     """Nothing is locked while it thinks. If the points change meanwhile, it stores nothing and stays due."""
-    with database.transaction() as session:
+    with database.reading() as session:
         trend = session.get_one(TrendRow, trend_id)
-        counted = points.of_trend(session, trend_id, ~PointRow.excluded)
+        counted = [point for point in points.of_trend(session, trend_id) if not point.excluded]
         alerts = list(session.scalars(select(AlertRow).where(AlertRow.trend_id == trend_id)))
         tracks = watching.tracks(session, trend, counted)
         facts = points.environments(

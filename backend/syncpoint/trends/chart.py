@@ -5,14 +5,20 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import bindparam
 
 from syncpoint.contract.alerts import Alert
 from syncpoint.contract.history import HistoryNote, Series
 from syncpoint.store.database import Database
-from syncpoint.store.tables import AlertRow, PointRow
-from syncpoint.trends import alerts, environments, notes, points, series, triage, watching
-from syncpoint.trends.points import Point
+from syncpoint.store.tables import AlertRow
+from syncpoint.trends import alerts, environments, notes, points, series, watching
+from syncpoint.trends.points import Point, Span
+
+_STEPS = alerts.newest(
+    AlertRow.trend_id == bindparam("trend_id"),
+    AlertRow.status != "withdrawn",
+    AlertRow.time.between(bindparam("since"), bindparam("until")),
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,6 @@ class Line:
     steps: list[Alert]
     notes: list[HistoryNote]
     is_watched: bool
-    is_muted: bool
 
     @cached_property
     def counted(self) -> list[Point]:
@@ -62,15 +67,14 @@ def around(whole: Line, step: Alert, reach: int) -> Line:
 def line(
     database: Database, series_id: str, metric: str, since: datetime | None, until: datetime | None
 ) -> Line:
-    with database.transaction() as session:
+    span = Span.of(since, until)
+    with database.reading() as session:
         trend = next(trend for trend in series.trends_of(session, series_id) if trend.metric == metric)
-        found = points.of_trend(session, trend.id, *within(PointRow, since, until))
-        facts = points.environments(session, (point.environment_id for point in found))
+        found = points.of_trend(session, trend.id, span)
+        facts = points.environments(session, {point.environment_id for point in found})
         counted = [point for point in found if not point.excluded]
         changes = environments.along([facts[point.environment_id] for point in counted])
-        steps = alerts.newest(
-            AlertRow.trend_id == trend.id, AlertRow.status != "withdrawn", *within(AlertRow, since, until)
-        )
+        steps = session.scalars(_STEPS, {"trend_id": trend.id, **span._asdict()})
         return Line(
             series=series.describe(trend.series),
             metric=metric,
@@ -78,18 +82,11 @@ def line(
             direction=trend.direction,
             points=found,
             environment_changes={counted[index].id: said for index, said in changes.items()},
-            steps=[alerts.describe(row) for row in session.scalars(steps)],
+            steps=[alerts.describe(row) for row in steps],
             notes=[
                 note
                 for note in notes.read(session, trend.project_id, trend.series.benchmark)
-                if (since or note.time) <= note.time <= (until or note.time)
+                if span.since <= note.time <= span.until
             ],
             is_watched=watching.is_watched(trend),
-            is_muted=triage.is_muted(session, trend.project_id, trend.series.benchmark),
         )
-
-
-def within(
-    table: type[PointRow | AlertRow], since: datetime | None, until: datetime | None
-) -> list[ColumnElement[bool]]:
-    return ([table.time >= since] if since else []) + ([table.time <= until] if until else [])

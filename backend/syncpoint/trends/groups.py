@@ -1,9 +1,10 @@
 """Alerts by commit, newest first."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.alerts import Alert, AlertStatus
@@ -13,6 +14,7 @@ from syncpoint.store.tables import AlertRow, SeriesRow, TrendRow
 from syncpoint.trends import alerts
 
 _MOST_ALERTS_A_GROUP = 40
+_KEY = (AlertRow.project_id, SeriesRow.branch, AlertRow.place)
 
 
 class Group(NamedTuple):
@@ -29,40 +31,49 @@ class Groups(NamedTuple):
 def page(
     database: Database, project: str | None, statuses: Sequence[AlertStatus], offset: int, limit: int
 ) -> Groups:
-    with database.transaction() as session:
+    with database.reading() as session:
         its = [AlertRow.project_id == projects.find(session, project).id] if project else []
-        return read(session, [AlertRow.status.in_(statuses), *its], offset, limit)
+        return Reader(AlertRow.status.in_(statuses), *its).read(session, {}, offset, limit)
 
 
-def read(session: Session, conditions: Sequence[ColumnElement[bool]], offset: int, limit: int) -> Groups:
-    """The conditions may be on an alert's trend, series and project too."""
-    key = (AlertRow.project_id, SeriesRow.branch, AlertRow.place)
-    commits = session.execute(
-        select(*key, func.count(SeriesRow.id.distinct()), func.count().over())
-        .join(AlertRow.trend)
-        .join(TrendRow.series)
-        .join(SeriesRow.project)
-        .where(*conditions)
-        .group_by(*key)
-        .order_by(func.max(AlertRow.time).desc(), func.max(AlertRow.id).desc())
-        .offset(offset)
-        .limit(limit)
-    ).all()
-    share = func.abs(AlertRow.after - AlertRow.before) / (
-        func.abs(AlertRow.after) + func.abs(AlertRow.before)
-    )
-    query = (
-        alerts.newest(*conditions)
-        .order_by(None)
-        .order_by(share.desc(), AlertRow.id)
-        .limit(_MOST_ALERTS_A_GROUP)
-    )
-    shown = []
-    for *values, series, _ in commits:
-        rows = session.scalars(
-            query.where(*(column == value for column, value in zip(key, values, strict=True)))
+class Reader:
+    """It may be kept, since building its statements takes longer than running them."""
+
+    def __init__(self, *conditions: ColumnElement[bool]) -> None:
+        """The conditions may be on an alert's trend, series and project too."""
+        matching = select(AlertRow.id).join(AlertRow.trend).join(TrendRow.series).join(SeriesRow.project)
+        matching = matching.where(*conditions)
+        self._commits = (
+            matching.with_only_columns(*_KEY, func.count(SeriesRow.id.distinct()), func.count().over())
+            .group_by(*_KEY)
+            .order_by(func.max(AlertRow.time).desc(), func.max(AlertRow.id).desc())
+            .offset(bindparam("offset"))
+            .limit(bindparam("limit"))
         )
-        # A status may have changed since the first query.
-        if found := [alerts.describe(row) for row in rows]:
-            shown.append(Group(found, series))
-    return Groups(shown, commits[0][-1] if commits else 0)
+        share = func.abs(AlertRow.after - AlertRow.before) / (
+            func.abs(AlertRow.after) + func.abs(AlertRow.before)
+        )
+        rank = func.row_number().over(partition_by=_KEY, order_by=(share.desc(), AlertRow.id))
+        ranked = matching.add_columns(rank.label("rank")).where(AlertRow.place.in_(bindparam("places"))).subquery()
+        self._largest = (
+            alerts.newest(ranked.c.rank <= _MOST_ALERTS_A_GROUP)
+            .join(ranked, ranked.c.id == AlertRow.id)
+            .order_by(None)
+            .order_by(ranked.c.rank)
+        )
+
+    def read(self, session: Session, given: Mapping[str, Any], offset: int, limit: int) -> Groups:
+        """`given` has the conditions' parameters."""
+        commits = session.connection().execute(self._commits, {**given, "offset": offset, "limit": limit}).all()
+        if not commits:
+            return Groups([], 0)
+        rows = defaultdict[tuple[int, str, str], list[AlertRow]](list)
+        for row in session.scalars(self._largest, {**given, "places": [commit.place for commit in commits]}):
+            rows[row.project_id, row.trend.series.branch, row.place].append(row)
+        shown = [
+            Group([alerts.describe(row) for row in found], series)
+            for project_id, branch, place, series, _ in commits
+            # A status may have changed since the first query.
+            if (found := rows[project_id, branch, place])
+        ]
+        return Groups(shown, commits[0][-1])

@@ -16,7 +16,12 @@ from syncpoint.store.bulk import chunks
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
 from syncpoint.trends import cursors, points, series
-from syncpoint.trends.points import Point
+from syncpoint.trends.points import ALWAYS, Point, Span
+
+_LISTED = (
+    *(PointRow.trend_id, PointRow.id, PointRow.commit, PointRow.time, PointRow.value, PointRow.low),
+    *(PointRow.high, PointRow.runs, PointRow.job_id, PointRow.flags, PointRow.excluded),
+)
 
 
 @dataclass(frozen=True)
@@ -56,25 +61,38 @@ def page(
     cursor: str | None,
     limit: int,
     with_excluded: bool = False,
-) -> Page[HistoryItem]:
-    with database.transaction() as session:
-        query = select(PointRow.trend_id, *points.COLUMNS).where(
-            PointRow.trend_id.in_(_trend_ids(session, project, filters))
-        )
+) -> Page[dict[str, Any]]:
+    """Each item has the fields of a HistoryItem. Making that of each would take most of the time."""
+    with database.reading() as session:
+        query = select(*_LISTED).where(PointRow.trend_id.in_(_trend_ids(session, project, filters)))
         if not with_excluded:
             query = query.where(~PointRow.excluded)
         if cursor:
             query = query.where(tuple_(PointRow.time, PointRow.id) > cursors.read(cursor))
         rows = session.connection().execute(query.order_by(PointRow.time, PointRow.id).limit(limit + 1)).all()
-        trends = {
-            trend.id: series.fields_of(trend)
+        blanks = {
+            trend.id: _blank_item(trend)
             for some in chunks(list({row[0] for row in rows}))
             for trend in session.scalars(select(TrendRow).where(TrendRow.id.in_(some)))
         }
-    return Page(
-        items=[HistoryItem(**_fields(trends[row[0]], Point._make(row[1:]))) for row in rows[:limit]],
-        next=cursors.write(rows[limit - 1].time, rows[limit - 1].id) if len(rows) > limit else None,
-    )
+    items = [
+        {
+            **blanks[trend_id],
+            "id": point_id,
+            "commit": commit,
+            "time": time,
+            "value": value,
+            "low": low,
+            "high": high,
+            "runs": runs,
+            "job": job_id,
+            "flags": flags.split(),
+            "excluded": excluded,
+        }
+        for trend_id, point_id, commit, time, value, low, high, runs, job_id, flags, excluded in rows[:limit]
+    ]
+    cursor = cursors.write(rows[limit - 1].time, rows[limit - 1].id) if len(rows) > limit else None
+    return Page(items=items, next=cursor)
 
 
 def trend_ids(database: Database, project: str, filters: Filters) -> list[int]:
@@ -84,10 +102,11 @@ def trend_ids(database: Database, project: str, filters: Filters) -> list[int]:
         )
 
 
-def of_trend(database: Database, trend_id: int, *conditions: ColumnElement[bool]) -> list[HistoryItem]:
-    with database.transaction() as session:
+def of_trend(database: Database, trend_id: int, span: Span = ALWAYS) -> list[HistoryItem]:
+    """The excluded ones too."""
+    with database.reading() as session:
         trend = series.fields_of(session.get_one(TrendRow, trend_id))
-        found = points.of_trend(session, trend_id, *conditions)
+        found = points.of_trend(session, trend_id, span)
     return [HistoryItem(**_fields(trend, point)) for point in found]
 
 
@@ -139,6 +158,11 @@ def _find(session: Session, point_id: int) -> tuple[Point, TrendRow]:
     if row is None:
         raise NotFoundError(f"There is no point with the id {point_id}.")
     return Point(*row[1:]), session.get_one(TrendRow, row.trend_id)
+
+
+def _blank_item(trend: TrendRow) -> dict[str, Any]:
+    known = series.fields_of(trend)
+    return {name: known.get(name) for name in HistoryItem.model_fields}
 
 
 def _fields(trend: dict[str, Any], point: Point) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session, aliased
 
 from syncpoint.contract.history import Series
 from syncpoint.contract.result import UNITS
@@ -11,11 +11,26 @@ from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import SeriesRow, TrendRow
 
 _MOST_RELATED = 200
+_OWN_FIELDS = [name for name in Series.model_fields if name != "project"]
+_TRENDS = select(TrendRow).where(TrendRow.series_id == bindparam("series_id")).order_by(TrendRow.id)
+_subject = aliased(TrendRow)
+_RELATED = (
+    select(SeriesRow.sort_key, *(getattr(SeriesRow, name) for name in _OWN_FIELDS))
+    .select_from(_subject)
+    .join(SeriesRow, SeriesRow.project_id == _subject.project_id)
+    .join(TrendRow, TrendRow.series_id == SeriesRow.id)
+    .where(_subject.series_id == bindparam("series_id"), _subject.metric == bindparam("metric"))
+    .where(SeriesRow.benchmark == bindparam("benchmark"), SeriesRow.id != _subject.series_id)
+    .where(TrendRow.metric == _subject.metric, TrendRow.unit.is_not_distinct_from(_subject.unit))
+    # Pull requests' branches pile up, and must not crowd out the others.
+    .order_by(SeriesRow.branch != bindparam("branch"), TrendRow.latest_time.desc().nulls_last())
+    .limit(_MOST_RELATED)
+)
 
 
 def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
     """The series, the metrics that it has, and the one that stands for it."""
-    with database.transaction() as session:
+    with database.reading() as session:
         trends = trends_of(session, series_id)
         names = [trend.metric for trend in trends]
         ordered = [name for name in UNITS if name in names] + [name for name in names if name not in UNITS]
@@ -24,39 +39,22 @@ def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
 
 
 def trends_of(session: Session, series_id: str) -> list[TrendRow]:
-    trends = session.scalars(select(TrendRow).where(TrendRow.series_id == series_id).order_by(TrendRow.id))
-    if found := list(trends):
+    if found := list(session.scalars(_TRENDS, {"series_id": series_id})):
         return found
     raise NotFoundError(f"There is no series with the id {series_id!r}.")
 
 
 def related(database: Database, series: Series, metric: str) -> list[Series]:
     """The same benchmark's other parameters, branches and devices that have this metric, in its unit."""
-    with database.transaction() as session:
-        own = session.execute(
-            select(TrendRow.project_id, TrendRow.unit).where(
-                TrendRow.series_id == series.id, TrendRow.metric == metric
-            )
-        ).one()
-        rows = session.scalars(
-            select(SeriesRow)
-            .join(TrendRow)
-            .where(SeriesRow.project_id == own.project_id, SeriesRow.benchmark == series.benchmark)
-            .where(TrendRow.metric == metric, TrendRow.unit.is_not_distinct_from(own.unit))
-            .where(SeriesRow.id != series.id)
-            # Pull requests' branches pile up, and must not crowd out the others.
-            .order_by(SeriesRow.branch != series.branch, TrendRow.latest_time.desc().nulls_last())
-            .limit(_MOST_RELATED)
-        )
-        in_order = sorted(rows, key=lambda row: (row.branch != series.branch, row.branch, row.sort_key))
-        return [describe(row) for row in in_order]
+    given = {"series_id": series.id, "metric": metric, "benchmark": series.benchmark, "branch": series.branch}
+    with database.reading() as session:
+        rows = session.connection().execute(_RELATED, given).all()
+    in_order = sorted(rows, key=lambda row: (row.branch != series.branch, row.branch, row.sort_key))
+    return [Series(project=series.project, **row._mapping) for row in in_order]
 
 
 def describe(row: SeriesRow) -> Series:
-    return Series(
-        project=row.project.name,
-        **{name: getattr(row, name) for name in Series.model_fields.keys() - {"project"}},
-    )
+    return Series(project=row.project.name, **{name: getattr(row, name) for name in _OWN_FIELDS})
 
 
 def settings_of(series: Series | SeriesRow) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from syncpoint.contract.parsing import validate
 from syncpoint.report import history as words
 from syncpoint.store import projects
 from syncpoint.store.database import Database
-from syncpoint.store.tables import PointRow, now
+from syncpoint.store.tables import now
 from syncpoint.trends import analysis, chart, dashboard, history, movement, notes, series, triage
+from syncpoint.trends.points import Span
 from syncpoint.web.figures import trend
 from syncpoint.web.rendering import link, on_this_site, render
 
@@ -112,7 +113,7 @@ def _download(
         item
         for series_id in series_ids
         for trend_id in history.trend_ids(database, project, history.Filters(series=series_id, metric=metric))
-        for item in history.of_trend(database, trend_id, *chart.within(PointRow, since, until))
+        for item in history.of_trend(database, trend_id, Span.of(since, until))
     ]
     return exports.download(
         form, f"{project}-{metric}", list(HistoryItem.model_fields), exports.documents(items)

@@ -1,14 +1,16 @@
 """A series has a trend for each metric, a trend a point for each commit, and a point one run or more."""
 
-from datetime import datetime
+from collections.abc import Callable
+from datetime import UTC, datetime
+from operator import methodcaller
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import Dialect, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from syncpoint.store.clock import now
 from syncpoint.store.tables.access import ProjectRow
-from syncpoint.store.tables.base import Base
+from syncpoint.store.tables.base import Base, UtcDateTime
 
 
 class SeriesRow(Base):
@@ -99,9 +101,20 @@ class EnvironmentRow(Base):
     facts: Mapped[dict[str, Any]]
 
 
+class _PointTime(UtcDateTime):
+    """Read in a fifth of the time, which it can be since it is never null."""
+
+    cache_ok = True
+
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], datetime]:
+        if dialect.name == "sqlite":
+            return lambda text: datetime.fromisoformat(text + "Z")
+        return methodcaller("astimezone", UTC)
+
+
 class _Figure:
     commit: Mapped[str | None]
-    time: Mapped[datetime]
+    time: Mapped[datetime] = mapped_column(_PointTime)
     value: Mapped[float]
     low: Mapped[float | None]
     high: Mapped[float | None]
