@@ -123,7 +123,9 @@ class _Listing:
         return found
 
     def _apply(self, view: View) -> None:
-        filters = queries.Filters(self._project_id, view.q, view.branch, view.device, view.submitter, view.metric)
+        filters = queries.Filters(
+            self._project_id, view.q, view.branch, view.device, view.submitter, view.metric
+        )
         self._statements, self._given = filters.prepared()
         total, stopped, failing, latest = self._run(self._statements.counts).one()
         self.counts = {

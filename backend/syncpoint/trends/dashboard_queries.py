@@ -163,7 +163,9 @@ class Statements:
                 query = query.outerjoin(MovementRow, _IS_ITS_MOVEMENT)
             key = _SORT_KEYS[sort].desc() if descending else _SORT_KEYS[sort].asc()
             query = query.order_by(key.nulls_last(), TrendRow.id)
-            self._pages[health, sort, descending] = query.offset(bindparam("offset")).limit(bindparam("limit"))
+            self._pages[health, sort, descending] = query.offset(bindparam("offset")).limit(
+                bindparam("limit")
+            )
         return self._pages[health, sort, descending]
 
 
@@ -174,10 +176,12 @@ def _conditions(given: frozenset[str], is_of_every_branch: bool) -> list[ColumnE
     words = sorted(name for name in given if name.startswith("word_"))
     wanted = [SeriesRow.search_text.contains(bindparam(word), escape="/") for word in words]
     if not is_of_every_branch:
-        wanted.append(SeriesRow.branch == (bindparam("branch") if "branch" in given else ProjectRow.main_branch))
+        wanted.append(
+            SeriesRow.branch == (bindparam("branch") if "branch" in given else ProjectRow.main_branch)
+        )
     if "device" in given:
         wanted.append(SeriesRow.device == bindparam("device"))
     if "submitter" in given:
         theirs = select(SubmitterRow.series_id).where(SubmitterRow.name == bindparam("submitter"))
-        wanted.append(SeriesRow.id.in_(theirs))
+        wanted.append(theirs.where(SubmitterRow.series_id == SeriesRow.id).exists())
     return wanted

@@ -54,7 +54,9 @@ class Reader:
             func.abs(AlertRow.after) + func.abs(AlertRow.before)
         )
         rank = func.row_number().over(partition_by=_KEY, order_by=(share.desc(), AlertRow.id))
-        ranked = matching.add_columns(rank.label("rank")).where(AlertRow.place.in_(bindparam("places"))).subquery()
+        ranked = (
+            matching.add_columns(rank.label("rank")).where(AlertRow.place.in_(bindparam("places"))).subquery()
+        )
         self._largest = (
             alerts.newest(ranked.c.rank <= _MOST_ALERTS_A_GROUP)
             .join(ranked, ranked.c.id == AlertRow.id)
@@ -64,7 +66,9 @@ class Reader:
 
     def read(self, session: Session, given: Mapping[str, Any], offset: int, limit: int) -> Groups:
         """`given` has the conditions' parameters."""
-        commits = session.connection().execute(self._commits, {**given, "offset": offset, "limit": limit}).all()
+        commits = (
+            session.connection().execute(self._commits, {**given, "offset": offset, "limit": limit}).all()
+        )
         if not commits:
             return Groups([], 0)
         rows = defaultdict[tuple[int, str, str], list[AlertRow]](list)

@@ -64,7 +64,13 @@ def page(
 ) -> Page[dict[str, Any]]:
     """Each item has the fields of a HistoryItem. Making that of each would take most of the time."""
     with database.reading() as session:
-        query = select(*_LISTED).where(PointRow.trend_id.in_(_trend_ids(session, project, filters)))
+        wanted = _trend_ids(session, project, filters)
+        first_two = session.scalars(wanted.limit(2)).all()
+        # One trend's points come in order from the index, but only if the database knows that it is one.
+        is_wanted = (
+            PointRow.trend_id == first_two[0] if len(first_two) == 1 else PointRow.trend_id.in_(wanted)
+        )
+        query = select(*_LISTED).where(is_wanted)
         if not with_excluded:
             query = query.where(~PointRow.excluded)
         if cursor:

@@ -4,6 +4,8 @@ import bisect
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from syncpoint.report import alerts as alert_words
@@ -41,11 +43,13 @@ class _Axis:
         first_of: dict[str, Point] = {}
         for line in reversed(lines):
             first_of |= {point.place: point for point in line.points}
-        self._points = sorted(first_of.values(), key=lambda point: (point.time, point.id))
+        self._points = sorted(first_of.values(), key=attrgetter("time", "id"))
         self._places = {point.place: index for index, point in enumerate(self._points)}
 
-    def of(self, point: Point) -> float | str:
-        return _date(point.time) if self._by_date else self._places[point.place]
+    def of(self, points: Sequence[Point]) -> Sequence[float | str]:
+        if self._by_date:
+            return [_date(point.time) for point in points]
+        return [self._places[point.place] for point in points]
 
     def at(self, time: datetime) -> float | str:
         """Of the first commit from then on."""
@@ -124,7 +128,7 @@ def _thinned(line: Line) -> list[Point]:
 def _band(points: Sequence[Point], x: _Axis, divisor: float) -> list[dict[str, Any]]:
     if all(point.low is None and point.high is None for point in points):
         points = []
-    places = [x.of(point) for point in points]
+    places = x.of(points)
     lows = [(point.value if point.low is None else point.low) / divisor for point in points]
     highs = [(point.value if point.high is None else point.high) / divisor for point in points]
     # One point's band would have no width.
@@ -152,10 +156,10 @@ def _curve(
         "type": "scatter",
         "mode": "lines+markers",
         "name": plain(name[:60]),
-        "x": [x.of(point) for point in points],
+        "x": x.of(points),
         "y": [point.value / unit.divisor for point in points],
         "ids": [str(point.id) for point in points],
-        "customdata": [_address(line, point) for point in points],
+        "customdata": _addresses(line, points),
         "hovertext": _hovers(points, unit),
         "hoverinfo": "text",
         "line": {"color": own, "width": 1.25 if is_dense else 2},
@@ -168,7 +172,7 @@ def _excluded(line: Line, x: _Axis, unit: _Unit, bottom: float, top: float) -> l
     points = [point for point in line.points if point.excluded][-MOST_POINTS:]
     inset = (top - bottom) * 0.02
     trace = {
-        "x": [x.of(point) for point in points],
+        "x": x.of(points),
         "y": [min(max(point.value / unit.divisor, bottom + inset), top - 6 * inset) for point in points],
         "customdata": [link("points", point.id) for point in points],
         "hovertext": [f"{text}<br>excluded" for text in _hovers(points, unit)],
@@ -240,9 +244,10 @@ def _rule(place: float | str, tone: str, dash: str) -> dict[str, Any]:
     }
 
 
-def _address(line: Line, point: Point) -> str:
+def _addresses(line: Line, points: Sequence[Point]) -> list[str]:
     """Both ids are safe in a URL as they are, and `link` would take much of a long history's time."""
-    return f"/jobs/{point.job_id}?series={line.series.id}" if point.job_id else f"/points/{point.id}"
+    series = line.series.id
+    return [f"/jobs/{one.job_id}?series={series}" if one.job_id else f"/points/{one.id}" for one in points]
 
 
 def _date(time: datetime) -> str:
@@ -262,13 +267,18 @@ def _hovers(points: Sequence[Point], unit: _Unit) -> list[str]:
         text = f"<b>{_digits(point.value, unit)} {unit.symbol}</b>"
         if point.low is not None and point.high is not None and point.low != point.high:
             text += f" ({_digits(point.low, unit)} to {_digits(point.high, unit)})"
-        commit = short_commit(point.commit or "")
-        when = f"{point.time.date().isoformat()} {point.time.time().isoformat('minutes')} UTC"
-        text += f"<br>{commit if commit.isalnum() else plain(commit)} {when}"
+        text += _commit_and_time(point.commit, point.time)
         if point.runs > 1:
             text += f"<br>median of {point.runs:,} runs"
         texts.append("<br>".join([text, *point.flags.split()]) if point.flags else text)
     return texts
+
+
+@lru_cache(maxsize=MOST_LINES * MOST_POINTS)
+def _commit_and_time(commit: str | None, time: datetime) -> str:
+    """Kept, since the series of a project share their commits."""
+    name = short_commit(commit or "")
+    return f"<br>{name if name.isalnum() else plain(name)} {time.isoformat(' ', 'minutes')[:16]} UTC"
 
 
 def _digits(value: float, unit: _Unit) -> str:
