@@ -18,7 +18,7 @@ inputs:
   filter:
     description: Chooses benchmarks by name, as pytest's -k does.
   device:
-    description: Which workers may take the job - gpu, cpu, or part of a GPU's name.
+    description: Which workers may take the job - gpu, cpu, or a model such as H100. One to a line makes a job for each.
   comment-key:
     description: Jobs of one project that should each have a comment need different keys.
   github-token:
@@ -65,5 +65,7 @@ runs:
       run: |
         paths=()
         while IFS= read -r path; do [[ -z $path ]] || paths+=("$path"); done <<<"$PATHS"
+        devices=()
+        while IFS= read -r device; do devices+=("--device=$device"); done <<<"$DEVICE"
         exec "$RUNNER_TEMP/syncpoint/bin/syncpoint" ci --project="$PROJECT" --base="$BASE" --filter="$FILTER" \
-          --device="$DEVICE" --comment-key="$COMMENT_KEY" --junit="$RUNNER_TEMP/syncpoint.xml" -- "${paths[@]}"
+          "${devices[@]}" --comment-key="$COMMENT_KEY" --junit="$RUNNER_TEMP/syncpoint.xml" -- "${paths[@]}"

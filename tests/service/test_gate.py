@@ -170,7 +170,4 @@ def test_a_job_waits_for_its_kind_of_device_while_others_pass_it(embedded, team)
     embedded.http.post(f"/api/v1/jobs/{waiting}/cancel")
     done = team.ci(embedded, "--device=gpu", "--queue-timeout=0.5", "--junit=report.xml")
     assert "No worker took the job" in (team.root / "report.xml").read_text()
-    assert (
-        done.returncode == 2
-        and "Waiting for a worker with the device 'gpu'; there is only CPU" in done.stderr
-    )
+    assert done.returncode == 2 and "It waits for one with the device 'gpu'; there is only CPU" in done.stderr

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from syncpoint.ci import CiError, config, provenance
 from syncpoint.ci.git import Git
 from syncpoint.ci.trees import Trees
+from syncpoint.contract.job import Job, Progress
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.spec import JobSpec
@@ -27,7 +29,8 @@ class Choices:
     project: str | None = None
     base: str | None = None
     name_filter: str | None = None
-    device: str | None = None
+    devices: Sequence[str] = ()
+    worker: str | None = None
     branch: str | None = None
     timeout: float | None = None
     reports: Sequence[Path] = ()
@@ -45,6 +48,31 @@ class Assembly:
                 "Name the project: pass --project, or run `syncpoint init` to put it in pyproject.toml."
             )
         self.project, self.origin = project, provenance.find(self._git, os.environ)
+        # An action passes the inputs that were left out as empty.
+        self.devices = list(filter(None, choices.devices)) or self._settings.device
+
+    def failure(self, device: str | None, error: str) -> Job:
+        """A job that did not run, so that the reports say so, and leave no earlier pass standing."""
+        now, origin = datetime.now(UTC), self.origin
+        return Job(
+            id="",
+            status="failed",
+            error=error,
+            project=self.project,
+            branch=origin.branch or "",
+            commit=origin.commit,
+            commit_time=origin.commit_time or now,
+            benchmarks=[],
+            device=device,
+            worker=None,
+            progress=Progress(done=0, total=0, message=""),
+            created_at=now,
+            started_at=None,
+            finished_at=now,
+            spec={"pull_request": origin.pull_request, "device": device},
+            output="",
+            results=[],
+        )
 
     def job(self) -> tuple[JobSpec, list[Tree]]:
         choices, settings = self._choices, self._settings
@@ -90,7 +118,8 @@ class Assembly:
             "project": self.project,
             "branch": branch or _NO_BRANCH,
             "track": bool(branch and not uncommitted),
-            "device": choices.device or settings.device,
+            "devices": self.devices,
+            "worker": choices.worker or settings.worker,
             "timeout": choices.timeout or settings.timeout,
             "suite": suite,
         }

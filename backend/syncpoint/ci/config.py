@@ -28,7 +28,8 @@ class Config(Spec):
     paths: Texts = Layout().paths
     import_roots: Texts = Layout().import_roots
     exclude: Texts = []
-    device: Name | None = None
+    device: Annotated[list[Name], BeforeValidator(listed)] = []
+    worker: Name | None = None
     thresholds: Thresholds = Thresholds()
     allow_stalls: StallPatterns = []
     env: Env = {}

@@ -1,14 +1,12 @@
 """Where a gate's outcome goes besides the terminal."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from syncpoint.ci import CiError, github
-from syncpoint.ci.provenance import Provenance
-from syncpoint.contract.job import Job, Progress
+from syncpoint.contract.job import Job
 from syncpoint.report import junit, markdown
 
 
@@ -22,15 +20,17 @@ class Reports:
     # Prints a line for GitHub's runner to obey.
     command: Callable[[str], None]
 
-    def publish(self, job: Job, job_url: str) -> None:
-        for file, report in ((self.junit_file, junit.report), (self.markdown_file, markdown.report)):
+    def publish(self, jobs: Sequence[tuple[Job, str]]) -> None:
+        """Takes the job for each device, with the address of its page."""
+        for file, report in ((self.junit_file, junit.of_several), (self.markdown_file, markdown.of_several)):
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(report(job, job_url), encoding="utf-8")
+                file.write_text(report(jobs), encoding="utf-8")
         if os.environ.get("GITHUB_ACTIONS") == "true":
-            self._tell_github(job, job_url)
+            for job, job_url in jobs:
+                self._tell_github(job, job_url, f"/{job.spec['device']}" if len(jobs) > 1 else "")
 
-    def _tell_github(self, job: Job, job_url: str) -> None:
+    def _tell_github(self, job: Job, job_url: str, key_suffix: str) -> None:
         """The verdict stands whatever GitHub answers."""
         for line in github.annotations(job):
             self.command(line)
@@ -42,30 +42,6 @@ class Reports:
         try:
             # A run that a newer push has cancelled must not overwrite that push's comment.
             if self.comment_key is not None and job.spec.get("pull_request") and job.status != "cancelled":
-                github.comment(job, job_url, self.comment_key, os.environ)
+                github.comment(job, job_url, self.comment_key + key_suffix, os.environ)
         except CiError as error:
             self.remark(str(error))
-
-
-def job_that_did_not_run(project: str, origin: Provenance, error: str) -> Job:
-    """So that the reports say so, and an earlier pass is not left standing in them."""
-    now = datetime.now(UTC)
-    return Job(
-        id="",
-        status="failed",
-        error=error,
-        project=project,
-        branch=origin.branch or "",
-        commit=origin.commit,
-        commit_time=origin.commit_time or now,
-        benchmarks=[],
-        device=None,
-        worker=None,
-        progress=Progress(done=0, total=0, message=""),
-        created_at=now,
-        started_at=None,
-        finished_at=now,
-        spec={"pull_request": origin.pull_request},
-        output="",
-        results=[],
-    )

@@ -32,7 +32,13 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @click.option(
     "-k", "--filter", "name_filter", metavar="EXPR", help="Choose benchmarks by name, as in pytest."
 )
-@click.option("--device", help="Which workers may take the job: gpu, cpu, or part of a GPU's name.")
+@click.option(
+    "--device",
+    "devices",
+    multiple=True,
+    help="Which workers may take the job: gpu, cpu, or a model such as H100. Repeat it for a job on each.",
+)
+@click.option("--worker", metavar="NAME", help="The one worker that may take the job.")
 @click.option("--branch", help="The branch to file the results under.")
 @click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For the whole job. [default: 3600]")
 @click.option(
@@ -61,7 +67,7 @@ def ci(
     Each PATH is a folder, a file or FILE::NAME. Exit status: 0 passed, 1 regression, 2 could not measure.
     """
     from syncpoint.ci.assembly import Assembly, Choices
-    from syncpoint.ci.reporting import Reports, job_that_did_not_run
+    from syncpoint.ci.reporting import Reports
     from syncpoint.cli.comparison_view import print_gate
 
     key = comment_key if comment else None
@@ -69,15 +75,20 @@ def ci(
     with _never_status_one():
         assembly = Assembly(Choices(**choices, reports=list(filter(None, (junit, markdown)))), _remark)
         try:
-            job, job_url = _run(assembly, queue_timeout, is_whole=as_json)
+            jobs = _run(assembly, queue_timeout, is_whole=as_json)
         except CommandError as error:
-            reports.publish(job_that_did_not_run(assembly.project, assembly.origin, error.message), "")
+            reports.publish(
+                [(assembly.failure(one, error.message), "") for one in assembly.devices or [None]]
+            )
             raise
-        if as_json:
-            print_json(job)
-        print_gate(job, to_stderr=as_json)
-        reports.publish(job, job_url)
-    sys.exit(_EXIT_STATUSES[job.gate or "error"])
+        for job, _ in jobs:
+            if as_json:
+                print_json(job)
+            if len(jobs) > 1:
+                _remark(f"\nOn {job.device or job.spec['device']}:")
+            print_gate(job, to_stderr=as_json)
+        reports.publish(jobs)
+    sys.exit(max(_EXIT_STATUSES[job.gate or "error"] for job, _ in jobs))
 
 
 @click.command()
@@ -108,17 +119,26 @@ def init(project: str | None, service: str | None) -> None:
     click.echo("The first lines of the workflow say what CI needs.")
 
 
-def _run(assembly: "Assembly", queue_seconds: float, is_whole: bool) -> tuple[Job, str]:
-    """The finished job, and the address of its page."""
+def _run(assembly: "Assembly", queue_seconds: float, is_whole: bool) -> list[tuple[Job, str]]:
+    """The finished job for each device, and the address of its page."""
     with _never_status_one():
         spec, trees = assembly.job()
         with connected(is_unattended=True) as client:
             for tree in trees:
                 client.upload(tree)
-            job = client.submit(spec)
-            _remark(job_url := f"{client.url}/jobs/{job.id}")
-            follow(client, job, queue_seconds)
-            return client.job(job.id, samples=is_whole, diagnosis=is_whole), job_url
+            job_ids = client.submit(spec)
+            for job_id in job_ids:
+                _remark(client.page_of(job_id))
+            given_up = follow(client, job_ids, queue_seconds)
+            if len(given_up) == len(job_ids):
+                raise CommandError(" ".join(given_up.values()))
+            jobs = [
+                assembly.failure(one.device, given_up[job_id])
+                if job_id in given_up
+                else client.job(job_id, samples=is_whole, diagnosis=is_whole)
+                for job_id, one in zip(job_ids, spec.for_each_device(), strict=True)
+            ]
+            return list(zip(jobs, map(client.page_of, job_ids), strict=True))
 
 
 @contextmanager

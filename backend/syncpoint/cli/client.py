@@ -53,10 +53,15 @@ class Client:
         if not self._send("GET", f"{self.url}/api/v1/sources/{tree.describe().id}").is_success:
             self._ask("POST", "sources", bytes, content=tree.to_archive(), timeout=_UPLOAD_SECONDS)
 
-    def submit(self, spec: JobSpec) -> Job:
+    def submit(self, spec: JobSpec) -> list[str]:
+        """The ids of its jobs: one for each of its devices."""
         # The key makes it safe to send again when an answer is lost.
         headers = {"Idempotency-Key": secrets.token_hex(16)}
-        return self._job("POST", "jobs", json=spec.document(), headers=headers)
+        first = self._job("POST", "jobs", json=spec.document(), headers=headers)
+        return [first.id, *(other.id for other in first.siblings)]
+
+    def page_of(self, job_id: str) -> str:
+        return f"{self.url}/jobs/{job_id}"
 
     def job(self, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
         return self._job("GET", _path_of(job_id), params={"samples": samples, "diagnosis": diagnosis})
@@ -98,10 +103,9 @@ class Client:
             ) from None
 
     def _send(self, method: str, url: str, **options: Any) -> httpx2.Response:
-        deadline = time.monotonic() + self._patience * (
-            _PATIENCE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
-        )
+        began = time.monotonic()
         while True:
+            message = None
             try:
                 response = self._http.request(method, url, **options)
             except httpx2.InvalidURL as error:
@@ -109,16 +113,30 @@ class Client:
             except httpx2.TransportError as error:
                 problem = str(error) or type(error).__name__
             else:
-                if response.status_code not in _UNAVAILABLE:
+                is_throttled = response.status_code == 429 and "retry-after" in response.headers
+                if not (is_throttled or response.status_code in _UNAVAILABLE):
                     self._has_answered = True
                     return response
+                if message := _message_in(response):
+                    # It is ours, so the URL is right, and it may soon do better.
+                    self._has_answered = True
                 problem = f"it answered {response.status_code}"
-            if time.monotonic() > deadline:
+            seconds = _PATIENCE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
+            if time.monotonic() > began + self._patience * seconds:
+                if message:
+                    raise ClientError(message)
                 raise UnreachableError(
                     f"Cannot reach {self.url}: {problem}. Is it running, and is SYNCPOINT_URL right?"
                 )
             self.on_silence()
             time.sleep(0.5)
+
+
+def _message_in(response: httpx2.Response) -> str | None:
+    try:
+        return str(response.json()["message"])
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _project_path(project: str) -> str:

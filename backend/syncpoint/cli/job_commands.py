@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -35,12 +36,14 @@ def submit(file: IO[bytes], as_json: bool, traces: Path | None) -> None:
     """Send a job to a server and print its results. Ctrl-C cancels it."""
     spec = _read(file)
     with connected() as client:
-        job = client.submit(spec)
-        click.echo(f"{client.url}/jobs/{job.id}", err=True)
-        follow(client, job)
-        job = client.job(job.id, samples=as_json)
-        _save_traces(traces, job, lambda position: client.trace(job.id, position))
-        _finish(job, as_json)
+        job_ids = client.submit(spec)
+        for job_id in job_ids:
+            click.echo(client.page_of(job_id), err=True)
+        follow(client, job_ids)
+        jobs = [client.job(job_id, samples=as_json) for job_id in job_ids]
+        for job in jobs:
+            _save_traces(traces, job, partial(client.trace, job.id))
+    _finish(jobs, as_json)
 
 
 @click.command()
@@ -61,7 +64,7 @@ def measure(
 
         job = local.run(spec, devices.choose(gpu, cpu), python, show, interruption(), keep)
     _save_traces(traces, job, lambda position: json.dumps(perfetto.trace(timelines[position])).encode())
-    _finish(job, as_json)
+    _finish([job], as_json)
 
 
 @click.command()
@@ -99,9 +102,10 @@ def _read(file: IO[bytes]) -> JobSpec:
         raise CommandError(f"{file.name} is not a valid job:{problems}") from error
 
 
-def _finish(job: Job, as_json: bool) -> None:
-    if as_json:
-        print_json(job)
-    else:
-        print_job(job)
-    sys.exit(0 if job.status == "succeeded" else 1)
+def _finish(jobs: list[Job], as_json: bool) -> None:
+    for job in jobs:
+        if as_json:
+            print_json(job)
+        else:
+            print_job(job)
+    sys.exit(0 if all(job.status == "succeeded" for job in jobs) else 1)

@@ -19,6 +19,8 @@ from pydantic import (
 
 MAX_CODE_CHARACTERS = 200_000
 MAX_TIMEOUT_SECONDS = 86_400
+# Far below the depths at which pydantic, Postgres or a page would give up.
+MAX_NESTING = 32
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -37,6 +39,18 @@ class Spec(BaseModel):
 
 def canonical_json(value: Any) -> str:
     return _CANONICAL.encode(value)
+
+
+def is_too_deep(document: Any) -> bool:
+    level = [document] if type(document) in (dict, list) else []
+    for _ in range(MAX_NESTING):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) in (dict, list)
+        ]
+    return bool(level)
 
 
 def one_line(text: str) -> str:

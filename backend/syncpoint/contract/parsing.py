@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from syncpoint.contract.fields import MAX_NESTING, is_too_deep
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.points import NewPoint, Reading
@@ -16,6 +17,7 @@ from syncpoint.contract.suite import Layout, Suite
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_ERRORS = 50
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _HOLDERS: dict[object, type[BaseModel]] = {
     "against": Against,
     "suite": Suite,
@@ -53,7 +55,7 @@ def parse(model: type[Model], data: bytes) -> Model:
     except UnicodeDecodeError as error:
         problem = f"is not UTF-8 text (byte {error.start}); save it as UTF-8"
     except RecursionError:
-        problem = "is nested too deeply"
+        problem = _TOO_DEEP
     except ValueError as error:
         problem = str(error)
     else:
@@ -66,6 +68,8 @@ def validate_job(document: Any) -> JobSpec:
 
 
 def validate(model: type[Model], document: Any) -> Model:
+    if is_too_deep(document):
+        raise invalid(_whole(model), _TOO_DEEP)
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """A job as JUnit XML: a regression is a failure, and what could not be measured an error."""
 
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from syncpoint.contract.job import Job
@@ -7,18 +8,35 @@ from syncpoint.report import comparison, gate
 from syncpoint.report.units import printable
 
 _ELEMENTS = {"slower": "failure", "error": "error", "removed": "skipped"}
-_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def report(job: Job, job_url: str) -> str:
     """Of a finished job."""
+    return of_several([(job, job_url)])
+
+
+def of_several(jobs: Sequence[tuple[Job, str]]) -> str:
+    """A suite for each. Their names say the device, since GitLab shows only one of two tests named alike."""
     suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", name=job.project)
+    for job, job_url in jobs:
+        suites.append(_suite(job, job_url, f" on {job.spec['device']}" if len(jobs) > 1 else ""))
+    for element in (suites, *suites):
+        element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
+    ElementTree.indent(suites)
+    text = printable(ElementTree.tostring(suites, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+
+
+def _suite(job: Job, job_url: str, where: str) -> ElementTree.Element:
+    suite = ElementTree.Element("testsuite", name=job.project + where)
     rows = gate.rows(job)
     if failure := comparison.job_failure(job):
         rows.insert(0, gate.Row("the job", "error", None, None, {}, [failure]))
     for row in rows:
-        case = ElementTree.SubElement(suite, "testcase", classname=row.file or job.project, name=row.label)
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=row.file or job.project, name=row.label + where
+        )
         if row.file:
             case.set("file", row.file)
         if row.standing in _ELEMENTS:
@@ -33,9 +51,4 @@ def report(job: Job, job_url: str) -> str:
         ElementTree.SubElement(case, "system-out").text = "\n".join(
             [row.standing, *figures, *row.remarks, link]
         )
-    counts = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTS.items()}
-    for element in (suites, suite):
-        element.attrib |= {"tests": str(len(rows)), **counts}
-    ElementTree.indent(suites)
-    text = printable(ElementTree.tostring(suites, encoding="unicode"))
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+    return suite

@@ -5,6 +5,7 @@ Users' text appears only as code. Elsewhere, however it is escaped, `@name` woul
 
 import re
 import sys
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from syncpoint.contract.job import Job
@@ -47,6 +48,10 @@ def report(job: Job, job_url: str, most_bytes: int = sys.maxsize) -> str:
     left_out = len(rows) - len(lines)
     rest = f"\nThere is no room here for {plural(left_out, 'more benchmark')}.\n" if left_out else ""
     return "".join([head, *lines, rest, *sections])
+
+
+def of_several(jobs: Sequence[tuple[Job, str]]) -> str:
+    return "\n".join(report(job, job_url) for job, job_url in jobs)
 
 
 def _facts(job: Job) -> str:
