@@ -3,8 +3,10 @@
 import contextlib
 import os
 import tempfile
+import timeit
 from pathlib import Path
 
+from tests.support import servers
 from tests.support.service import Service
 
 
@@ -16,6 +18,24 @@ def idle_service():
         with Service(Path(folder), "up", "--data", data) as service:
             service.wait_for_log("Worker ready")
             yield service
+
+
+@contextlib.contextmanager
+def server_on(database):
+    """With no worker: on SQLite and the embedded broker, or on Redis and a Postgres that syncs its writes."""
+    with contextlib.ExitStack() as stack:
+        folder, urls = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        if database == "postgres":
+            urls["SYNCPOINT_DATABASE_URL"] = f"{stack.enter_context(servers.postgres(durable=True))}/postgres"
+            urls["SYNCPOINT_BROKER_URL"] = stack.enter_context(servers.redis())
+        server = stack.enter_context(Service(folder, "server", **urls))
+        server.urls = urls
+        yield server
+
+
+def machine_speed():
+    """A shared machine's speed wanders, so each figure is published beside this one."""
+    return f"{min(timeit.repeat('sum(range(1_000_000))', number=1, repeat=5)) * 1e3:.0f} ms"
 
 
 def succeeded(job):

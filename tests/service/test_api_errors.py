@@ -1,4 +1,10 @@
+import json
+
 import pytest
+
+
+def job(**benchmark):
+    return json.dumps({"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"} | benchmark]})
 
 
 @pytest.mark.parametrize(
@@ -14,6 +20,10 @@ import pytest
         ),
         ("POST", "/api/v1/jobs", b'{"\\ud800": 1}', 422, "job"),
         ("POST", "/api/v1/jobs", b" " * 10_000_001, 413, "10 MB"),
+        ("POST", "/api/v1/jobs", b"[" * 33 + b"]" * 33, 422, "limit of 32 levels"),
+        ("POST", "/api/v1/projects/p/points", b"[" * 10**5, 422, "limit of 32 levels"),
+        ("POST", "/api/v1/jobs", job(stmt="#" * 200_001), 422, "200000 characters"),
+        ("POST", "/api/v1/jobs", job(params=dict.fromkeys("abcdefghij", (1, 2))), 422, "limit of 1,000"),
         ("GET", "/api/v1/jobs/missing", None, 404, "'missing'"),
         ("POST", "/api/v1/jobs/missing/cancel", None, 404, "'missing'"),
         ("GET", "/api/v1/jobs/%00", None, 400, "NUL"),
@@ -27,8 +37,8 @@ import pytest
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_every_error_has_one_shape_and_names_its_cause(service, method, path, body, status, named):
-    response = service.http.request(method, path, content=body)
+def test_every_error_has_one_shape_and_names_its_cause(server, method, path, body, status, named):
+    response = server.http.request(method, path, content=body)
     assert (response.status_code, set(response.json())) == (status, {"message", "fields"})
     assert named in response.json()["message"]
 

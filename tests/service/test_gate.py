@@ -171,3 +171,14 @@ def test_a_job_waits_for_its_kind_of_device_while_others_pass_it(embedded, team)
     done = team.ci(embedded, "--device=gpu", "--queue-timeout=0.5", "--junit=report.xml")
     assert "No worker took the job" in (team.root / "report.xml").read_text()
     assert done.returncode == 2 and "It waits for one with the device 'gpu'; there is only CPU" in done.stderr
+
+
+def test_a_gate_on_several_devices_reports_each_and_passes_only_if_all_do(embedded, team):
+    done = team.ci(embedded, "--device=cpu", "--device=H100", "--queue-timeout=3", "--junit=report.xml")
+    assert done.returncode == 2 and "It waits for one with the device 'H100'" in done.stdout
+    suites = ElementTree.parse(team.root / "report.xml").getroot()
+    assert [(one.get("name").rpartition(" ")[2], one.get("tests"), one.get("errors")) for one in suites] == [
+        ("cpu", "1", "0"),
+        ("H100", "1", "1"),
+    ]
+    assert (suites.get("tests"), suites.get("errors")) == ("2", "1")

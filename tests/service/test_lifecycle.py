@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import update
+from sqlalchemy.exc import OperationalError
 
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.result import Metric, Result
@@ -70,6 +71,22 @@ def test_a_silent_workers_job_runs_again_and_its_late_writes_change_nothing(data
     job = reading.job(database, job_id)
     assert (job.status, job.results, job.output) == ("running", [], "")
     assert history.page(database, "p", history.Filters(), None, 10).items == []
+
+
+def test_a_worker_that_freezes_within_a_write_holds_up_no_sweep_and_loses_its_lock(
+    new_postgres_database, broker
+):
+    migrate(database := Database(url := new_postgres_database()))
+    locked, other = (claim(database, submission.submit(database, broker, SPEC)).job_id for _ in range(2))
+
+    def is_queued_by_a_sweep(job_id):
+        sweeper.sweep(database, timedelta(0))
+        return reading.summary(database, job_id).status == "queued"
+
+    with pytest.raises(OperationalError), Database(url, longest_pause_seconds=1).transaction() as session:
+        session.execute(update(JobRow).where(JobRow.id == locked).values(activity="late"))
+        assert is_queued_by_a_sweep(other)
+        wait_for(lambda: is_queued_by_a_sweep(locked), "the lock to go", seconds=10)
 
 
 def test_a_job_that_loses_every_worker_fails(database, broker):

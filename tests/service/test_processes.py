@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import servers
 from tests.support.service import Program, Service, is_gone, run_cli, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -60,14 +59,6 @@ def test_a_worker_may_start_first_and_finishes_its_job_on_sigterm(tmp_path):
             assert worker.process.wait(60) == 0
             assert server.job(running)["status"] == "succeeded"
             assert server.job(queued)["progress"]["message"] == "Waiting for a worker: none is ready yet"
-
-
-def test_a_job_submitted_while_redis_is_down_runs_once_it_is_back(tmp_path):
-    port = servers.free_port()
-    with Service(tmp_path, "up", "--cpu", SYNCPOINT_BROKER_URL=f"redis://127.0.0.1:{port}") as service:
-        job_id = service.submit(QUICK)
-        with servers.redis(port):
-            assert service.wait(job_id)["status"] == "succeeded"
 
 
 def test_a_port_in_use_is_named(embedded, tmp_path):

@@ -34,45 +34,96 @@ def accepts(port):
     return False
 
 
+class Redis:
+    """It keeps nothing, so a restart loses every message."""
+
+    def __init__(self, port=None):
+        self.port = port or free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = subprocess.Popen(
+            [require("redis-server", "redis-server"), *options], stdout=subprocess.DEVNULL
+        )
+        wait_for(lambda: accepts(self.port), "Redis")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Postgres:
+    def __init__(self, durable=False, parent=None):
+        folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]
+        self._initdb = Path(require("initdb", "postgresql", *folders))
+        # Postgres refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        self._durable, self._parent, self.port = durable, parent, free_port()
+        self.url = f"postgresql://syncpoint@127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        self._folder = tempfile.mkdtemp(prefix="syncpoint-postgres-", dir=self._parent)
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run(
+            "initdb", "--username=syncpoint", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop("immediate")
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        # A zone far from UTC, so that a time which loses its own is noticed.
+        options = (
+            f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync={self._durable} -c timezone=Asia/Tokyo"
+        )
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+
+    def stop(self, mode):
+        """`immediate` is a crash, from which it must recover."""
+        self._run("pg_ctl", "stop", f"--mode={mode}", check=False)
+
+    def is_ready(self):
+        command = [self._initdb.with_name("pg_isready"), "--quiet", "--host=127.0.0.1", f"--port={self.port}"]
+        return subprocess.run(command).returncode == 0
+
+    def _run(self, program, *arguments, check=True):
+        command = [self._initdb.with_name(program), "-D", "data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=check, stdout=subprocess.DEVNULL)
+
+
 @contextlib.contextmanager
 def redis(port=None):
-    port = port or free_port()
-    command = [
-        require("redis-server", "redis-server"),
-        "--bind",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--save",
-        "",
-    ]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_for(lambda: accepts(port), "Redis")
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            server.kill()
+    with Redis(port) as server:
+        yield server.url
 
 
 @contextlib.contextmanager
 def postgres(durable=False):
-    initdb = Path(require("initdb", "postgresql", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]))
-    # Postgres refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    port = free_port()
-    with tempfile.TemporaryDirectory(prefix="syncpoint-postgres-") as folder:
-        if user:
-            shutil.chown(folder, user)
+    with Postgres(durable) as server:
+        yield server.url
 
-        def run(program, *arguments):
-            command = [initdb.with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        run("initdb", "--username=syncpoint", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        # A zone far from UTC, so that a time which loses its own is noticed.
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync={durable} -c timezone=Asia/Tokyo"
-        run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+@contextlib.contextmanager
+def small_volume(megabytes):
+    """A file system of the test's own, or None where this user may not mount one."""
+    with tempfile.TemporaryDirectory(prefix="syncpoint-volume-") as folder:
+        mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=1777", "tmpfs", folder]
+        if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+            yield None
+            return
         try:
-            yield f"postgresql://syncpoint@127.0.0.1:{port}"
+            yield Path(folder)
         finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+            subprocess.run(["umount", "--lazy", folder], check=True)

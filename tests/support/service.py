@@ -75,14 +75,14 @@ class Program:
     def log(self):
         return self._log.read_text()
 
-    def wait_for_log(self, pattern):
+    def wait_for_log(self, pattern, **patience):
         def look():
             has_ended = self.process.poll() is not None
             found = re.search(pattern, self.log())
             assert found or not has_ended, self.log()
             return found
 
-        return wait_for(look, repr(pattern))
+        return wait_for(look, repr(pattern), **patience)
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

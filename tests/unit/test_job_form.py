@@ -96,6 +96,14 @@ def test_an_error_belongs_to_its_field(typed, field, cause):
     assert cause in raised.value.by_field[field]
 
 
+def test_several_devices_make_a_job_each():
+    form = JobForm(project="p", name="b", stmt="pass", device="H100, A100,")
+    assert [one.device for one in form.to_spec().for_each_device()] == ["H100", "A100"]
+    with pytest.raises(FormError) as refused:
+        form.model_copy(update={"device": "a10, A10"}).to_spec()
+    assert refused.value.by_field == {"device": "This has the same device twice."}
+
+
 def test_a_fix_for_a_model_changes_only_the_new_side():
     original = {"name": "m", "model": "timm:vit", "params": {"batch": [2, 4]}, "env": {"A": "1"}}
     job = JobSpec(project="p", benchmarks=[original])

@@ -52,13 +52,14 @@ class Broker:
         self._has_a_sender = threading.Lock()
 
     def open(self) -> None:
-        """Create the embedded broker's tables, before a server and its workers race to."""
+        """Creates the embedded broker's tables. If another process gets there first, that serves too."""
         if self._embedded_file:
-            self._reach()
+            self.is_answering()
 
     def is_answering(self) -> bool:
         try:
-            self._reach()
+            with self.app.connection_for_write() as connection:
+                connection.default_channel.queue_declare(self.app.conf.task_default_queue)
         except Exception:
             return False
         return True
@@ -75,10 +76,6 @@ class Broker:
         if self._embedded_file:
             with contextlib.closing(sqlite3.connect(self._embedded_file)) as connection, connection:
                 connection.execute("DELETE FROM kombu_message WHERE NOT visible")
-
-    def _reach(self) -> None:
-        with self.app.connection_for_write() as connection:
-            connection.default_channel.queue_declare(self.app.conf.task_default_queue)
 
     def _send_for_good(self) -> None:
         while True:

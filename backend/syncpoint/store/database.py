@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Engine, Executable, create_engine, event, make_url
+from sqlalchemy import Executable, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
@@ -13,8 +13,8 @@ from syncpoint.settings import StartupError
 from syncpoint.store.tables import Base
 
 _SQLITE_WAIT_SECONDS = 30
-# Connections open only as they are needed. The last one used comes first, since it is warm.
-_POOL = {"pool_size": 20, "max_overflow": 10, "pool_use_lifo": True}
+# Enough for every thread of a server, so that writers who wait their turn keep no reader waiting.
+_SQLITE_POOL = {"pool_size": 10, "max_overflow": 50, "pool_use_lifo": True}
 _EXAMPLES = "postgresql://user:password@host/name or sqlite:////path/to/file.db"
 
 
@@ -33,12 +33,12 @@ class Database:
             # Late, since its driver takes memory that SQLite's users can spare.
             from syncpoint.store import postgres
 
-            self.engine = postgres.engine(parsed, longest_pause_seconds, **_POOL)
-            reader: Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+            self.engine = postgres.engine(parsed, longest_pause_seconds)
+            reader = postgres.engine(parsed, isolation_level="AUTOCOMMIT")
         elif parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
             # Its driver starts no transaction for a read anyway.
             reader = self.engine = create_engine(
-                parsed, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **_POOL
+                parsed, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **_SQLITE_POOL
             )
             event.listen(
                 self.engine, "connect", lambda connection, _: connection.execute("PRAGMA foreign_keys=ON")
@@ -46,7 +46,11 @@ class Database:
         else:
             raise StartupError(f"SYNCPOINT_DATABASE_URL should look like {_EXAMPLES}.")
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
-        self._readers = sessionmaker(reader, autoflush=False)
+        self._readers, self._reading_engine = sessionmaker(reader, autoflush=False), reader
+
+    def close(self) -> None:
+        for engine in (self.engine, self._reading_engine):
+            engine.dispose()
 
     def transaction(self) -> AbstractContextManager[Session]:
         return self._sessions.begin()

@@ -19,13 +19,15 @@ _CONNECTION = {
     "keepalives_count": 2,
     "tcp_user_timeout": 20_000,
 }
+# A process has two pools. Three servers and their workers must fit in Postgres's usual 100 connections.
+_POOL = {"pool_size": 8, "max_overflow": 2, "pool_use_lifo": True}
 _CHECKED_FOR_SECONDS = 1
 
 
-def engine(url: URL, longest_pause_seconds: int | None, **pool: Any) -> Engine:
+def engine(url: URL, longest_pause_seconds: int | None = None, **options: Any) -> Engine:
     """Postgres rolls back a transaction that pauses for longer, which frees a frozen process's locks."""
-    options = {name: value for name, value in _CONNECTION.items() if name not in url.query}
-    made = create_engine(url.set(drivername="postgresql+psycopg"), connect_args=options, **pool)
+    unset = {name: value for name, value in _CONNECTION.items() if name not in url.query}
+    made = create_engine(url.set(drivername="postgresql+psycopg"), connect_args=unset, **_POOL, **options)
 
     def limit_pauses(connection: psycopg.Connection, entry: ConnectionPoolEntry) -> None:
         connection.execute(f"SET idle_in_transaction_session_timeout = '{longest_pause_seconds}s'")
@@ -44,7 +46,8 @@ def _check(connection: psycopg.Connection, entry: ConnectionPoolEntry, proxy: ob
         return
     try:
         clock.set_by(lambda: float(next(connection.execute("SELECT extract(epoch FROM now())"))[0]))
-        connection.rollback()
+        # A rollback would make the driver forget its prepared statements.
+        connection.commit()
     except psycopg.Error as error:
         raise DisconnectionError from error
     entry.info["checked_until"] = time.monotonic() + _CHECKED_FOR_SECONDS

@@ -1,0 +1,139 @@
+"""Many clients at once, and a long queue: python -m benchmarks.load [postgres] [sqlite]"""
+
+import argparse
+import http.client
+import json
+import statistics
+import time
+import uuid
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.common import machine_speed, print_table, server_on
+from syncpoint.jobs import workers
+from syncpoint.store.database import Database
+
+CLIENTS = 50
+QUEUED = 10_000
+LISTS_EVERY = 10
+PAGE = 50
+BENCHMARK = {"name": "matmul", "setup": "x = torch.randn(n, n, device=device)", "stmt": "x @ x"}
+JOB = json.dumps({"project": "load", "benchmarks": [BENCHMARK | {"params": {"n": [256, 1024]}}]})
+
+
+class Client:
+    """On the standard library, since a heavier one would take the server's cores."""
+
+    def __init__(self, server):
+        self._connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=120)
+        self._headers = {"Authorization": f"Bearer {server.token}"}
+        self.seconds, self.statuses = defaultdict(list), Counter()
+
+    def ask(self, kind, method, path, body=None, **headers):
+        began = time.perf_counter()
+        self._connection.request(method, path, body and body.encode(), self._headers | headers)
+        response = self._connection.getresponse()
+        content = response.read()
+        self.seconds[kind].append(time.perf_counter() - began)
+        self.statuses[response.status] += 1
+        return content
+
+    def submit(self):
+        answer = self.ask("submit", "POST", "/api/v1/jobs", JOB, **{"Idempotency-Key": uuid.uuid4().hex})
+        return json.loads(answer).get("id")
+
+    def work_until(self, deadline):
+        while time.monotonic() < deadline:
+            self.ask("read", "GET", f"/api/v1/jobs/{self.submit()}")
+            if len(self.seconds["submit"]) % LISTS_EVERY == 0:
+                self.ask("list", "GET", "/api/v1/jobs")
+
+
+def keep_a_worker_signed_in(server):
+    """One that takes nothing, so that a queued job's place is worked out as it is in use."""
+    url = server.urls.get("SYNCPOINT_DATABASE_URL", f"sqlite:///{server.folder}/.syncpoint/syncpoint.db")
+    database, worker = Database(url), workers.Identity("stand-in", "NVIDIA H200")
+    return lambda: workers.seen(database, worker)
+
+
+def many_clients(database, seconds):
+    with server_on(database) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        clients, pulse, speed = (
+            [Client(server) for _ in range(CLIENTS)],
+            keep_a_worker_signed_in(server),
+            machine_speed(),
+        )
+        began = time.monotonic()
+        working = [pool.submit(client.work_until, began + seconds) for client in clients]
+        while time.monotonic() < began + seconds:
+            pulse()
+            time.sleep(1)
+        for one in working:
+            one.result()
+        took = time.monotonic() - began
+    statuses = sum((client.statuses for client in clients), Counter())
+    times = [
+        [one for client in clients for one in client.seconds[kind]] for kind in ("submit", "read", "list")
+    ]
+    return [
+        database,
+        f"{statuses[202] / took:.0f}",
+        f"{statuses.total() / took:.0f}",
+        *(f"{statistics.quantiles(each, n=20)[-1] * 1e3:.0f} ms" for each in times),
+        str(statuses.total() - statuses[200] - statuses[202]),
+        speed,
+    ]
+
+
+def long_queue(database):
+    """Two servers take turns, so that the machine's changes of speed strike both alike."""
+    with server_on(database) as empty, server_on(database) as full, ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(
+                lambda client: [client.submit() for _ in range(QUEUED // 4)], [Client(full) for _ in range(4)]
+            )
+        )
+        clients = [Client(empty), Client(full)]
+        pulses = [keep_a_worker_signed_in(server) for server in (empty, full)]
+        # Each job is cancelled, so the queues keep their lengths. The first turns give the list a full page.
+        for _ in range(PAGE + 200):
+            for client, pulse in zip(clients, pulses, strict=True):
+                pulse()
+                client.ask("cancel", "POST", f"/api/v1/jobs/{client.submit()}/cancel")
+                client.ask("list", "GET", "/api/v1/jobs")
+                client.ask("page", "GET", "/jobs")
+    assert all(set(client.statuses) == {200, 202} for client in clients)
+    medians = [
+        [statistics.median(client.seconds[kind][PAGE:]) * 1e3 for client in clients]
+        for kind in ("submit", "list", "page")
+    ]
+    return [database, *(f"{few:.1f} → {many:.1f} ms ({many / few:.2f}×)" for few, many in medians)]
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("databases", nargs="*", default=["postgres", "sqlite"])
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--only", choices=["clients", "queue"])
+    options = parser.parse_args()
+    if options.only != "queue":
+        headings = [
+            "Database",
+            "Submissions a second",
+            "Requests a second",
+            "Submit",
+            "Read",
+            "List",
+            "Errors",
+            "Yardstick",
+        ]
+        print_table(headings, [many_clients(database, options.seconds) for database in options.databases])
+    if options.only != "clients":
+        print_table(
+            ["Database", "Submit", "List by REST", "Jobs page"],
+            [long_queue(one) for one in options.databases],
+        )
+
+
+if __name__ == "__main__":
+    main()
