@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,9 +77,8 @@ def ci(
         try:
             jobs = _run(assembly, queue_timeout, is_whole=as_json)
         except CommandError as error:
-            reports.publish(
-                [(assembly.failure(one, error.message), "") for one in assembly.devices or [None]]
-            )
+            devices: Sequence[str | None] = assembly.devices or (None,)
+            reports.publish([(assembly.failure(device, error.message), "") for device in devices])
             raise
         for job, _ in jobs:
             if as_json:
