@@ -1,18 +1,30 @@
 FROM python:3.12-slim AS base
-RUN useradd --create-home syncpoint
-COPY . /source
+RUN useradd --create-home --uid 10001 syncpoint && chmod 700 /home/syncpoint
 
 FROM base AS server
-RUN pip install --no-cache-dir "/source[server]"
+RUN --mount=target=/source,rw pip install --no-cache-dir "/source[server]"
 USER syncpoint
 WORKDIR /home/syncpoint
 CMD ["syncpoint", "server", "--host", "0.0.0.0"]
 
-# torch's wheels bring CUDA, and the container runtime brings the driver.
 FROM base AS worker
 # torch.compile needs a compiler.
-RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
-RUN pip install --no-cache-dir "/source[worker,models]"
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends g++ libcap2-bin \
+    && rm -rf /var/lib/apt/lists/*
+# torch's wheels bring CUDA, and the container runtime brings the driver. In a layer of their own, they
+# outlast an upgrade of Syncpoint, which then moves no figure.
+ARG TORCH=torch==2.13.0
+ARG PACKAGES=""
+RUN pip install --no-cache-dir $TORCH torchvision timm transformers ninja $PACKAGES
+RUN --mount=target=/source,rw pip install --no-cache-dir "/source[worker,models]"
+# Benchmarks run as `measure`. Docker gives capabilities to root alone, so the worker's user gets those that
+# this takes from a copy of setpriv, in a folder that is closed to `measure`. No other program gives any.
+RUN useradd --create-home --uid 10002 measure \
+    && find / -xdev -type f -perm /6000 -exec chmod a-s {} + \
+    && install -d -m 750 -g syncpoint /worker-only \
+    && cp /usr/bin/setpriv /worker-only/setpriv \
+    && setcap cap_chown,cap_kill,cap_setgid,cap_setuid=p /worker-only/setpriv
 USER syncpoint
 WORKDIR /home/syncpoint
-CMD ["syncpoint", "worker", "--gpu", "0"]
+CMD ["syncpoint", "worker"]

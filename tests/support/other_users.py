@@ -41,6 +41,8 @@ class Installation:
             subprocess.run([python, "-m", "venv", "--clear", "--without-pip", self.bin.parent], check=True)
             [site] = self.bin.parent.glob("lib/*/site-packages")
             (site / "paths.pth").write_text("\n".join([str(self.folder / "source"), *libraries]))
+            # redis-py needs this before Python 3.11.3, and was perhaps installed for a later one.
+            (site / "async_timeout.py").write_text("from asyncio import timeout\n")
             subprocess.run(
                 [self.bin / "python", "-I", "-c", _CHECK], user="nobody", extra_groups=[], cwd="/", check=True
             )

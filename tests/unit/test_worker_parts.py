@@ -1,5 +1,9 @@
+import os
+import subprocess
+
 import pytest
 
+from syncpoint.measure import descendants
 from syncpoint.runner import gpu_lock, memory_limit
 from syncpoint.runner.devices import Device, select_visible
 from syncpoint.runner.output import OutputBuffer
@@ -66,3 +70,9 @@ def test_the_default_memory_limit_is_within_every_cgroup_above(tmp_path, members
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{limit}\n")
     assert memory_limit.default_bytes(tmp_path, tmp_path / "cgroup") == 800_000
+
+
+def test_only_a_descendant_may_be_signalled():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        assert not descendants.is_stranger(child.pid) and child.pid in descendants.living()
+    assert all(map(descendants.is_stranger, (-1, 0, 1, os.getpid(), os.getppid())))

@@ -8,6 +8,7 @@ import click
 from syncpoint.cli import (
     access_commands,
     ci_commands,
+    database_commands,
     demo_command,
     import_command,
     job_commands,
@@ -29,6 +30,7 @@ for command in (
     service_commands.up,
     service_commands.server,
     service_commands.worker,
+    *database_commands.COMMANDS,
     *access_commands.COMMANDS,
     job_commands.submit,
     job_commands.measure,

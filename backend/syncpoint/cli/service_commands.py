@@ -1,6 +1,8 @@
 """Commands that run the service."""
 
+import operator
 import platform
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,8 +44,8 @@ def up(port: int, host: str, data: Path | None, cpu: bool, python: Path | None) 
         from syncpoint.server.serving import Server
 
         started = Server(settings, host, port)
-        with running_workers(settings, cpu, python):
-            _serve(started)
+        with running_workers(settings, cpu, python) as workers:
+            _serve(started, workers.finishing_jobs_on_sigterm)
 
 
 @click.command()
@@ -64,6 +66,11 @@ def server(port: int, host: str, data: Path | None) -> None:
 @python_option
 @data_option
 @click.option("--name", callback=_a_name, help="By which jobs ask for it. [default: HOST:gpuN or HOST:cpu]")
+@click.option(
+    "--lock-folder",
+    type=click.Path(exists=True, file_okay=False, writable=True, path_type=Path),
+    help="Where the host's /tmp is, for a worker in a container. It holds each GPU's lock.",
+)
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 def worker(
     gpu: int | None,
@@ -71,6 +78,7 @@ def worker(
     python: Path | None,
     data: Path | None,
     name: str | None,
+    lock_folder: Path | None,
     stop_with_stdin: bool,
 ) -> None:
     """Take jobs and measure them on one device."""
@@ -83,11 +91,12 @@ def worker(
 
         device = devices.choose(gpu, cpu)
         name = name or f"{platform.node()[:150]}:{'cpu' if device.index is None else f'gpu{device.index}'}"
-        executor = Executor(device, python=python, confinement=Confinement.of_worker(settings, device))
+        confinement = Confinement.of_worker(settings, device)
+        executor = Executor(device, python=python, confinement=confinement, lock_folder=lock_folder)
         Worker(settings, executor, name).run(stop_with_stdin)
 
 
-def _serve(started: "Server") -> None:
+def _serve(started: "Server", run: Callable[[Callable[[], None]], None] = operator.call) -> None:
     click.echo(f"\nSyncpoint is running. Log in at:\n\n    {started.login_url}\n")
     if started.token:
         click.echo(
@@ -96,5 +105,5 @@ def _serve(started: "Server") -> None:
     else:
         click.echo("If you have no token, `syncpoint token` makes one.")
     click.echo("Press Ctrl-C to stop.\n")
-    started.serve()
+    run(started.serve)
     click.echo("Stopping…")

@@ -27,15 +27,24 @@ def alembic_config(connection: Connection | None = None) -> Config:
 
 def migrate(database: Database) -> None:
     """All or nothing, and one process at a time."""
+    with exclusive_transaction(database) as connection:
+        upgrade(connection)
+
+
+def upgrade(connection: Connection) -> None:
+    config = alembic_config(connection)
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    if (found := _revision(connection)) and found not in known:
+        raise StartupError(f"The database has schema {found}, from a newer Syncpoint. Upgrade this one.")
+    command.upgrade(config, "head")
+
+
+@contextmanager
+def exclusive_transaction(database: Database) -> Iterator[Connection]:
+    """No other process migrates meanwhile."""
     try:
-        with _exclusive_transaction(database) as connection:
-            config = alembic_config(connection)
-            known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-            if (found := _revision(connection)) and found not in known:
-                raise StartupError(
-                    f"The database has schema {found}, from a newer Syncpoint. Upgrade this one."
-                )
-            command.upgrade(config, "head")
+        with _locked(database) as connection:
+            yield connection
     except (DatabaseError, OSError) as error:
         cause = str(getattr(error, "orig", error)).strip()
         raise StartupError(f"Cannot open the database {database.engine.url}: {cause}") from error
@@ -56,7 +65,7 @@ def _revision(connection: Connection) -> str | None:
 
 
 @contextmanager
-def _exclusive_transaction(database: Database) -> Iterator[Connection]:
+def _locked(database: Database) -> Iterator[Connection]:
     if database.engine.dialect.name == "postgresql":
         with database.engine.begin() as connection:
             connection.execute(select(func.pg_advisory_xact_lock(_POSTGRES_LOCK_KEY)))

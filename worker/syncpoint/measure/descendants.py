@@ -25,13 +25,23 @@ def signal_when_parent_ends(number: signal.Signals) -> None:
     _prctl(_PR_SET_PDEATHSIG, number)
 
 
-def _parents() -> dict[int, int]:
-    found = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            # The command's name comes first, in brackets, and may hold spaces.
-            found[int(process.name)] = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
-    return found
+def _parent(pid: int) -> int | None:
+    with contextlib.suppress(OSError, IndexError):
+        # The command's name comes first, in brackets, and may hold spaces.
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None
+
+
+def _parents() -> dict[int, int | None]:
+    return {int(process.name): _parent(int(process.name)) for process in Path("/proc").glob("[0-9]*")}
+
+
+def is_stranger(pid: int) -> bool:
+    """Whether a signal to this number could reach a process that does not descend from this one."""
+    parent = _parent(pid) if pid > 0 else 0
+    while parent and parent != os.getpid():
+        parent = _parent(parent)
+    return parent == 0
 
 
 def _children() -> list[int]:

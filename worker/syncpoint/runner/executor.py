@@ -25,9 +25,10 @@ class Executor:
         directory: Path | None = None,
         python: Path | None = None,
         confinement: Confinement | None = None,
+        lock_folder: Path | None = None,
     ) -> None:
         """Snippets run in `directory` if there is one, and all code under `python`."""
-        self.device, self._directory = device, directory
+        self.device, self._directory, self._lock_folder = device, directory, lock_folder
         self._confinement = confinement or Confinement()
         self._launchers = LauncherPool(device, python, self._confinement.account)
 
@@ -59,7 +60,7 @@ class Executor:
 
         with contextlib.ExitStack() as stack:
             stack.callback(self._launchers.keep_only)
-            stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu))
+            stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu, self._lock_folder))
             folder = stack.enter_context(self._confinement.account.scratch_folder(is_given=not spec.suite))
             plan = [_sides(case, folder) for case in cases]
             if spec.suite:

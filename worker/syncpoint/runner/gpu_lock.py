@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from syncpoint.runner.devices import Device
@@ -13,15 +13,18 @@ _FOLDER = Path("/tmp")
 
 
 @contextmanager
-def exclusive(device: Device, wait: Callable[[], None]) -> Iterator[None]:
+def exclusive(device: Device, wait: Callable[[], None], folder: Path | None = None) -> Iterator[None]:
     """Calls `wait` for as long as another process has the GPU. It should pause, and may raise."""
     if device.uuid is None:
         yield
         return
-    path = _FOLDER / f"syncpoint-{device.uuid}.lock"
+    path = (folder or _FOLDER) / f"syncpoint-{device.uuid}.lock"
     # In a shared folder, O_CREAT is refused on another user's file.
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | (0 if path.exists() else os.O_CREAT), 0o444)
     try:
+        # Whatever our umask, other users must be able to open it.
+        with suppress(PermissionError):
+            os.fchmod(descriptor, 0o444)
         while True:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

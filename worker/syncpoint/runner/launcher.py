@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from syncpoint import measure, suite
+from syncpoint.measure import descendants
 from syncpoint.runner.accounts import Account
 from syncpoint.runner.devices import Device
 from syncpoint.runner.privileges import without_secrets
@@ -50,7 +51,9 @@ class Launcher:
     def fork(self, descriptors: Sequence[int], request: bytes = measure.RUN_REQUEST) -> int:
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._socket, [request], descriptors)
-        if answer := self.answer(_START_SECONDS):
+        answer = self.answer(_START_SECONDS)
+        # A benchmark can take over its fork server, and must not choose whom the worker signals.
+        if answer and not descendants.is_stranger(int(answer["pid"])):
             return int(answer["pid"])
         raise LauncherError("The measuring process did not start.")
 

@@ -1,10 +1,12 @@
 """The worker processes of `syncpoint up`."""
 
 import logging
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,14 +16,70 @@ from syncpoint.settings import Settings
 
 _log = logging.getLogger(__name__)
 
+_LOOK_SECONDS = 0.2
 _RESTART_SECONDS = 5
 _STOP_SECONDS = 20
 # A worker's exit status when its operator must mend something; a restart would fail the same way.
 _CANNOT_START = 2
 
 
+class Workers:
+    def __init__(self, commands: list[list[str]]) -> None:
+        self._stopping = threading.Event()
+        # A plain flag, since a signal's handler sets it.
+        self._is_draining = False
+        self._keepers = [threading.Thread(target=self._keep_running, args=[one]) for one in commands]
+        for keeper in self._keepers:
+            keeper.start()
+
+    def finishing_jobs_on_sigterm(self, serve: Callable[[], None]) -> None:
+        """Runs `serve`, which SIGINT must stop. After SIGTERM it goes on until the running jobs end."""
+        signal.signal(signal.SIGTERM, self._drain)
+        # In the main thread, uvicorn would take the signal for itself.
+        with ThreadPoolExecutor(1) as thread:
+            serving = thread.submit(serve)
+            while not wait([serving], _LOOK_SECONDS).done:
+                if self._is_draining and not any(keeper.is_alive() for keeper in self._keepers):
+                    signal.raise_signal(signal.SIGINT)
+            serving.result()
+
+    def stop(self) -> None:
+        """Running jobs go back to the queue."""
+        self._stopping.set()
+        for keeper in self._keepers:
+            keeper.join()
+
+    def _drain(self, *_: object) -> None:
+        self._is_draining = True
+
+    def _keep_running(self, command: list[str]) -> None:
+        while not (self._stopping.is_set() or self._is_draining):
+            status = self._run(command)
+            if status == _CANNOT_START:
+                _log.error("A worker could not start, for the reason above")
+                return
+            if not (self._stopping.is_set() or self._is_draining):
+                _log.warning("A worker ended with status %s; starting another", status)
+                self._stopping.wait(_RESTART_SECONDS)
+
+    def _run(self, command: list[str]) -> int:
+        # The worker stops when this pipe closes, which also happens if we are killed.
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as worker:
+            is_told = False
+            while worker.poll() is None and not self._stopping.wait(_LOOK_SECONDS):
+                if self._is_draining and not is_told:
+                    worker.terminate()
+                    is_told = True
+                    _log.info("Stopping a worker, once any job that it runs has ended")
+            try:
+                worker.communicate(timeout=_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                worker.kill()
+        return worker.returncode
+
+
 @contextmanager
-def running_workers(settings: Settings, cpu: bool, python: Path | None) -> Iterator[None]:
+def running_workers(settings: Settings, cpu: bool, python: Path | None) -> Iterator[Workers]:
     privileges.hide_this_process()
     gpus = [] if cpu else visible_gpus()
     choices = [["--gpu", str(index)] for index in range(len(gpus))] or [["--cpu"]]
@@ -29,36 +87,8 @@ def running_workers(settings: Settings, cpu: bool, python: Path | None) -> Itera
         _log.info("No GPU found, so jobs will be measured on the CPU")
     command = [sys.executable, "-P", "-m", "syncpoint.cli", "worker", "--stop-with-stdin"]
     command += ["--python", str(python)] if python else []
-    stopping = threading.Event()
-    keepers = [
-        threading.Thread(
-            target=_keep_running, args=[[*command, "--data", str(settings.data_dir), *choice], stopping]
-        )
-        for choice in choices
-    ]
-    for keeper in keepers:
-        keeper.start()
+    workers = Workers([[*command, "--data", str(settings.data_dir), *choice] for choice in choices])
     try:
-        yield
+        yield workers
     finally:
-        stopping.set()
-        for keeper in keepers:
-            keeper.join()
-
-
-def _keep_running(command: list[str], stopping: threading.Event) -> None:
-    while not stopping.is_set():
-        # The worker stops when this pipe closes, which also happens if we are killed.
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as worker:
-            while worker.poll() is None and not stopping.wait(0.5):
-                pass
-            try:
-                worker.communicate(timeout=_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                worker.kill()
-        if worker.returncode == _CANNOT_START:
-            _log.error("A worker could not start, for the reason above")
-            return
-        if not stopping.is_set():
-            _log.warning("A worker ended with status %s; starting another", worker.returncode)
-            stopping.wait(_RESTART_SECONDS)
+        workers.stop()

@@ -1,0 +1,58 @@
+"""Copies every table from SQLite into an empty Postgres database of the same schema."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from sqlalchemy import JSON, Connection, Table, Text, cast, func, select
+
+from syncpoint.settings import StartupError
+from syncpoint.store.tables import Base
+
+# Few, since a row may hold an archive of 50 MB.
+_ROWS_AT_ONCE = 20
+
+
+def copy_tables(source: Connection, target: Connection) -> None:
+    """Within the target's transaction. Each table is read back, and must equal its original."""
+    for table in Base.metadata.sorted_tables:
+        try:
+            _copy(table, source, target)
+        except psycopg.Error as error:
+            raise StartupError(
+                f"Postgres refused the table {table.name}, so nothing was changed: {error}"
+            ) from error
+        if _digest(table, source) != _digest(table, target):
+            raise StartupError(f"The copy of the table {table.name} differs, so nothing was changed.")
+    for table in Base.metadata.sorted_tables:
+        if (column := table.autoincrement_column) is not None:
+            sequence = func.pg_get_serial_sequence(_quoted(target, table.name), column.name)
+            target.execute(select(func.setval(sequence, func.coalesce(func.max(column), 0) + 1, False)))
+        target.exec_driver_sql(f"ANALYZE {_quoted(target, table.name)}")
+
+
+def _copy(table: Table, source: Connection, target: Connection) -> None:
+    driver = target.connection.driver_connection
+    assert isinstance(driver, psycopg.Connection)
+    columns = ", ".join(_quoted(target, column.name) for column in table.columns)
+    with driver.cursor().copy(f"COPY {_quoted(target, table.name)} ({columns}) FROM STDIN") as copy:
+        for row in _rows(table, source):
+            copy.write_row(row)
+
+
+def _rows(table: Table, connection: Connection) -> Iterator[tuple[Any, ...]]:
+    # JSON goes as text, which keeps its null apart from SQL's.
+    columns = [cast(one, Text) if isinstance(one.type, JSON) else one for one in table.columns]
+    yield from map(tuple, connection.execute(select(*columns).execution_options(yield_per=_ROWS_AT_ONCE)))
+
+
+def _digest(table: Table, connection: Connection) -> int:
+    """A sum, since the two databases put text in different orders."""
+    return sum(
+        int.from_bytes(hashlib.sha256(repr(row).encode()).digest()) for row in _rows(table, connection)
+    )
+
+
+def _quoted(connection: Connection, name: str) -> str:
+    return connection.dialect.identifier_preparer.quote(name)
