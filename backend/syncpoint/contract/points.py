@@ -12,6 +12,7 @@ from pydantic import (
     StringConstraints,
     field_validator,
 )
+from pydantic_core import to_json
 
 from syncpoint.contract.fields import Moment, Name, Spec, not_a_boolean, one_line
 
@@ -44,6 +45,15 @@ def _a_number_is_the_value(reading: Any) -> Any:
     return reading if isinstance(reading, dict | Reading) else {"value": reading}
 
 
+def _is_plainly_fine(params: dict[str, Any]) -> bool:
+    """A quick look, which spares nearly every point the exact one."""
+    try:
+        text = to_json(params)
+    except ValueError:
+        return False
+    return len(text) < 400 and b"NaN" not in text and b"Infinity" not in text
+
+
 class Reading(Spec):
     value: Figure
     low: Figure | None = None
@@ -70,6 +80,8 @@ class NewPoint(Spec):
     @field_validator("params")
     @classmethod
     def _can_be_stored(cls, params: dict[str, Any]) -> dict[str, Any]:
+        if _is_plainly_fine(params):
+            return params
         try:
             (text := _AS_WRITTEN.encode(params)).encode()
         except ValueError:

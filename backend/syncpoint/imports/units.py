@@ -25,7 +25,8 @@ class Converted(TypedDict):
 
 def figures_of(point: NewPoint) -> dict[str, Converted]:
     """Each states its own unit and direction, where they are known. Raises ValueError."""
-    others = [reading for name, reading in point.metrics.items() if name not in UNITS]
+    says_for_all = point.unit or point.direction
+    others = [reading for name, reading in point.metrics.items() if name not in UNITS] if says_for_all else []
     metrics = {}
     for name, reading in point.metrics.items():
         unit, direction = point.unit, point.direction

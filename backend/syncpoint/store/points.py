@@ -8,15 +8,16 @@ import statistics
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, bindparam, case, delete, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
 from syncpoint.store.bulk import chunks, insert_many, upsert
 from syncpoint.store.database import insert_if_new
-from syncpoint.store.tables import EnvironmentRow, PointRow, RunRow, TrendRow, now
+from syncpoint.store.tables import EnvironmentRow, PointRow, RunRow, TrendRow, UtcDateTime, now
 
 # A trend's id and a place.
 Spot = tuple[int, str]
@@ -39,6 +40,24 @@ class NewRun(NamedTuple):
 
 # A run's, with the number of runs in place of the key.
 _POINT_COLUMNS = ("trend_id", "place", "runs", *NewRun._fields[3:])
+_ONE_AT_A_PLACE = select(RunRow.trend_id).where(RunRow.place == bindparam("place")).limit(1)
+# Two lists, since neither database serves a long list of pairs from the index.
+_RUNS = select(*(getattr(RunRow, name) for name in NewRun._fields)).where(
+    RunRow.trend_id.in_(bindparam("trend_ids")), RunRow.place.in_(bindparam("places"))
+)
+_NOW = bindparam("now", type_=UtcDateTime)
+# A trend that is waiting keeps its turn, and so Postgres need not write to its indexes.
+_MARK_CHANGED = (
+    update(TrendRow)
+    .where(TrendRow.id.in_(bindparam("trend_ids")))
+    .values(
+        revision=TrendRow.revision + 1,
+        changed_at=case((TrendRow.changed_at <= _NOW, TrendRow.changed_at), else_=_NOW),
+        due_at=case((TrendRow.due_at <= _NOW, TrendRow.due_at), else_=_NOW),
+    )
+)
+# From this many spots to a place, it pays to ask first whether the place has any run.
+_CROWDED = 50
 
 
 def place_of(commit: str | None, otherwise: str) -> str:
@@ -55,28 +74,26 @@ def environment_id(session: Session, facts: Mapping[str, str]) -> str | None:
 
 def add(session: Session, runs: Sequence[NewRun], undated: datetime | None = None) -> int:
     """Returns how many of them were new. `undated` is the time that was given to those which had none."""
-    spots = _runs_at(session, {(run.trend_id, run.place) for run in runs})
-    unmatched = {spot: list(stored) for spot, stored in spots.items() if stored}
-    new = []
-    for run in runs:
-        stored = unmatched.get(run[:2], [])
-        if twins := [one for one in stored if one.key == run.key] or [
-            one for one in stored if _is_sent_again(one, run, undated)
-        ]:
-            stored.remove(twins[0])
+    its_spots = [run[:2] for run in runs]
+    stored = _runs_at(session, set(its_spots))
+    unmatched = {spot: list(its) for spot, its in stored.items()}
+    new, grown = [], dict[Spot, list[NewRun]]()
+    for run, spot in zip(runs, its_spots, strict=True):
+        if spot in unmatched and _take_twin(unmatched[spot], run, undated):
+            continue
+        new.append(run)
+        if spot in grown:
+            grown[spot].append(run)
         else:
-            new.append(run)
-    for run in new:
-        spots[run.trend_id, run.place].append(run)
-    if new:
-        insert_many(session, RunRow, NewRun._fields, new)
-        _combine(session, {(run.trend_id, run.place): spots[run.trend_id, run.place] for run in new})
+            grown[spot] = [*stored.get(spot, ()), run]
+    insert_many(session, RunRow, NewRun._fields, new)
+    _write_points(session, grown, are_new=not stored)
     return len(new)
 
 
 def remove(session: Session, *which: ColumnElement[bool]) -> None:
     gone = session.execute(delete(RunRow).where(*which).returning(RunRow.trend_id, RunRow.place))
-    _combine(session, _runs_at(session, {(trend_id, place) for trend_id, place in gone}))
+    _combine(session, {(trend_id, place) for trend_id, place in gone})
 
 
 def set_excluded(session: Session, excluded: bool, *which: ColumnElement[bool]) -> int:
@@ -84,17 +101,23 @@ def set_excluded(session: Session, excluded: bool, *which: ColumnElement[bool]) 
     changed = session.execute(
         update(RunRow).where(*which).values(excluded=excluded).returning(RunRow.trend_id, RunRow.place)
     ).all()
-    _combine(session, _runs_at(session, {(trend_id, place) for trend_id, place in changed}))
+    _combine(session, {(trend_id, place) for trend_id, place in changed})
     return len(changed)
 
 
 def mark_changed(session: Session, trend_ids: Collection[int]) -> None:
     for some in chunks(sorted(trend_ids)):
-        session.connection().execute(
-            update(TrendRow)
-            .where(TrendRow.id.in_(some))
-            .values(revision=TrendRow.revision + 1, changed_at=now(), due_at=now())
-        )
+        session.connection().execute(_MARK_CHANGED, {"trend_ids": some, "now": now()})
+
+
+def _take_twin(stored: list[NewRun], run: NewRun, undated: datetime | None) -> bool:
+    """Each stored run stands for one of the batch at most."""
+    twins = [one for one in stored if one.key == run.key] or [
+        one for one in stored if _is_sent_again(one, run, undated)
+    ]
+    if twins:
+        stored.remove(twins[0])
+    return bool(twins)
 
 
 def _is_sent_again(stored: NewRun, run: NewRun, undated: datetime | None) -> bool:
@@ -103,34 +126,41 @@ def _is_sent_again(stored: NewRun, run: NewRun, undated: datetime | None) -> boo
 
 
 def _runs_at(session: Session, spots: Collection[Spot]) -> dict[Spot, list[NewRun]]:
-    found: dict[Spot, list[NewRun]] = {spot: [] for spot in spots}
-    columns = [getattr(RunRow, name) for name in NewRun._fields]
-    fewer = min((0, 1), key=lambda part: len({spot[part] for spot in spots}))
-    for some in chunks(sorted(spots, key=lambda spot: spot[fewer])):
-        # Two lists, since neither database serves a long list of pairs from the index.
-        trend_ids, places = map(set, zip(*some, strict=True))
+    """Of the spots that have any."""
+    connection, places = session.connection(), {place for _, place in spots}
+    if len(spots) >= _CROWDED * len(places):
+        places = {place for place in places if connection.execute(_ONE_AT_A_PLACE, {"place": place}).first()}
+        spots = [spot for spot in spots if spot[1] in places]
+    found: dict[Spot, list[NewRun]] = {}
+    fewer = 0 if len({trend_id for trend_id, _ in spots}) <= len(places) else 1
+    for some in chunks(sorted(spots, key=itemgetter(fewer))):
+        trend_ids, its_places = (list(set(part)) for part in zip(*some, strict=True))
         wanted = set(some)
-        query = select(*columns).where(RunRow.trend_id.in_(trend_ids), RunRow.place.in_(places))
-        for row in session.connection().execute(query):
-            if row[:2] in wanted:
-                found[row[:2]].append(NewRun(*row))
+        for row in connection.execute(_RUNS, {"trend_ids": trend_ids, "places": its_places}).all():
+            if (spot := row[:2]) in wanted:
+                found.setdefault(spot, []).append(NewRun._make(row))
     return found
 
 
-def _combine(session: Session, spots: Mapping[Spot, list[NewRun]]) -> None:
+def _combine(session: Session, spots: set[Spot]) -> None:
+    left = _runs_at(session, spots)
     emptied = defaultdict[int, list[str]](list)
-    for (trend_id, place), runs in spots.items():
-        if not runs:
-            emptied[trend_id].append(place)
+    for trend_id, place in spots - left.keys():
+        emptied[trend_id].append(place)
     for trend_id, places in emptied.items():
         session.execute(delete(PointRow).where(PointRow.trend_id == trend_id, PointRow.place.in_(places)))
-    upsert(
-        session,
-        PointRow,
-        ("place", "trend_id"),
-        _POINT_COLUMNS,
-        [_point(runs) for runs in spots.values() if runs],
-    )
+    mark_changed(session, emptied)
+    _write_points(session, left, are_new=False)
+
+
+def _write_points(session: Session, spots: Mapping[Spot, list[NewRun]], are_new: bool) -> None:
+    # A trend's points then lie together, and its page of the index is visited once. They keep their order.
+    rows = sorted(map(_point, spots.values()), key=itemgetter(0))
+    if are_new:
+        # Being ready for a conflict takes Postgres half as long again.
+        insert_many(session, PointRow, _POINT_COLUMNS, rows)
+    else:
+        upsert(session, PointRow, ("place", "trend_id"), _POINT_COLUMNS, rows)
     mark_changed(session, {trend_id for trend_id, _ in spots})
 
 

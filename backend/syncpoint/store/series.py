@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
@@ -57,6 +57,20 @@ class Scale(NamedTuple):
         return Scale(self.unit or later.unit, self.direction or later.direction)
 
 
+class _Trend(NamedTuple):
+    id: int
+    series_id: str
+    metric: str
+    unit: str | None
+    direction: str | None
+    is_headline: bool
+
+
+_TRENDS = select(*(getattr(TrendRow, name) for name in _Trend._fields)).where(
+    TrendRow.series_id.in_(bindparam("series_ids"))
+)
+
+
 def ensure(
     session: Session,
     identities: Collection[Identity],
@@ -78,7 +92,7 @@ def ensure(
             "ON CONFLICT DO NOTHING",
         )
     for key, scale in metrics.items():
-        if key in known:
+        if key in known and scale != (known[key].unit, known[key].direction):
             _fill_in(session, known[key], scale, by_id[key[0]])
     new = [
         {"series_id": series_id, "project_id": by_id[series_id].project_id, "metric": metric}
@@ -106,16 +120,15 @@ def _row(identity: Identity) -> dict[str, Any]:
     }
 
 
-def _trends(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], Any]:
-    columns = (TrendRow.id, TrendRow.series_id, TrendRow.metric, TrendRow.unit, TrendRow.direction)
+def _trends(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], _Trend]:
     return {
-        (row.series_id, row.metric): row
+        (trend.series_id, trend.metric): trend
         for some in chunks(list(series_ids))
-        for row in session.execute(select(*columns, TrendRow.is_headline).where(TrendRow.series_id.in_(some)))
+        for trend in map(_Trend._make, session.connection().execute(_TRENDS, {"series_ids": some}).all())
     }
 
 
-def _fill_in(session: Session, trend: Any, stated: Scale, series: Identity) -> None:
+def _fill_in(session: Session, trend: _Trend, stated: Scale, series: Identity) -> None:
     stored = Scale(trend.unit, trend.direction)
     scale = stored.joined(stated, f"{trend.metric} of {case_label(series.benchmark, series.params)}")
     if scale != stored:
@@ -123,8 +136,8 @@ def _fill_in(session: Session, trend: Any, stated: Scale, series: Identity) -> N
         points.mark_changed(session, [trend.id])
 
 
-def _choose_headlines(session: Session, trends: Collection[Any]) -> None:
-    def rank(trend: Any) -> tuple[int, int]:
+def _choose_headlines(session: Session, trends: Collection[_Trend]) -> None:
+    def rank(trend: _Trend) -> tuple[int, int]:
         return _HEADLINES.index(trend.metric) if trend.metric in _HEADLINES else len(_HEADLINES), trend.id
 
     best = {trend.series_id: trend.id for trend in sorted(trends, key=rank, reverse=True)}

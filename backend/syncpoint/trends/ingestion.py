@@ -73,23 +73,18 @@ def _store(
         distinct = {identity.id: identity for identity in identities}.values()
         trends = series.ensure(session, distinct, _scales(identities, figures), submitter)
         environments = _environments(session, given)
-        runs = [
-            points.NewRun(
-                trends[identity.id, metric],
-                points.place_of(point.commit, "" if point.commit else (point.time or arrived).isoformat()),
-                key,
-                point.commit,
-                point.time or arrived,
-                figure["value"],
-                figure["low"],
-                figure["high"],
-                environment_id=environment_id,
-            )
-            for point, identity, key, environment_id, its_figures in zip(
-                given, identities, keys, environments, figures, strict=True
-            )
-            for metric, figure in its_figures.items()
-        ]
+        runs = []
+        for point, identity, key, environment_id, its_figures in zip(
+            given, identities, keys, environments, figures, strict=True
+        ):
+            commit, time = point.commit, point.time or arrived
+            place = points.place_of(commit, "" if commit else time.isoformat())
+            for metric, figure in its_figures.items():
+                trend_id, value = trends[identity.id, metric], figure["value"]
+                low, high = figure["low"], figure["high"]
+                runs.append(
+                    points.NewRun(trend_id, place, key, commit, time, value, low, high, "", environment_id)
+                )
         added = points.add(session, runs, arrived)
     return Stored(added=added, already_there=len(runs) - added, series=len(distinct))
 
@@ -114,11 +109,11 @@ def _identities(project: ProjectRow, given: Sequence[NewPoint]) -> list[series.I
     for point in given:
         branch, device = point.branch or project.main_branch, point.device or UNSTATED_DEVICE
         key = (point.benchmark, repr(point.params), branch, device)
-        if key not in known:
-            known[key] = series.Identity(
+        if (identity := known.get(key)) is None:
+            identity = known[key] = series.Identity(
                 project.id, point.benchmark, point.params, branch, device, "imported"
             )
-        identities.append(known[key])
+        identities.append(identity)
     return identities
 
 
@@ -126,10 +121,12 @@ def _scales(identities: Sequence[series.Identity], figures: _Figures) -> dict[tu
     scales: dict[tuple[str, str], series.Scale] = {}
     for identity, its_figures in zip(identities, figures, strict=True):
         for metric, figure in its_figures.items():
-            stated = series.Scale(figure["unit"], figure["direction"])
-            if (earlier := scales.setdefault((identity.id, metric), stated)) != stated:
+            key, stated = (identity.id, metric), (figure["unit"], figure["direction"])
+            if (earlier := scales.get(key)) is None:
+                scales[key] = series.Scale(*stated)
+            elif earlier != stated:
                 subject = f"{metric} of {case_label(identity.benchmark, identity.params)}"
-                scales[identity.id, metric] = earlier.joined(stated, subject)
+                scales[key] = earlier.joined(series.Scale(*stated), subject)
     return scales
 
 
