@@ -1,12 +1,15 @@
-"""Imports and pages with a million points, and with a tenth: python -m benchmarks.trends_at_scale [WORD]
+"""Imports and pages with a million points, and with a tenth: python -m benchmarks.trends_at_scale [PART]...
 
-With a word, only the database that has it in its name is run. It needs no GPU. The yardstick is a fixed
-loop of Python, timed after each row, since a shared machine's speed wanders.
+A part is a database, `sqlite` or `postgres`, or a size, such as `2000x500`. Without one of a kind, all of
+that kind are run. It needs no GPU. The yardstick is a fixed loop of Python, timed after each row, since a
+shared machine's speed wanders.
 """
 
+import contextlib
 import itertools
 import json
 import random
+import re
 import statistics
 import sys
 import tempfile
@@ -15,14 +18,13 @@ import timeit
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import psycopg
-
 from benchmarks.common import print_table
 from tests.support import servers
 from tests.support.service import Service, wait_for
 
 # Series, and points in each. A tenth can mean fewer series or shorter ones.
-SIZES = ((2_000, 500), (200, 500), (2_000, 50))
+SIZES = ("2000x500", "200x500", "2000x50")
+DATABASES = ("SQLite", "Postgres")
 BATCH = 10_000
 REQUESTS = 100
 SHARE_WITH_A_STEP = 0.1
@@ -32,19 +34,29 @@ def batches(series, length):
     """Commit by commit, as a CI would have sent them. That is the worst order for the indexes."""
     draw, today = random.Random(0), datetime.now(UTC)
     steps = [draw.randrange(length) if draw.random() < SHARE_WITH_A_STEP else length for _ in range(series)]
-    points = (
+    cases = [
         {
             "benchmark": f"benchmark-{number // 8}",
             "params": {"batch": 2 ** (number % 4)},
             "device": f"GPU {number // 4 % 2}",
-            "commit": f"{commit * 0x9E3779B97F4A7C15 % 2**64:016x}".ljust(40, "0"),
-            "time": (today - timedelta(hours=8 * (length - commit))).isoformat(),
-            "metrics": {
-                "wall": (number + 1) * 1e-5 * draw.gauss(1.1 if commit >= steps[number] else 1, 0.01)
-            },
         }
-        for commit in range(length)
         for number in range(series)
+    ]
+    commits = [
+        {
+            "commit": f"{index * 0x9E3779B97F4A7C15 % 2**64:016x}".ljust(40, "0"),
+            "time": (today - timedelta(hours=8 * (length - index))).isoformat(),
+        }
+        for index in range(length)
+    ]
+    points = (
+        {
+            **case,
+            **commit,
+            "metrics": {"wall": (number + 1) * 1e-5 * draw.gauss(1.1 if index >= steps[number] else 1, 0.01)},
+        }
+        for index, commit in enumerate(commits)
+        for number, case in enumerate(cases)
     )
     while batch := list(itertools.islice(points, BATCH)):
         yield json.dumps({"points": batch}).encode()
@@ -59,19 +71,18 @@ def p95(service, paths):
     return f"{statistics.quantiles(times, n=20)[-1] * 1e3:.0f} ms"
 
 
-def measure(service, series, length):
-    bodies = list(batches(series, length))
+def measure(service, bodies, series, length):
     started = time.perf_counter()
     added = sum(service.api("POST", "projects/big/points", content=body)["added"] for body in bodies)
     imported = time.perf_counter()
     assert added == series * length
     wait_for(
-        lambda: "still to be searched" not in service.http.get("/projects/big").text, "the analysis", 900, 2
+        lambda: "still to be searched" not in service.http.get("/projects/big").text, "the analysis", 900, 1
     )
     analysed = time.perf_counter()
     rows = service.items("big", "trends", export="json")
     assert [row["points"] for row in rows] == [length] * series
-    ids = [row["series"] for row in random.Random(0).sample(rows, REQUESTS)]
+    ids = [row["series"] for row in random.Random(0).sample(rows, min(REQUESTS, series))]
     views = (
         "?sort=change&descending=true",
         "?period=1y&page=3",
@@ -89,23 +100,32 @@ def measure(service, series, length):
     ]
 
 
-def main(word=""):
+@contextlib.contextmanager
+def server_on(database):
+    with contextlib.ExitStack() as stack:
+        settings = {}
+        if database == "Postgres":
+            settings["SYNCPOINT_DATABASE_URL"] = (
+                f"{stack.enter_context(servers.postgres(durable=True))}/postgres"
+            )
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        yield stack.enter_context(Service(Path(folder), "server", **settings))
+
+
+def main(*parts):
+    databases = [name for name in DATABASES if name.lower() in map(str.lower, parts)]
+    sizes = [part for part in parts if re.fullmatch(r"\d+x\d+", part)]
+    if len(databases) + len(sizes) < len(parts):
+        sys.exit(__doc__)
     rows = []
-    with servers.postgres(durable=True) as postgres:
-        for kind, (series, length) in itertools.product(("SQLite", "Postgres"), SIZES):
-            if word.lower() not in kind.lower():
-                continue
-            settings = {}
-            if kind == "Postgres":
-                with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
-                    connection.execute(f"CREATE DATABASE scale_{len(rows)}")
-                settings["SYNCPOINT_DATABASE_URL"] = f"{postgres}/scale_{len(rows)}"
-            with (
-                tempfile.TemporaryDirectory() as folder,
-                Service(Path(folder), "server", **settings) as service,
-            ):
-                rows.append([kind, f"{series:,} × {length}", *measure(service, series, length)])
-                print(*rows[-1], sep="  ", file=sys.stderr)
+    for size in sizes or SIZES:
+        series, length = map(int, size.split("x"))
+        bodies = list(batches(series, length))
+        for database in databases or DATABASES:
+            with server_on(database) as service:
+                rows.append([database, f"{series:,} × {length}", *measure(service, bodies, series, length)])
+            print(*rows[-1], sep="  ", file=sys.stderr)
+    rows.sort(key=lambda row: DATABASES.index(row[0]))
     headings = ["Database", "Series × points", "Imported a second", "Analysed after"]
     print_table(
         [*headings, "Project page", "Sorted or filtered", "History page", "History by REST", "Yardstick"],

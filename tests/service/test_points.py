@@ -1,6 +1,8 @@
 import csv
 import io
+import itertools
 import json
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,6 +47,51 @@ def test_runs_of_a_commit_combine_even_when_they_arrive_at_once(server):
     [item] = server.items("runs", "history")
     assert (item["value"], item["low"], item["high"], item["runs"]) == (3.5, 1, 100, 6)
     assert item["time"][:19] == points([0])[0]["time"][:19]
+
+
+def test_runs_that_agree_in_one_metric_each_count_in_it(server):
+    for wall, memory in ((1, 5), (2, 5), (3, 9)) * 2:
+        server.add_points("agreeing", points([0], metrics={"wall": wall, "memory": memory}))
+    assert [(item["value"], item["runs"]) for item in server.items("agreeing", "history")] == [(2, 3), (5, 3)]
+
+
+WHOLE, SHORT, ALIKE = "4f2a9c1" + "0" * 33, "4f2a9c1", "4f2a9c1" + "f" * 33
+
+
+@pytest.mark.parametrize(
+    ("batches", "runs"),
+    [
+        ([[SHORT], [WHOLE], [WHOLE[:10]]], {WHOLE: 3}),
+        ([[WHOLE], [SHORT]], {WHOLE: 2}),
+        ([[SHORT, WHOLE]], {WHOLE: 2}),
+        ([[SHORT], [WHOLE], [ALIKE]], {WHOLE: 2, ALIKE: 1}),
+        ([[WHOLE, ALIKE], [SHORT]], {WHOLE: 1, ALIKE: 1, SHORT: 1}),
+        ([["20260115"], ["202601150930"]], {"20260115": 1, "202601150930": 1}),
+    ],
+)
+def test_a_hash_and_its_abbreviation_are_one_commit(server, batches, runs):
+    project, numbers = f"hashes-{uuid.uuid4().hex[:8]}", itertools.count(1)
+    sent = [[points([next(numbers)], commit=commit)[0] for commit in batch] for batch in batches]
+    assert [server.add_points(project, batch)["added"] for batch in sent] == list(map(len, sent))
+    assert not any(server.add_points(project, batch)["added"] for batch in sent)
+    assert {item["commit"]: item["runs"] for item in server.items(project, "history")} == runs
+
+
+def test_a_large_batch_is_stored_as_small_ones_are(server):
+    sent = [
+        point
+        for number in range(110)
+        for point in points([{"value": 2, "low": 1, "high": 3}, *range(9)], benchmark=f"é\\{number}")
+    ]
+    assert server.add_points("large", sent)["added"] == 1_100
+    for batch in (sent[:40], sent[40:600], sent[600:]):
+        server.add_points("small", batch)
+    large, small = (
+        [item | {"id": 0, "series": ""} for item in server.items(project, "history", limit=2_000)]
+        for project in ("large", "small")
+    )
+    assert large == small and len(large) == 1_100
+    assert server.add_points("large", sent + points([7], first=10))["added"] == 1
 
 
 def test_equal_runs_in_one_batch_each_count(server):
@@ -117,6 +164,8 @@ def test_an_export_keeps_text_as_text_and_imports_again(server):
     ]
     assert server.api("POST", "projects/out/imports", content=answer.content)["added"] == 0
     assert server.items("out", "history", export="json") == server.items("out", "history")
+    as_json = server.http.get("/api/v1/projects/out/history", params={"export": "json"}).content
+    assert server.api("POST", "projects/out/imports", content=as_json)["already_there"] == 2
 
 
 def test_the_import_command_asks_what_a_file_leaves_open(server, tmp_path):

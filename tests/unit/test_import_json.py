@@ -11,6 +11,7 @@ import pytest
 from syncpoint.contract.points import ImportChoices
 from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.reading import read_file
+from syncpoint.report import spreadsheet
 
 PYTEST = {
     "machine_info": {"node": "runner-7", "python_version": "3.12.1", "cpu": {"brand_raw": "Xeon"}},
@@ -287,3 +288,32 @@ def test_a_damaged_document_gives_points_or_the_one_error():
     for _ in range(1_500):
         with suppress(UnreadableError):
             assert read(damaged(chance.choice(documents), chance), direction=["lower"]).points
+
+
+def test_our_own_json_export_gives_the_points_of_its_csv():
+    item = {"series": "s", "benchmark": "a  b", "params": {"n": 1}, "device": "H100", "branch": "main"}
+    item |= {
+        "metric": "busy",
+        "settings": {"l2": "cold"},
+        "commit": "4F2A9C1",
+        "time": "2026-03-01T10:00:00Z",
+    }
+    item |= {
+        "value": 2e-5,
+        "low": 1e-5,
+        "high": 3e-5,
+        "unit": "seconds",
+        "direction": "lower",
+        "excluded": False,
+    }
+    unstated = {"metric": "Score", "settings": {}, "commit": None, "unit": None, "direction": None}
+    items = [item, item | {"excluded": True, "value": 9}, item | unstated]
+    imported = read_file(json.dumps({"items": items, "next": None}).encode(), ImportChoices())
+    assert imported.format == "syncpoint" and len(imported.points) == 2
+    assert (
+        imported.points == read_file(b"".join(spreadsheet.lines(list(item), items)), ImportChoices()).points
+    )
+    with pytest.raises(UnreadableError, match="item 2: value is 'fast'"):
+        read_file(
+            json.dumps({"items": [item, item | {"value": "fast"}], "next": None}).encode(), ImportChoices()
+        )

@@ -23,7 +23,7 @@ _AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(
 # Which way is better.
 Direction = Literal["lower", "higher"]
 FileFormat = Literal[
-    "pytest-benchmark", "google-benchmark", "nvbench", "bmf", "github-action-benchmark", "csv"
+    "pytest-benchmark", "google-benchmark", "nvbench", "bmf", "github-action-benchmark", "syncpoint", "csv"
 ]
 
 

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from syncpoint.contract.points import MAX_POINTS, FileFormat, ImportChoices, NewPoint
-from syncpoint.imports import action_benchmark, bmf, csv_file, google_benchmark, nvbench, pytest_benchmark
+from syncpoint.imports import (
+    action_benchmark,
+    bmf,
+    csv_file,
+    google_benchmark,
+    nvbench,
+    own_export,
+    pytest_benchmark,
+)
 from syncpoint.imports.drafts import Draft
 from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.json_entries import Entry, parsed
@@ -21,6 +29,7 @@ _JSON_FORMATS: dict[
     "nvbench": (nvbench.recognizes, nvbench.drafts),
     "google-benchmark": (google_benchmark.recognizes, google_benchmark.drafts),
     "github-action-benchmark": (action_benchmark.recognizes, action_benchmark.drafts),
+    "syncpoint": (own_export.recognizes, own_export.drafts),
     "bmf": (bmf.recognizes, bmf.drafts),
 }
 # A CSV's title may start with a bracket too.

@@ -6,7 +6,7 @@ The caller holds the project's lock, so that two runs of one commit cannot miss 
 import hashlib
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, bindparam, case, delete, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
+from syncpoint.store import places
 from syncpoint.store.bulk import chunks, insert_many, upsert
 from syncpoint.store.database import insert_if_new
 from syncpoint.store.tables import EnvironmentRow, PointRow, RunRow, TrendRow, UtcDateTime, now
@@ -61,7 +62,7 @@ _CROWDED = 50
 
 
 def place_of(commit: str | None, otherwise: str) -> str:
-    return f"commit {commit}" if commit else f"run {otherwise}"
+    return places.as_written(commit) if commit else places.of_run(otherwise)
 
 
 def environment_id(session: Session, facts: Mapping[str, str]) -> str | None:
@@ -72,20 +73,21 @@ def environment_id(session: Session, facts: Mapping[str, str]) -> str | None:
     return digest
 
 
-def add(session: Session, runs: Sequence[NewRun], undated: datetime | None = None) -> int:
-    """Returns how many of them were new. `undated` is the time that was given to those which had none."""
-    its_spots = [run[:2] for run in runs]
-    stored = _runs_at(session, set(its_spots))
+def add(session: Session, results: Sequence[Sequence[NewRun]], undated: datetime | None = None) -> int:
+    """A result has a run for each of its metrics. Returns how many runs were new.
+
+    `undated` is the time that was given to those which had none.
+    """
+    stored = _runs_at(session, {run[:2] for result in results for run in result})
     unmatched = {spot: list(its) for spot, its in stored.items()}
     new, grown = [], dict[Spot, list[NewRun]]()
-    for run, spot in zip(runs, its_spots, strict=True):
-        if spot in unmatched and _take_twin(unmatched[spot], run, undated):
-            continue
-        new.append(run)
-        if spot in grown:
-            grown[spot].append(run)
-        else:
-            grown[spot] = [*stored.get(spot, ()), run]
+    for result in results:
+        for run in _not_yet_stored(result, stored, unmatched, undated) if stored else result:
+            new.append(run)
+            if (spot := run[:2]) in grown:
+                grown[spot].append(run)
+            else:
+                grown[spot] = [*stored.get(spot, ()), run]
     insert_many(session, RunRow, NewRun._fields, new)
     _write_points(session, grown, are_new=not stored)
     return len(new)
@@ -110,14 +112,23 @@ def mark_changed(session: Session, trend_ids: Collection[int]) -> None:
         session.connection().execute(_MARK_CHANGED, {"trend_ids": some, "now": now()})
 
 
-def _take_twin(stored: list[NewRun], run: NewRun, undated: datetime | None) -> bool:
-    """Each stored run stands for one of the batch at most."""
-    twins = [one for one in stored if one.key == run.key] or [
-        one for one in stored if _is_sent_again(one, run, undated)
-    ]
-    if twins:
-        stored.remove(twins[0])
-    return bool(twins)
+def _not_yet_stored(
+    result: Sequence[NewRun],
+    stored: Mapping[Spot, list[NewRun]],
+    unmatched: Mapping[Spot, list[NewRun]],
+    undated: datetime | None,
+) -> Iterator[NewRun]:
+    """Each stored run stands for one of the batch at most, and then leaves `unmatched`."""
+    # Two results may well agree in one metric, such as their memory.
+    of_others = {one.key for run in result for one in stored.get(run[:2], ()) if one.value != run.value}
+    for run in result:
+        left = unmatched.get(run[:2], [])
+        if twins := [one for one in left if one.key == run.key] or [
+            one for one in left if one.key not in of_others and _is_sent_again(one, run, undated)
+        ]:
+            left.remove(twins[0])
+        else:
+            yield run
 
 
 def _is_sent_again(stored: NewRun, run: NewRun, undated: datetime | None) -> bool:
@@ -127,12 +138,12 @@ def _is_sent_again(stored: NewRun, run: NewRun, undated: datetime | None) -> boo
 
 def _runs_at(session: Session, spots: Collection[Spot]) -> dict[Spot, list[NewRun]]:
     """Of the spots that have any."""
-    connection, places = session.connection(), {place for _, place in spots}
-    if len(spots) >= _CROWDED * len(places):
-        places = {place for place in places if connection.execute(_ONE_AT_A_PLACE, {"place": place}).first()}
-        spots = [spot for spot in spots if spot[1] in places]
+    connection, asked = session.connection(), {place for _, place in spots}
+    if len(spots) >= _CROWDED * len(asked):
+        asked = {place for place in asked if connection.execute(_ONE_AT_A_PLACE, {"place": place}).first()}
+        spots = [spot for spot in spots if spot[1] in asked]
     found: dict[Spot, list[NewRun]] = {}
-    fewer = 0 if len({trend_id for trend_id, _ in spots}) <= len(places) else 1
+    fewer = 0 if len({trend_id for trend_id, _ in spots}) <= len(asked) else 1
     for some in chunks(sorted(spots, key=itemgetter(fewer))):
         trend_ids, its_places = (list(set(part)) for part in zip(*some, strict=True))
         wanted = set(some)
@@ -147,8 +158,8 @@ def _combine(session: Session, spots: set[Spot]) -> None:
     emptied = defaultdict[int, list[str]](list)
     for trend_id, place in spots - left.keys():
         emptied[trend_id].append(place)
-    for trend_id, places in emptied.items():
-        session.execute(delete(PointRow).where(PointRow.trend_id == trend_id, PointRow.place.in_(places)))
+    for trend_id, its_places in emptied.items():
+        session.execute(delete(PointRow).where(PointRow.trend_id == trend_id, PointRow.place.in_(its_places)))
     mark_changed(session, emptied)
     _write_points(session, left, are_new=False)
 
@@ -171,7 +182,9 @@ def _point(runs: list[NewRun]) -> tuple[Any, ...]:
         counted = sorted(
             [run for run in runs if not run.excluded] or runs, key=lambda run: (run.value, run.key)
         )
-        point = counted[(len(counted) - 1) // 2]
+        # Some may name their commit by an abbreviation.
+        commit = max((run.commit for run in runs), key=lambda name: len(name or ""))
+        point = counted[(len(counted) - 1) // 2]._replace(commit=commit)
     if len(counted) > 1:
         point = point._replace(
             # A run that does not know its commit's time gives its own, which is later.

@@ -13,7 +13,7 @@ from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.reading import read_file
 from syncpoint.imports.units import Converted, figures_of
 from syncpoint.report.units import case_label
-from syncpoint.store import points, projects, series
+from syncpoint.store import places, points, projects, series
 from syncpoint.store.database import Database
 from syncpoint.store.tables import ProjectRow, now
 
@@ -69,35 +69,45 @@ def _store(
         project = projects.find_or_create(session, project_name, given[0].branch if given else None)
         projects.lock(session, project.id)
         identities = _identities(project, given)
-        keys = _keys(given, identities, figures)
+        of_commits = places.of_commits(session, project.id, {point.commit for point in given if point.commit})
+        its_places = [
+            of_commits[point.commit] if point.commit else places.of_run((point.time or arrived).isoformat())
+            for point in given
+        ]
+        keys = _keys(given, its_places, identities, figures)
         distinct = {identity.id: identity for identity in identities}.values()
         trends = series.ensure(session, distinct, _scales(identities, figures), submitter)
         environments = _environments(session, given)
-        runs = []
-        for point, identity, key, environment_id, its_figures in zip(
-            given, identities, keys, environments, figures, strict=True
+        results = []
+        for point, place, identity, key, environment_id, its_figures in zip(
+            given, its_places, identities, keys, environments, figures, strict=True
         ):
-            commit, time = point.commit, point.time or arrived
-            place = points.place_of(commit, "" if commit else time.isoformat())
+            commit, time, runs = point.commit, point.time or arrived, []
             for metric, figure in its_figures.items():
                 trend_id, value = trends[identity.id, metric], figure["value"]
                 low, high = figure["low"], figure["high"]
                 runs.append(
                     points.NewRun(trend_id, place, key, commit, time, value, low, high, "", environment_id)
                 )
-        added = points.add(session, runs, arrived)
-    return Stored(added=added, already_there=len(runs) - added, series=len(distinct))
+            results.append(runs)
+        added = points.add(session, results, arrived)
+    return Stored(added=added, already_there=sum(map(len, results)) - added, series=len(distinct))
 
 
-def _keys(given: Sequence[NewPoint], identities: Sequence[series.Identity], figures: _Figures) -> list[str]:
+def _keys(
+    given: Sequence[NewPoint],
+    its_places: Sequence[str],
+    identities: Sequence[series.Identity],
+    figures: _Figures,
+) -> list[str]:
     """The same for the same point in a later batch. Equal points within one are separate runs."""
-    seen: dict[tuple[str, str | None, bytes], int] = {}
+    seen: dict[tuple[str, str, bytes], int] = {}
     keys = []
-    for point, identity, its_figures in zip(given, identities, figures, strict=True):
+    for point, place, identity, its_figures in zip(given, its_places, identities, figures, strict=True):
         content = _NUMBER.pack(point.time.timestamp() if point.time else 0)
         for metric in sorted(its_figures):
             content += metric.encode() + _NUMBER.pack(its_figures[metric]["value"])
-        subject = (identity.id, point.commit, content)
+        subject = (identity.id, place, content)
         seen[subject] = repeat = seen.get(subject, 0) + 1
         keys.append(hashlib.sha256(content + _NUMBER.pack(repeat)).hexdigest()[:12])
     return keys

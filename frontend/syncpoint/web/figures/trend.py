@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from syncpoint.report import alerts as alert_words
 from syncpoint.report.amounts import scale
 from syncpoint.report.units import short_commit
+from syncpoint.store.places import is_of_a_commit
 from syncpoint.store.tables import now
 from syncpoint.trends import thinning
 from syncpoint.trends.chart import Line
@@ -255,7 +256,7 @@ def _date(time: datetime) -> str:
 
 
 def _tick(point: Point) -> str:
-    is_its_own = point.commit and point.place.endswith(point.commit)
+    is_its_own = is_of_a_commit(point.place)
     name = plain(short_commit(point.commit or "")[:16]) if is_its_own else f"{point.time:%H:%M}"
     year = "" if point.time.year == now().year else f"<br>{point.time.year}"
     return f"{name}<br>{point.time:%d %b}{year}"
