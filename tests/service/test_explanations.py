@@ -95,6 +95,6 @@ def test_a_job_that_is_run_again_takes_its_run_out_of_the_point(server, clean):
     before = server.items("again", "history")
     claim = worker.begin("again", 0, altered(clean, {"wall": 3}), BENCHMARK)
     assert server.items("again", "history", metric="wall")[0]["runs"] == 2
-    attempts.hand_back(worker.database, claim)
+    attempts.hand_back(worker.database, claim, "")
     assert server.items("again", "history") == before
     server.api("POST", f"jobs/{claim.job_id}/cancel")
