@@ -1,79 +1,83 @@
-"""API tokens, and the browser logins that they are traded for. Only digests are stored."""
+"""API tokens. Only their digests are stored."""
 
-import hashlib
-import secrets
+import logging
 from datetime import timedelta
-from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
-from syncpoint.store.database import Database, insert_if_new
-from syncpoint.store.tables import LoginRow, TokenRow, now
+from syncpoint.access import lockout
+from syncpoint.access.callers import Caller, lower
+from syncpoint.access.digests import digest, new_secret
+from syncpoint.contract.access import NewToken, Token
+from syncpoint.contract.parsing import invalid
+from syncpoint.store import projects
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import TokenRow, now
 
-LOGIN_LIFETIME = timedelta(days=30)
+USE_NOTED_EVERY = timedelta(minutes=1)
 
-
-class Caller(NamedTuple):
-    name: str
-    is_admin: bool
-
-
-FIRST_ADMIN = Caller("admin", is_admin=True)
+_log = logging.getLogger(__name__)
 
 
 def generate() -> str:
-    return f"sp_{secrets.token_urlsafe(32)}"
+    return f"sp_{new_secret()}"
 
 
-def add(database: Database, token: str, holder: Caller = FIRST_ADMIN) -> None:
+def create(database: Database, caller: Caller, wish: NewToken) -> Token:
+    """For the caller, and no stronger than what they came with."""
+    role = wish.role or lower("submitter", caller.role)
+    if not caller.has(role):
+        raise invalid("role", f"cannot be higher than your own, which is {caller.role}")
+    if wish.expires_at and wish.expires_at <= now():
+        raise invalid("expires_at", "should be in the future")
+    if wish.project and not (caller.may_create(wish.project) or projects.exists(database, wish.project)):
+        raise invalid("project", f"there is none named {wish.project!r}, and only an admin can create one")
+    expires_at = min(filter(None, (wish.expires_at, caller.expires_at)), default=None)
     with database.transaction() as session:
-        insert_if_new(session, TokenRow, digest=_digest(token), **holder._asdict())
+        allowed = wish.model_copy(update={"role": role, "expires_at": expires_at})
+        return store(session, caller.user_id, allowed, generate())
 
 
-def any_exist(database: Database) -> bool:
+def store(session: Session, user_id: int, wish: NewToken, secret: str) -> Token:
+    session.add(row := TokenRow(**wish.model_dump(), user_id=user_id, digest=digest(secret)))
+    session.flush()
+    return _describe(row).model_copy(update={"secret": secret})
+
+
+def listed(database: Database, user_id: int | None) -> list[Token]:
+    """One user's, or else everyone's. Those that work come first, and the newest of them."""
+    query = select(TokenRow).order_by(TokenRow.id.desc())
+    with database.reading() as session:
+        rows = session.scalars(query if user_id is None else query.where(TokenRow.user_id == user_id))
+        return sorted(map(_describe, rows), key=lambda token: token.status != "active")
+
+
+def revoke(database: Database, caller: Caller, token_id: int) -> None:
+    with lockout.prevented(database) as session:
+        row = session.get(TokenRow, token_id)
+        if row is None or not (caller.is_admin or row.user_id == caller.user_id):
+            raise NotFoundError(f"You have no token with the id {token_id}.")
+        row.revoked_at = row.revoked_at or now()
+    _log.info("token %s of %s: revoked by %s", token_id, row.user.name, caller.name)
+
+
+def note_use(database: Database, token_id: int) -> None:
+    is_due = TokenRow.last_used_at.is_(None) | (TokenRow.last_used_at <= now() - USE_NOTED_EVERY)
     with database.transaction() as session:
-        return session.scalar(select(TokenRow.id).limit(1)) is not None
+        session.execute(update(TokenRow).where(TokenRow.id == token_id, is_due).values(last_used_at=now()))
 
 
-def is_valid(database: Database, token: str) -> bool:
-    return _token_id(database, token) is not None
-
-
-def log_in(database: Database, token: str) -> str | None:
-    """The secret for a browser's cookie, so that the token itself is not kept there."""
-    if (token_id := _token_id(database, token)) is None:
-        return None
-    secret = secrets.token_urlsafe(32)
-    with database.transaction() as session:
-        session.execute(delete(LoginRow).where(LoginRow.expires_at < now()))
-        session.add(LoginRow(digest=_digest(secret), token_id=token_id, expires_at=now() + LOGIN_LIFETIME))
-    return secret
-
-
-def holder_of_token(database: Database, token: str) -> Caller | None:
-    return _holder(database, TokenRow.digest == _digest(token))
-
-
-def holder_of_login(database: Database, secret: str) -> Caller | None:
-    login = select(LoginRow.token_id).where(LoginRow.digest == _digest(secret), LoginRow.expires_at > now())
-    return _holder(database, TokenRow.id.in_(login))
-
-
-def _holder(database: Database, which: ColumnElement[bool]) -> Caller | None:
-    with database.transaction() as session:
-        found = session.execute(select(TokenRow.name, TokenRow.is_admin).where(which)).first()
-        return Caller(*found) if found else None
-
-
-def log_out(database: Database, secret: str) -> None:
-    with database.transaction() as session:
-        session.execute(delete(LoginRow).where(LoginRow.digest == _digest(secret)))
-
-
-def _token_id(database: Database, token: str) -> int | None:
-    with database.transaction() as session:
-        return session.scalar(select(TokenRow.id).where(TokenRow.digest == _digest(token)))
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()
+def _describe(row: TokenRow) -> Token:
+    has_expired = row.expires_at is not None and row.expires_at <= now()
+    return Token(
+        id=row.id,
+        name=row.name,
+        user=row.user.name,
+        role=lower(row.role, row.user.role),
+        project=row.project,
+        status="revoked" if row.revoked_at else "expired" if has_expired else "active",
+        created_at=row.created_at,
+        expires_at=row.expires_at,
+        last_used_at=row.last_used_at,
+    )

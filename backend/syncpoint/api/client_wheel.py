@@ -11,13 +11,15 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
+from syncpoint.api.context import answers
+
 router = APIRouter(prefix="/api/v1/client", tags=["client"])
 
 _PACKAGED = (".py", ".html", ".css", ".js", ".svg", ".mako", ".toml", ".txt", ".yml")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: syncpoint\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-@router.get("", response_class=Response)
+@router.get("", response_class=Response, responses=answers("application/zip"))
 def get_client() -> Response:
     name, content = _wheel()
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}

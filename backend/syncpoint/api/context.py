@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Path, Request
+from fastapi import Depends, Path, Request
 from pydantic import BaseModel
 
-from syncpoint.access.tokens import Caller
+from syncpoint.access.callers import Caller
 from syncpoint.jobs.broker import Broker
-from syncpoint.settings import Settings
+from syncpoint.settings import DEFAULT_URL, Settings
 from syncpoint.store.database import Database
 from syncpoint.trends.import_turns import ImportTurns
 
@@ -31,10 +31,18 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-async def _admin(request: Request) -> Caller:
-    if not (caller := await _caller(request)).is_admin:
-        raise HTTPException(403, f"Only an admin may do this, and {caller.name} is not one.")
-    return caller
+def address_of(request: Request) -> str:
+    """Behind a trusted proxy, uvicorn has already put the client's in place of the proxy's."""
+    return request.client.host if request.client else ""
+
+
+async def _address(request: Request) -> str:
+    return address_of(request)
+
+
+async def _site(request: Request) -> str:
+    public_url = (await _service(request)).settings.url
+    return str(request.base_url) if public_url == DEFAULT_URL else public_url
 
 
 async def _body(request: Request) -> bytes:
@@ -43,7 +51,9 @@ async def _body(request: Request) -> bytes:
 
 CurrentService = Annotated[Service, Depends(_service)]
 CurrentCaller = Annotated[Caller, Depends(_caller)]
-ADMIN_ONLY = [Depends(_admin)]
+ClientAddress = Annotated[str, Depends(_address)]
+# The start of a link for somebody else to open.
+Site = Annotated[str, Depends(_site)]
 RawBody = Annotated[bytes, Depends(_body)]
 RowId = Annotated[int, Path(ge=0, lt=2**31)]
 
@@ -61,3 +71,8 @@ def json_body(model: type[BaseModel], is_required: bool = True) -> dict[str, Any
 def file_body(media_type: str) -> dict[str, Any]:
     schema = {"type": "string", "format": "binary"}
     return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
+
+
+def answers(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """For the `responses` of a route that answers with something other than JSON."""
+    return {200: {"content": {media_type: {} for media_type in media_types}}}

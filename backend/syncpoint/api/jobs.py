@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, HTTPException, Path, Query, Request, Resp
 from fastapi.responses import JSONResponse
 
 from syncpoint.api import exports
-from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, json_body
+from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, answers, json_body
 from syncpoint.contract.job import Job, JobSummary, Page, Status
 from syncpoint.contract.parsing import parse_job
 from syncpoint.contract.spec import JobSpec
@@ -29,12 +29,15 @@ def submit_job(
     response: Response,
     idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
 ) -> Job:
+    spec = parse_job(body)
+    caller.must_reach(spec.project)
     job_id = submission.submit(
         service.database,
         service.broker,
-        parse_job(body),
+        spec,
         idempotency_key or None,
         caller=caller.name,
+        may_create_project=caller.may_create(spec.project),
         queue_limit=service.settings.queue_limit,
     )
     response.headers["Location"] = f"{router.prefix}/{job_id}"
@@ -44,12 +47,15 @@ def submit_job(
 @router.get("", response_model=Page[JobSummary])
 def list_jobs(
     service: CurrentService,
+    caller: CurrentCaller,
     project: str | None = None,
     status: Status | None = None,
     cursor: JobCursor = None,
     limit: Annotated[int, Query(ge=1, le=_MOST)] = 50,
     export: exports.Export = None,
 ) -> Page[JobSummary] | Response:
+    if project := project or caller.project:
+        caller.must_reach(project)
     if export:
         items = exports.every_item(
             lambda after: reading.newest(
@@ -70,7 +76,9 @@ def get_summary(service: CurrentService, job_id: str) -> JobSummary:
     return reading.summary(service.database, job_id)
 
 
-@router.get("/{job_id}/report", response_class=Response)
+@router.get(
+    "/{job_id}/report", response_class=Response, responses=answers("text/markdown", "application/xml")
+)
 def get_report(
     request: Request, service: CurrentService, job_id: str, format: Literal["markdown", "junit"] = "markdown"
 ) -> Response:

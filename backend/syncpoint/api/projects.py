@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from syncpoint.api import exports
-from syncpoint.api.context import ADMIN_ONLY, CurrentCaller, CurrentService, RawBody, RowId, json_body
+from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, RowId, json_body
+from syncpoint.contract.access import Action
 from syncpoint.contract.history import HistoryNote, NewNote, Standing
 from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import checked_project, parse
@@ -15,7 +16,7 @@ from syncpoint.jobs import demo, schedules
 from syncpoint.notify import webhooks
 from syncpoint.store import projects
 from syncpoint.store.database import Database
-from syncpoint.trends import analysis, dashboard, notes
+from syncpoint.trends import actions, analysis, dashboard, notes
 
 router = APIRouter(prefix="/api/v1/projects", tags=["projects"])
 
@@ -30,8 +31,9 @@ class StandingsQuery(dashboard.View):
 
 
 @router.get("")
-def list_projects(service: CurrentService) -> Page[Project]:
-    return Page(items=list(projects.described(service.database).values()), next=None)
+def list_projects(service: CurrentService, caller: CurrentCaller) -> Page[Project]:
+    every = projects.described(service.database).values()
+    return Page(items=[project for project in every if caller.reaches(project.name)], next=None)
 
 
 @router.get("/{project}")
@@ -39,7 +41,7 @@ def get_project(service: CurrentService, project: str) -> Project:
     return projects.describe(service.database, project)
 
 
-@router.patch("/{project}", dependencies=ADMIN_ONLY, openapi_extra=json_body(ProjectUpdate))
+@router.patch("/{project}", openapi_extra=json_body(ProjectUpdate))
 def update_project(service: CurrentService, project: str, body: RawBody) -> Project:
     return projects.change(service.database, project, parse(ProjectUpdate, body))
 
@@ -57,6 +59,16 @@ def list_trends(
 @router.post("/{project}/demo", status_code=202)
 def start_demo(service: CurrentService, project: str) -> Page[str]:
     return Page(items=demo.submit(service.database, service.broker, checked_project(project)), next=None)
+
+
+@router.get("/{project}/actions")
+def list_actions(
+    service: CurrentService,
+    project: str,
+    cursor: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    limit: Annotated[int, Query(ge=1, le=_MOST)] = 100,
+) -> Page[Action]:
+    return actions.newest(service.database, project, cursor, limit)
 
 
 @router.get("/{project}/notes")
@@ -89,24 +101,22 @@ def remove_schedule(service: CurrentService, project: str, schedule_id: str) -> 
     schedules.remove(service.database, project, schedule_id)
 
 
-@router.get("/{project}/webhooks", dependencies=ADMIN_ONLY)
+@router.get("/{project}/webhooks")
 def list_webhooks(service: CurrentService, project: str) -> Page[Webhook]:
     return Page(items=webhooks.of_project(service.database, project), next=None)
 
 
-@router.post(
-    "/{project}/webhooks", status_code=201, dependencies=ADMIN_ONLY, openapi_extra=json_body(NewWebhook)
-)
+@router.post("/{project}/webhooks", status_code=201, openapi_extra=json_body(NewWebhook))
 def add_webhook(service: CurrentService, project: str, body: RawBody) -> Webhook:
     return webhooks.add(service.database, project, parse(NewWebhook, body))
 
 
-@router.post("/{project}/webhooks/{webhook_id}/test", status_code=202, dependencies=ADMIN_ONLY)
+@router.post("/{project}/webhooks/{webhook_id}/test", status_code=202)
 def test_webhook(service: CurrentService, project: str, webhook_id: str) -> Webhook:
     return webhooks.send_a_test(service.database, project, webhook_id)
 
 
-@router.delete("/{project}/webhooks/{webhook_id}", status_code=204, dependencies=ADMIN_ONLY)
+@router.delete("/{project}/webhooks/{webhook_id}", status_code=204)
 def remove_webhook(service: CurrentService, project: str, webhook_id: str) -> None:
     webhooks.remove(service.database, project, webhook_id)
 

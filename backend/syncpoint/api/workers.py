@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from syncpoint.api.context import CurrentService
+from syncpoint.api.context import CurrentCaller, CurrentService
 from syncpoint.contract.job import Page
 from syncpoint.contract.workers import Demand, Worker
 from syncpoint.jobs import fleet
@@ -11,8 +11,12 @@ router = APIRouter(prefix="/api/v1", tags=["workers"])
 
 
 @router.get("/workers")
-def list_workers(service: CurrentService) -> Page[Worker]:
-    return Page(items=fleet.all_workers(service.database), next=None)
+def list_workers(service: CurrentService, caller: CurrentCaller) -> Page[Worker]:
+    workers = fleet.all_workers(service.database)
+    for worker in workers:
+        if worker.job and not caller.reaches(worker.job.project):
+            worker.job = None
+    return Page(items=workers, next=None)
 
 
 @router.get("/queue")

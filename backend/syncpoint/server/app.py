@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
 from syncpoint.api import (
+    accounts,
     alerts,
     client_wheel,
     comparisons,
@@ -19,11 +20,12 @@ from syncpoint.api import (
     sources,
     workers,
 )
-from syncpoint.api.context import BODY_MODELS, Service
+from syncpoint.api.context import Service
 from syncpoint.api.errors import Error
-from syncpoint.server import errors
+from syncpoint.server import errors, openapi, permissions
 from syncpoint.server.guard import Guard
 from syncpoint.web import (
+    account_page,
     alert_pages,
     assets,
     badges,
@@ -38,25 +40,23 @@ from syncpoint.web import (
     reference_page,
     settings_page,
     submit_page,
+    users_page,
     worker_page,
 )
 
-API = (jobs, sources, comparisons, history, alerts, projects, workers, client_wheel, monitoring)
+API = (jobs, sources, comparisons, history, alerts, projects, workers, accounts, client_wheel, monitoring)
 _PAGES = (
     *(assets, login, submit_page, job_pages, fix_pages, compare_page, worker_page, reference_page),
     *(dashboard_page, history_page, point_page, alert_pages, import_page, settings_page, badges),
+    *(account_page, users_page),
 )
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what FastAPI cannot see: the guard's token, and the bodies that routes parse themselves."""
         document = super().openapi()
-        for model in BODY_MODELS:
-            schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
-            document["components"]["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"token": []}]
+        if "security" not in document:
+            openapi.complete(document)
         return document
 
 
@@ -64,11 +64,11 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     app = _App(title="Syncpoint", version=version("syncpoint"), docs_url=None, redoc_url=None)
     app.state.service = service
     for routes in API:
-        app.include_router(routes.router, responses={"4XX": {"model": Error}})
+        app.include_router(routes.router, responses={"4XX": {"model": Error}, 503: {"model": Error}})
     for pages in _PAGES:
         app.include_router(pages.router, include_in_schema=False)
     errors.install(app)
     app.add_middleware(GZipMiddleware, compresslevel=2)
-    app.add_middleware(Guard, database=service.database, hosts=hosts)
+    app.add_middleware(Guard, service=service, hosts=hosts, rules=permissions.Rules(app.routes))
     app.add_middleware(metrics.RequestTimer)
     return app

@@ -8,13 +8,28 @@ from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
+from syncpoint.access.errors import ForbiddenError, LockoutError, TooOftenError
 from syncpoint.api.errors import error_response
 from syncpoint.contract.parsing import FieldError, InvalidInputError, field_error
 from syncpoint.jobs.submission import KeyReusedError, QueueFullError
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
 from syncpoint.store.database import NotFoundError, is_out_of_space
 from syncpoint.web.rendering import render
+
+EXPECTED = (
+    *(
+        HTTPException,
+        RequestValidationError,
+        InvalidInputError,
+        ArchiveError,
+        NotFoundError,
+        ClientDisconnect,
+    ),
+    *(ForbiddenError, LockoutError, TooOftenError, KeyReusedError, QueueFullError),
+    *(OperationalError, PoolTimeoutError),
+)
 
 _log = logging.getLogger(__name__)
 
@@ -31,27 +46,18 @@ def refusal(
     headers: Mapping[str, str] | None = None,
 ) -> Response:
     if wants_page(request):
-        return render(request, "error.html", status, code=status, message=message)
+        page = render(request, "error.html", status, code=status, message=message)
+        page.headers.update(headers or {})
+        return page
     return error_response(status, message, fields, headers)
 
 
 def install(app: FastAPI) -> None:
-    expected = (
-        HTTPException,
-        RequestValidationError,
-        InvalidInputError,
-        ArchiveError,
-        NotFoundError,
-        KeyReusedError,
-        QueueFullError,
-        OperationalError,
-        PoolTimeoutError,
-    )
-    for kind in (*expected, Exception):
-        app.add_exception_handler(kind, _answer)
+    for kind in (*EXPECTED, Exception):
+        app.add_exception_handler(kind, answer)
 
 
-def _answer(request: Request, error: Exception) -> Response:
+def answer(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         # The first part of each place says only "query" or "header".
         error = InvalidInputError(
@@ -65,7 +71,13 @@ def _answer(request: Request, error: Exception) -> Response:
             return refusal(request, status, str(error), [FieldError(field="archive", message=str(error))])
         case NotFoundError():
             return refusal(request, 404, str(error))
-        case KeyReusedError():
+        case ClientDisconnect():
+            return refusal(request, 400, "The request ended before its body did.")
+        case ForbiddenError():
+            return refusal(request, 403, str(error))
+        case TooOftenError():
+            return refusal(request, 429, str(error), headers=error.headers)
+        case KeyReusedError() | LockoutError():
             return refusal(request, 409, str(error))
         case QueueFullError():
             return refusal(request, 429, str(error))

@@ -17,6 +17,11 @@ def find(session: Session, name: str) -> ProjectRow:
     raise NotFoundError(f"There is no project named {name!r}.")
 
 
+def exists(database: Database, name: str) -> bool:
+    with database.reading() as session:
+        return session.scalar(select(ProjectRow.id).where(ProjectRow.name == name)) is not None
+
+
 def find_or_create(session: Session, name: str, branch: str | None = None) -> ProjectRow:
     """`branch` is that of the first results."""
     try:

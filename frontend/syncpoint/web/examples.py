@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from syncpoint.access import callers
 from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec
 
 
@@ -13,7 +14,7 @@ class Example:
 
     @property
     def spec(self) -> JobSpec:
-        return JobSpec(project="examples", benchmarks=[self.benchmark])
+        return JobSpec(project=callers.EXAMPLES, benchmarks=[self.benchmark])
 
 
 _MATRIX = 'n = {} if device.type == "cuda" else 64\na = torch.randn(n, n, device=device)'

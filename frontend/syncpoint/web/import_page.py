@@ -5,10 +5,12 @@ from typing import Annotated, get_args
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
+from syncpoint.access import callers
 from syncpoint.api.context import CurrentCaller, CurrentService, Service
 from syncpoint.contract.parsing import InvalidInputError, checked_project, invalid, validate
 from syncpoint.contract.points import FileFormat, ImportChoices, Stored
 from syncpoint.store import projects
+from syncpoint.store.database import NotFoundError
 from syncpoint.trends import ingestion
 from syncpoint.web.rendering import by_field, render
 
@@ -50,12 +52,15 @@ def upload(
         project, choices = checked_project(form.project), form.choices()
         if isinstance(form.file, str) or not form.file.filename:
             raise invalid("file", "Choose a file.")
+        callers.must_find_or_create(service.database, caller, project)
         with service.imports.taken():
             stored = ingestion.add_file(
                 service.database, project, form.file.file.read(), choices, caller.name
             )
     except InvalidInputError as error:
         return _page(request, service, form, by_field(error), None)
+    except NotFoundError as error:
+        return _page(request, service, form, {"project": str(error)}, None)
     return _page(request, service, form.model_copy(update={"project": project}), {}, stored)
 
 

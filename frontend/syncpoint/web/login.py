@@ -1,56 +1,111 @@
-"""Trades a token for a cookie."""
+"""The ways in: a password, a token, or an invitation."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from syncpoint.access import tokens
-from syncpoint.api.context import CurrentService
-from syncpoint.web.rendering import on_this_site, render
+from syncpoint.access import logins
+from syncpoint.access.errors import ForbiddenError, TooOftenError
+from syncpoint.api.context import ClientAddress, CurrentService, Service
+from syncpoint.contract.access import NewPassword
+from syncpoint.contract.parsing import InvalidInputError, invalid, validate
+from syncpoint.web import cookies
+from syncpoint.web.rendering import by_field, on_this_site, render
 
 router = APIRouter()
 
-
-def cookie_name(request: Request) -> str:
-    # Browsers share cookies between ports, and one host may run several servers.
-    return f"syncpoint_{request.url.port or 'login'}"
+Text = Annotated[str, Form()]
 
 
 @router.get("/login")
 def login_page(
-    request: Request, service: CurrentService, token: str | None = None, next: str = "/"
+    request: Request, service: CurrentService, address: ClientAddress, token: str = "", next: str = "/"
 ) -> Response:
-    if token is None:
-        return render(request, "login.html", next=next, error=None)
-    return log_in(request, service, token, next)
+    if not token:
+        return _form(request, 200, next, "", {})
+    # Another site could otherwise put its visitors into an account of its own.
+    is_wanted = request.headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+    return _with_token(request, service, address, token, next, is_wanted)
 
 
 @router.post("/login")
 def log_in(
     request: Request,
     service: CurrentService,
-    token: Annotated[str, Form()] = "",
-    next: Annotated[str, Form()] = "/",
+    address: ClientAddress,
+    name: Text = "",
+    password: Text = "",
+    token: Text = "",
+    next: Text = "/",
 ) -> Response:
-    secret = tokens.log_in(service.database, token.strip())
+    if token:
+        return _with_token(request, service, address, token, next, is_wanted=True)
+    try:
+        secret = logins.with_password(service.database, name, password, address)
+    except TooOftenError as error:
+        return _later(_form(request, 429, next, name, {"password": str(error)}), error)
     if secret is None:
-        return render(request, "login.html", 401, next=next, error="This server does not know that token.")
-    response = RedirectResponse(on_this_site(next, "/"), 303)
-    response.set_cookie(
-        cookie_name(request),
-        secret,
-        max_age=int(tokens.LOGIN_LIFETIME.total_seconds()),
-        httponly=True,
-        secure=request.url.scheme == "https",
-        samesite="lax",
-    )
-    return response
+        return _form(request, 401, next, name, {"password": "The name or the password is wrong."})
+    return _enter(request, service, secret, next)
 
 
 @router.post("/logout")
 def log_out(request: Request, service: CurrentService) -> Response:
-    tokens.log_out(service.database, request.cookies.get(cookie_name(request), ""))
-    response = RedirectResponse("/login", 303)
-    response.delete_cookie(cookie_name(request))
+    logins.end(service.database, cookies.read(request) or "")
+    return cookies.take_away(request, RedirectResponse("/login", 303))
+
+
+@router.get("/invitation/{secret}")
+def invitation_page(request: Request, service: CurrentService, secret: str) -> Response:
+    return render(request, "invitation.html", name=logins.invited_name(service.database, secret), errors={})
+
+
+@router.post("/invitation/{secret}")
+def accept_invitation(
+    request: Request, service: CurrentService, secret: str, password: Text = "", again: Text = ""
+) -> Response:
+    name = logins.invited_name(service.database, secret)
+    try:
+        chosen = validate(NewPassword, {"password": typed_twice(password, again)})
+    except InvalidInputError as error:
+        return render(request, "invitation.html", 422, name=name, errors=by_field(error))
+    return _enter(request, service, logins.accept(service.database, secret, chosen), "/")
+
+
+def typed_twice(password: str, again: str) -> str:
+    if password != again:
+        raise invalid("again", "is not the same as the new password")
+    return password
+
+
+def _with_token(
+    request: Request, service: Service, address: str, token: str, target: str, is_wanted: bool
+) -> Response:
+    try:
+        holder = logins.holder_of(service.database, token, address)
+    except TooOftenError as error:
+        return _later(_form(request, 429, target, "", {"token": str(error)}), error)
+    except ForbiddenError as error:
+        return _form(request, 403, target, "", {"token": str(error)})
+    if holder is None:
+        problem = "This server does not know that token, or it has expired or been revoked."
+        return _form(request, 401, target, "", {"token": problem})
+    if not is_wanted:
+        return render(request, "login_link.html", name=holder.name, token=token, next=target)
+    return _enter(request, service, logins.with_token(service.database, holder), target)
+
+
+def _enter(request: Request, service: Service, secret: str, target: str) -> Response:
+    if earlier := cookies.read(request):
+        logins.end(service.database, earlier)
+    return cookies.give(request, RedirectResponse(on_this_site(target, "/"), 303), secret)
+
+
+def _form(request: Request, status: int, target: str, name: str, errors: dict[str, str]) -> Response:
+    return render(request, "login.html", status, next=target, name=name, errors=errors)
+
+
+def _later(response: Response, error: TooOftenError) -> Response:
+    response.headers.update(error.headers)
     return response

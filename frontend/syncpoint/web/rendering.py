@@ -13,6 +13,7 @@ from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
+from syncpoint.contract.access import SHORTEST_PASSWORD
 from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.contract.result import CLOCKS, UNITS
 from syncpoint.report import alerts, amounts, comparison, findings, gate, history, sentences, units
@@ -79,6 +80,7 @@ _templates.globals.update(
     units=units,
     UNITS=UNITS,
     CLOCKS=CLOCKS,
+    SHORTEST_PASSWORD=SHORTEST_PASSWORD,
 )
 _templates.filters.update(
     flag_label=_flag_label,
@@ -91,7 +93,10 @@ _templates.filters.update(
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
     return HTMLResponse(
         _templates.get_template(template).render(
-            path=request.scope["path"], here=partial(_here, request), **context
+            path=request.scope["path"],
+            here=partial(_here, request),
+            me=getattr(request.state, "caller", None),
+            **context,
         ),
         status,
     )

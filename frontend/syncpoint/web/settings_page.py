@@ -7,19 +7,20 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
-from syncpoint.api.context import ADMIN_ONLY, CurrentCaller, CurrentService
+from syncpoint.api.context import CurrentCaller, CurrentService
 from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.project import NewSchedule, NewWebhook, ProjectUpdate, Webhook
 from syncpoint.jobs import schedules
 from syncpoint.notify import webhooks
 from syncpoint.store import projects
 from syncpoint.store.tables import now
-from syncpoint.trends import movement, triage
+from syncpoint.trends import actions, movement, triage
 from syncpoint.web.rendering import by_field, link, render
 
 router = APIRouter(prefix="/projects/{project}/settings")
 
 _NIGHT = timedelta(hours=2)
+_ACTIONS_SHOWN = 50
 
 
 async def _posted(request: Request) -> dict[str, str]:
@@ -58,10 +59,10 @@ class _Page:
             project=project,
             form=form | (self.posted if errors else {}),
             errors=errors or {},
-            is_admin=self.caller.is_admin,
             schedules=existing,
             webhooks=webhooks.of_project(self.database, self.project) if self.caller.is_admin else [],
             new_webhook=new_webhook,
+            actions=actions.newest(self.database, self.project, None, _ACTIONS_SHOWN),
             muted=triage.muted(self.database, self.project),
         )
 
@@ -81,7 +82,7 @@ def settings_page(page: Page) -> Response:
     return page.show()
 
 
-@router.post("", dependencies=ADMIN_ONLY)
+@router.post("")
 def change_settings(page: Page) -> Response:
     return page.after(
         lambda: projects.change(page.database, page.project, validate(ProjectUpdate, page.posted)), "saved"
@@ -102,7 +103,7 @@ def remove_schedule(page: Page, schedule_id: str) -> Response:
     return page.after(lambda: schedules.remove(page.database, page.project, schedule_id), "schedules")
 
 
-@router.post("/webhooks", dependencies=ADMIN_ONLY)
+@router.post("/webhooks")
 def add_webhook(page: Page) -> Response:
     try:
         # No redirect, since this answer alone has the secret.
@@ -113,11 +114,11 @@ def add_webhook(page: Page) -> Response:
         return page.show(by_field(error))
 
 
-@router.post("/webhooks/{webhook_id}/test", dependencies=ADMIN_ONLY)
+@router.post("/webhooks/{webhook_id}/test")
 def test_webhook(page: Page, webhook_id: str) -> Response:
     return page.after(lambda: webhooks.send_a_test(page.database, page.project, webhook_id), "webhooks")
 
 
-@router.post("/webhooks/{webhook_id}/remove", dependencies=ADMIN_ONLY)
+@router.post("/webhooks/{webhook_id}/remove")
 def remove_webhook(page: Page, webhook_id: str) -> Response:
     return page.after(lambda: webhooks.remove(page.database, page.project, webhook_id), "webhooks")

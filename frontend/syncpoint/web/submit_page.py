@@ -5,12 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from syncpoint.access import callers
 from syncpoint.api.context import CurrentService, Service
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.models import COMPILE_MODES, DTYPES
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import reading, submission, workers
 from syncpoint.store import projects
+from syncpoint.store.database import NotFoundError
 from syncpoint.web.examples import EXAMPLES, Example
 from syncpoint.web.job_form import FormError, JobForm
 from syncpoint.web.rendering import link, render
@@ -25,7 +27,7 @@ def form_page(
     job: str | None = None,
     benchmark: Annotated[int, Query(ge=0)] = 0,
     example: str | None = None,
-    project: str = "sandbox",
+    project: str = callers.SANDBOX,
 ) -> Response:
     if job is None and example is None:
         return render_form(request, service, JobForm(project=project), {})
@@ -41,9 +43,13 @@ def form_page(
 @router.post("/submit")
 def submit_form(request: Request, service: CurrentService, form: Annotated[JobForm, Form()]) -> Response:
     try:
-        return submit_and_show(request, service, form.to_spec())
+        spec = form.to_spec()
+        callers.must_find_or_create(service.database, request.state.caller, spec.project)
     except FormError as error:
         return render_form(request, service, form, error.by_field)
+    except NotFoundError as error:
+        return render_form(request, service, form, {"project": str(error)})
+    return submit_and_show(request, service, spec)
 
 
 @router.post("/examples/{name}")
@@ -65,6 +71,7 @@ def submit_and_show(request: Request, service: Service, spec: JobSpec) -> Respon
         service.broker,
         own,
         caller=request.state.caller.name,
+        may_create_project=request.state.caller.may_create(spec.project),
         queue_limit=service.settings.queue_limit,
     )
     return RedirectResponse(link("jobs", job_id), 303)

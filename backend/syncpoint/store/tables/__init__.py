@@ -1,8 +1,8 @@
 """The tables as the code sees them. Only the migrations create or change them."""
 
 from syncpoint.store.clock import now
-from syncpoint.store.tables.access import LoginRow, ProjectRow, TokenRow
-from syncpoint.store.tables.alerts import AlertRow, DeliveryRow, MuteRow, RemarkRow, WebhookRow
+from syncpoint.store.tables.access import LoginAttemptsRow, LoginRow, ProjectRow, TokenRow, UserRow
+from syncpoint.store.tables.alerts import ActionRow, AlertRow, DeliveryRow, MuteRow, RemarkRow, WebhookRow
 from syncpoint.store.tables.base import Base, UtcDateTime
 from syncpoint.store.tables.history import (
     EnvironmentRow,
@@ -17,11 +17,13 @@ from syncpoint.store.tables.history import (
 from syncpoint.store.tables.jobs import JobRow, ResultRow, ScheduleRow, SourceRow, TimelineRow, WorkerRow
 
 __all__ = [
+    "ActionRow",
     "AlertRow",
     "Base",
     "DeliveryRow",
     "EnvironmentRow",
     "JobRow",
+    "LoginAttemptsRow",
     "LoginRow",
     "MovementRow",
     "MuteRow",
@@ -38,6 +40,7 @@ __all__ = [
     "TimelineRow",
     "TokenRow",
     "TrendRow",
+    "UserRow",
     "UtcDateTime",
     "WebhookRow",
     "WorkerRow",

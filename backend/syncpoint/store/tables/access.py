@@ -2,13 +2,10 @@
 
 from datetime import datetime
 
-from sqlalchemy import (
-    ForeignKey,
-    false,
-    true,
-)
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import ForeignKey, Text, false
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from syncpoint.contract.access import Role
 from syncpoint.store.clock import now
 from syncpoint.store.tables.base import Base
 
@@ -24,19 +21,53 @@ class ProjectRow(Base):
     badges: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
+class UserRow(Base):
+    """Never deleted or renamed, so that a name on an old job or comment stays one person's."""
+
+    __tablename__ = "users"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role] = mapped_column(Text)
+    is_disabled: Mapped[bool] = mapped_column(default=False)
+    password_hash: Mapped[str | None]
+    invitation_digest: Mapped[str | None] = mapped_column(unique=True)
+    invited_until: Mapped[datetime | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class TokenRow(Base):
     __tablename__ = "tokens"
 
     id: Mapped[int] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
-    name: Mapped[str] = mapped_column(server_default="admin")
-    is_admin: Mapped[bool] = mapped_column(server_default=true())
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    name: Mapped[str]
+    role: Mapped[Role] = mapped_column(Text)
+    # By name, since an admin may make the token before the project's first job.
+    project: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
+
+    user: Mapped[UserRow] = relationship(lazy="joined", innerjoin=True)
 
 
 class LoginRow(Base):
     __tablename__ = "logins"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
-    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id", ondelete="CASCADE"))
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    # If a token was traded for it. It then has that token's role, and ends with it.
+    token_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id", ondelete="CASCADE"))
     expires_at: Mapped[datetime]
+
+
+class LoginAttemptsRow(Base):
+    __tablename__ = "login_attempts"
+
+    # The digest of an account's name, or of a client's address.
+    key: Mapped[str] = mapped_column(primary_key=True)
+    failures: Mapped[int]
+    counted_until: Mapped[datetime] = mapped_column(index=True)

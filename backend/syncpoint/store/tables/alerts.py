@@ -73,6 +73,20 @@ class MuteRow(Base):
     benchmark: Mapped[str] = mapped_column(primary_key=True)
 
 
+class ActionRow(Base):
+    """Who muted, excluded or removed what."""
+
+    __tablename__ = "actions"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
+    author: Mapped[str]
+    kind: Mapped[str]
+    benchmark: Mapped[str | None]
+    detail: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class WebhookRow(Base):
     __tablename__ = "webhooks"
 

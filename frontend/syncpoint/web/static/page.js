@@ -28,6 +28,11 @@
     }
   });
 
+  document.addEventListener("submit", (event) => {
+    const question = event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+
   // A browser empties a file field with each new page, and an import may well ask a question first.
   document.addEventListener("submit", async (event) => {
     const upload = event.target;
@@ -60,7 +65,7 @@
   const isTyping = () => [...document.querySelectorAll("textarea, input[type=search]")].some((field) => field.value !== field.defaultValue);
   const poll = async () => {
     const response = await fetch(location.href).catch(() => null);
-    const html = response && response.status < 500 && (await response.text().catch(() => null));
+    const html = response && response.status < 500 && response.status !== 429 && (await response.text().catch(() => null));
     document.getElementById("offline")?.toggleAttribute("hidden", Boolean(html));
     if (html) {
       const page = new DOMParser().parseFromString(html, "text/html");

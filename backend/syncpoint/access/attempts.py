@@ -1,0 +1,95 @@
+"""Limits failed logins. They are counted in the database, so that the limits hold over several servers."""
+
+import ipaddress
+import math
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple, TypeVar
+
+from sqlalchemy import delete, update
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from syncpoint.access.digests import digest
+from syncpoint.access.errors import TooOftenError
+from syncpoint.report.units import plural
+from syncpoint.store.database import Database
+from syncpoint.store.tables import LoginAttemptsRow, now
+
+MOST_FOR_AN_ACCOUNT, MOST_FROM_AN_ADDRESS = 10, 30
+_PERIOD_MINUTES = 15
+
+Outcome = TypeVar("Outcome")
+
+
+class _Limit(NamedTuple):
+    key: str
+    most: int
+    subject: str
+
+
+def limited(database: Database, address: str, name: str | None, attempt: Callable[[], Outcome]) -> Outcome:
+    """A false outcome is a failure. It is counted beforehand, or many at once would all slip through."""
+    limits = [_Limit(digest(f"address {network_of(address)}"), MOST_FROM_AN_ADDRESS, "from one address")]
+    if name is not None:
+        limits.append(_Limit(_key_of(name), MOST_FOR_AN_ACCOUNT, "for one account"))
+    with database.transaction() as session:
+        session.execute(delete(LoginAttemptsRow).where(LoginAttemptsRow.counted_until <= now()))
+    with database.transaction() as session:
+        for limit in limits:
+            _count(session, limit)
+    has_failed = False
+    try:
+        outcome = attempt()
+        has_failed = not outcome
+        return outcome
+    finally:
+        if not has_failed:
+            _take_back(database, limits)
+
+
+def forget(session: Session, name: str | None = None) -> None:
+    """One account's failures, or else all."""
+    its = [] if name is None else [LoginAttemptsRow.key == _key_of(name)]
+    session.execute(delete(LoginAttemptsRow).where(*its))
+
+
+def network_of(address: str) -> str:
+    """One machine has a whole /64 of IPv6 addresses to choose from."""
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
+
+
+def _key_of(name: str) -> str:
+    # A digest, since people type their passwords into the wrong field.
+    return digest(f"account {name.strip().lower()}")
+
+
+def _count(session: Session, limit: _Limit) -> None:
+    dialect = sqlite if session.connection().dialect.name == "sqlite" else postgresql
+    failures, until = session.execute(
+        dialect.insert(LoginAttemptsRow)
+        .values(key=limit.key, failures=1, counted_until=now() + timedelta(minutes=_PERIOD_MINUTES))
+        .on_conflict_do_update(index_elements=["key"], set_={"failures": LoginAttemptsRow.failures + 1})
+        .returning(LoginAttemptsRow.failures, LoginAttemptsRow.counted_until)
+    ).one()
+    if failures > limit.most:
+        seconds = max((until - now()).total_seconds(), 1)
+        raise TooOftenError(
+            f"The limit is {limit.most} failed logins {limit.subject} in {_PERIOD_MINUTES} minutes. "
+            f"Try again in {plural(math.ceil(seconds / 60), 'minute')}.",
+            seconds,
+        )
+
+
+def _take_back(database: Database, limits: list[_Limit]) -> None:
+    with database.transaction() as session:
+        for limit in limits:
+            its = LoginAttemptsRow.key == limit.key
+            session.execute(
+                update(LoginAttemptsRow).where(its).values(failures=LoginAttemptsRow.failures - 1)
+            )
+            session.execute(delete(LoginAttemptsRow).where(its, LoginAttemptsRow.failures <= 0))

@@ -1,0 +1,93 @@
+"""What an admin does to users."""
+
+import logging
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from syncpoint.access import lockout, passwords
+from syncpoint.access.digests import digest, new_secret
+from syncpoint.contract.access import Invitation, NewUser, User, UserUpdate
+from syncpoint.contract.parsing import invalid
+from syncpoint.store.database import Database, NotFoundError, insert_if_new
+from syncpoint.store.tables import LoginRow, TokenRow, UserRow, now
+
+_INVITATION_LIFETIME = timedelta(days=7)
+
+_log = logging.getLogger(__name__)
+
+
+def create(database: Database, wish: NewUser, site: str, admin: str) -> User:
+    """`site` is the start of an invitation's address."""
+    password_hash = passwords.hashed(wish.password) if wish.password else None
+    with database.transaction() as session:
+        if not insert_if_new(session, UserRow, name=wish.name, role=wish.role, password_hash=password_hash):
+            raise invalid("name", f"there is already a user named {wish.name}")
+        row = find(session, wish.name)
+        created = _describe(row) if password_hash else invited(row, site)
+    _log.info("user %s: created as %s by %s", row.name, row.role, admin)
+    return created
+
+
+def invite(database: Database, name: str, site: str, admin: str) -> User:
+    with database.transaction() as session:
+        if (row := find(session, name)).is_disabled:
+            raise invalid("name", f"{row.name} is disabled; enable them first")
+        user = invited(row, site)
+    _log.info("user %s: given a link to choose a password by %s", row.name, admin)
+    return user
+
+
+def invited(row: UserRow, site: str) -> User:
+    """An earlier link stops working. The password works until the new link is used."""
+    secret, until = new_secret(), now() + _INVITATION_LIFETIME
+    row.invitation_digest, row.invited_until = digest(secret), until
+    invitation = Invitation(url=f"{site.rstrip('/')}/invitation/{secret}", expires_at=until)
+    return _describe(row).model_copy(update={"invitation": invitation})
+
+
+def change(database: Database, name: str, changes: UserUpdate, admin: str) -> User:
+    with lockout.prevented(database) as session:
+        row = find(session, name)
+        row.role = changes.role or row.role
+        if changes.disabled is not None and changes.disabled != row.is_disabled:
+            set_disabled(session, row, changes.disabled)
+    _log.info("user %s: set to %s%s by %s", row.name, row.role, " and disabled" * row.is_disabled, admin)
+    return _describe(row)
+
+
+def set_disabled(session: Session, row: UserRow, is_disabled: bool) -> None:
+    """Enabling clears the same, in case a login or a token was being made as the user was disabled."""
+    row.is_disabled, row.invitation_digest, row.invited_until = is_disabled, None, None
+    session.execute(delete(LoginRow).where(LoginRow.user_id == row.id))
+    its = update(TokenRow).where(TokenRow.user_id == row.id, TokenRow.revoked_at.is_(None))
+    session.execute(its.values(revoked_at=now()))
+
+
+def listed(database: Database) -> list[User]:
+    with database.reading() as session:
+        rows = session.scalars(select(UserRow).order_by(UserRow.is_disabled, UserRow.name))
+        return [_describe(row) for row in rows]
+
+
+def describe(database: Database, name: str) -> User:
+    with database.reading() as session:
+        return _describe(find(session, name))
+
+
+def find(session: Session, name: str) -> UserRow:
+    if row := session.scalar(select(UserRow).where(UserRow.name == name.lower())):
+        return row
+    raise NotFoundError(f"There is no user named {name!r}.")
+
+
+def _describe(row: UserRow) -> User:
+    return User(
+        name=row.name,
+        role=row.role,
+        disabled=row.is_disabled,
+        has_password=row.password_hash is not None,
+        invited_until=row.invited_until if row.invited_until and row.invited_until > now() else None,
+        created_at=row.created_at,
+    )

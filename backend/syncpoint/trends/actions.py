@@ -1,0 +1,35 @@
+"""Who muted, excluded or removed what. Alerts have their remarks, and notes their authors."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.contract.access import Action, ActionKind
+from syncpoint.contract.job import Page
+from syncpoint.store import projects
+from syncpoint.store.database import Database
+from syncpoint.store.tables import ActionRow
+
+
+def record(
+    session: Session,
+    project_id: int,
+    author: str,
+    kind: ActionKind,
+    benchmark: str | None,
+    detail: str | None = None,
+) -> None:
+    session.add(
+        ActionRow(project_id=project_id, author=author, kind=kind, benchmark=benchmark, detail=detail)
+    )
+
+
+def newest(database: Database, project: str, cursor: int | None, limit: int) -> Page[Action]:
+    with database.reading() as session:
+        query = select(ActionRow).where(ActionRow.project_id == projects.find(session, project).id)
+        if cursor is not None:
+            query = query.where(ActionRow.id < cursor)
+        rows = session.scalars(query.order_by(ActionRow.id.desc()).limit(limit + 1)).all()
+        return Page(
+            items=[Action.model_validate(row, from_attributes=True) for row in rows[:limit]],
+            next=str(rows[limit - 1].id) if len(rows) > limit else None,
+        )

@@ -1,0 +1,99 @@
+"""A user's own password and tokens."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, Field
+
+from syncpoint.access import logins, tokens, users
+from syncpoint.access.callers import Caller, lower
+from syncpoint.api.context import ClientAddress, CurrentCaller, CurrentService, RowId, Service
+from syncpoint.contract.access import ROLES, NewToken, PasswordChange, Token
+from syncpoint.contract.parsing import InvalidInputError, validate
+from syncpoint.store import projects
+from syncpoint.store.tables import now
+from syncpoint.web import cookies
+from syncpoint.web.login import Text, typed_twice
+from syncpoint.web.rendering import by_field, on_this_site, render
+
+router = APIRouter(prefix="/account")
+
+
+class _TokenForm(BaseModel):
+    name: str = ""
+    role: str = ""
+    project: str = ""
+    # 0 is for good.
+    days: Annotated[int, Field(ge=0, le=36_500)] = 90
+
+    def wish(self) -> NewToken:
+        given = {"name": self.name, "role": self.role or None, "project": self.project.strip() or None}
+        return validate(NewToken, given | {"expires_at": now() + timedelta(self.days) if self.days else None})
+
+
+@router.get("")
+def account_page(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
+    return _page(request, service, caller, {})
+
+
+@router.post("/password")
+def change_password(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    address: ClientAddress,
+    current: Text = "",
+    password: Text = "",
+    again: Text = "",
+) -> Response:
+    try:
+        change = validate(PasswordChange, {"current": current, "password": typed_twice(password, again)})
+        logins.change_password(service.database, caller, change, address, cookies.read(request))
+    except InvalidInputError as error:
+        return _page(request, service, caller, by_field(error))
+    return RedirectResponse("/account#saved", 303)
+
+
+@router.post("/tokens")
+def add_token(
+    request: Request, service: CurrentService, caller: CurrentCaller, form: Annotated[_TokenForm, Form()]
+) -> Response:
+    try:
+        created = tokens.create(service.database, caller, form.wish())
+    except InvalidInputError as error:
+        return _page(request, service, caller, by_field(error), form)
+    # No redirect, since this answer alone has the secret.
+    return _page(request, service, caller, {}, created=created)
+
+
+@router.post("/tokens/{token_id}/revoke")
+def revoke_token(
+    service: CurrentService, caller: CurrentCaller, token_id: RowId, back: Text = ""
+) -> Response:
+    tokens.revoke(service.database, caller, token_id)
+    return RedirectResponse(f"{on_this_site(back, '/account')}#tokens", 303)
+
+
+def _page(
+    request: Request,
+    service: Service,
+    caller: Caller,
+    errors: dict[str, str],
+    form: _TokenForm | None = None,
+    created: Token | None = None,
+) -> Response:
+    form = form or _TokenForm(role=lower("submitter", caller.role))
+    return render(
+        request,
+        "account.html",
+        422 if errors else 200,
+        user=users.describe(service.database, caller.name),
+        tokens=tokens.listed(service.database, caller.user_id),
+        roles=[(role, role.capitalize()) for role in ROLES if caller.has(role)],
+        projects=projects.names(service.database),
+        created=created,
+        form={name: str(value) for name, value in form},
+        errors=errors,
+    )
