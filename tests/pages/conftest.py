@@ -28,7 +28,8 @@ def open_page(browser, request):
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda said: "Content Security Policy" in said.text and problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(service.url) or problems.append(sent.url))
+        ours = (service.url, f"blob:{service.url}")
+        page.on("request", lambda sent: sent.url.startswith(ours) or problems.append(sent.url))
         if logged_in:
             page.request.get(service.login_url)
         page.goto(path)

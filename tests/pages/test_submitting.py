@@ -7,10 +7,10 @@ from syncpoint.web.examples import EXAMPLES
 
 def test_a_stranger_logs_in_and_reaches_the_page_that_they_asked_for(open_page, embedded):
     page = open_page("/jobs?status=failed", logged_in=False)
-    page.get_by_label("Token").fill("wrong")
+    page.get_by_label("Or a token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not know")
-    page.get_by_label("Token").fill(embedded.token)
+    page.get_by_label("Or a token").fill(embedded.token)
     page.keyboard.press("Enter")
     expect(page).to_have_url("/jobs?status=failed")
 

@@ -4,11 +4,13 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
+from syncpoint.web import assets
+
 _POLICY = (
     "default-src 'none'",
     *(f"{kind}-src 'self'" for kind in ("script", "connect")),
-    # Plotly adds an empty <style>, whose hash this is, and fills it by script. It also sets style attributes.
-    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='",
+    f"style-src 'self' {' '.join(assets.plotly_style_hashes())}",
+    # Plotly styles its labels with attributes, as our bars set their widths.
     "style-src-attr 'unsafe-inline'",
     # Plotly draws a heat map as a data URL, and saves a chart through a blob.
     "img-src 'self' data: blob:",

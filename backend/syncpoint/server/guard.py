@@ -70,18 +70,16 @@ class Guard:
         return None
 
     async def _refuse_caller(self, request: Request, rule: Rule, named: Mapping[str, str]) -> Response | None:
-        caller = await run_in_threadpool(self._admit, request, rule, named) if rule.role else None
-        if caller:
-            self._rate.take((caller.user_id, caller.token_id))
-        elif request.scope["path"] not in _NEVER_LIMITED:
-            self._rate.take(attempts.network_of(address_of(request)))
-        return _ask_for_credentials(request) if rule.role and not caller else None
-
-    def _admit(self, request: Request, rule: Rule, named: Mapping[str, str]) -> Caller | None:
-        if caller := self._identify(request):
-            request.state.caller = caller
-            permissions.check(self._database, caller, rule, named)
-        return caller
+        caller = request.state.caller = (
+            await run_in_threadpool(self._identify, request) if rule.role else None
+        )
+        if caller is None:
+            if request.scope["path"] not in _NEVER_LIMITED:
+                self._rate.take(attempts.network_of(address_of(request)))
+            return _ask_for_credentials(request) if rule.role else None
+        self._rate.take((caller.user_id, caller.token_id))
+        await permissions.check(self._database, caller, rule, named)
+        return None
 
     def _identify(self, request: Request) -> Caller | None:
         if (authorization := request.headers.get("authorization")) is not None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from http import HTTPMethod
 
 from fastapi.routing import iter_route_contexts
+from starlette.concurrency import run_in_threadpool
 from starlette.routing import BaseRoute
 
 from syncpoint.access import callers, ownership
@@ -40,7 +41,8 @@ class Rules:
         return _NO_ROUTE, {}
 
 
-def check(database: Database, caller: Caller, rule: Rule, named: Mapping[str, str]) -> None:
+async def check(database: Database, caller: Caller, rule: Rule, named: Mapping[str, str]) -> None:
+    """It asks the database only about an id for a project's token, or about a project that may be new."""
     if rule.role and not caller.has(rule.role):
         needed = "an admin" if rule.role == "admin" else "a submitter or an admin"
         whose = f"this token of {caller.name}" if caller.token_id else caller.name
@@ -51,6 +53,7 @@ def check(database: Database, caller: Caller, rule: Rule, named: Mapping[str, st
         if rule.reach == "project":
             caller.must_reach(named["project"])
         elif rule.reach not in ("narrowed", "all"):
-            ownership.must_be_in(database, caller.project, rule.reach, named[f"{rule.reach}_id"])
-    if rule.creates_project:
-        callers.must_find_or_create(database, caller, named["project"])
+            its_id = named[f"{rule.reach}_id"]
+            await run_in_threadpool(ownership.must_be_in, database, caller.project, rule.reach, its_id)
+    if rule.creates_project and not caller.may_create(named["project"]):
+        await run_in_threadpool(callers.must_find_or_create, database, caller, named["project"])

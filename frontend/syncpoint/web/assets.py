@@ -1,7 +1,9 @@
 """Styles and scripts. Each URL holds its file's digest, so browsers keep them for good."""
 
+import base64
 import gzip
 import hashlib
+import re
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -25,6 +27,14 @@ _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir
 @cache
 def url(name: str) -> str:
     return f"/static/{name}?v={hashlib.sha256(_FILES[name].read_bytes()).hexdigest()[:12]}"
+
+
+def plotly_style_hashes() -> list[str]:
+    """Of the <style> elements that it adds: an empty one that it fills by script, and any that it holds."""
+    held = re.findall(
+        rb'createElement\("style"\);[^`]{0,100}textContent=`([^`]*)`', _FILES["plotly.min.js"].read_bytes()
+    )
+    return [f"'sha256-{base64.b64encode(hashlib.sha256(text).digest()).decode()}'" for text in (b"", *held)]
 
 
 @cache

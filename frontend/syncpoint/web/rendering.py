@@ -91,12 +91,9 @@ _templates.filters.update(
 
 
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-    return HTMLResponse(
-        _templates.get_template(template).render(
-            path=request.scope["path"],
-            here=partial(_here, request),
-            me=getattr(request.state, "caller", None),
-            **context,
-        ),
-        status,
+    common = {"path": request.scope["path"], "here": partial(_here, request)}
+    page = _templates.get_template(template).render(
+        common, me=getattr(request.state, "caller", None), **context
     )
+    # A form in an odd character set can hold half of a surrogate pair.
+    return HTMLResponse(page.encode(errors="replace"), status)
