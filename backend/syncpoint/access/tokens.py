@@ -36,7 +36,9 @@ def create(database: Database, caller: Caller, wish: NewToken) -> Token:
     expires_at = min(filter(None, (wish.expires_at, caller.expires_at)), default=None)
     with database.transaction() as session:
         allowed = wish.model_copy(update={"role": role, "expires_at": expires_at})
-        return store(session, caller.user_id, allowed, generate())
+        created = store(session, caller.user_id, allowed, generate())
+    _log.info("token %s of %s: made with the role %s", created.id, caller.name, role)
+    return created
 
 
 def store(session: Session, user_id: int, wish: NewToken, secret: str) -> Token:
