@@ -103,6 +103,13 @@ def test_disabling_ends_logins_tokens_and_links_for_good(server):
         assert log_in(visitor(server), name).status_code == (401 if disabled else 303)
 
 
+def test_nobody_shuts_themselves_out(server):
+    for change in ({"disabled": True}, {"role": "viewer"}):
+        assert "Another admin" in server.api("PATCH", "users/ADMIN", 409, json=change)["message"]
+    token = new_token(server.http)
+    assert bearer(server, token["secret"]).delete(f"/api/v1/tokens/{token['id']}").status_code == 409
+
+
 def test_a_failed_login_says_nothing_of_who_exists(server):
     client, names = visitor(server), (add_user(server, "viewer"), "nobody-at-all", "admin", "\0'\"\n")
     answers = [log_in(client, name, "wrong") for name in names]

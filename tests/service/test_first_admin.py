@@ -53,14 +53,14 @@ def test_the_last_admin_who_can_get_in_stays(database, settings):
     operator.issue_token(database, "admin", NewToken(name="scoped", role="admin", project="p"))
     for change in (UserUpdate(role="submitter"), UserUpdate(disabled=True)):
         with pytest.raises(LockoutError):
-            users.change(database, "admin", change, "admin")
+            users.change(database, "admin", change, "only-invited")
     with pytest.raises(LockoutError):
-        tokens.revoke(database, admin, admin.token_id)
+        tokens.revoke(database, admin._replace(token_id=None), admin.token_id)
     assert first_token.ensure(database, settings)
 
     def disable(name):
         with contextlib.suppress(LockoutError):
-            return users.change(database, name, UserUpdate(disabled=True), "admin").disabled
+            return users.change(database, name, UserUpdate(disabled=True), "only-invited").disabled
 
     operator.issue_token(database, "second", NewToken(name="t"))
     assert set(at_once(disable, ["admin", "second"])) == {True, None}

@@ -12,6 +12,7 @@ from syncpoint.store.database import Database
 from syncpoint.store.tables import TokenRow, now
 from tests.support.accounts import add_user, bearer, logged_in, new_token, visitor, with_token
 from tests.support.histories import points
+from tests.support.repository import SLEEPER, Repository
 from tests.support.service import run_cli, wait_for
 
 
@@ -146,10 +147,12 @@ def test_the_commands_work_with_a_projects_token(embedded, tmp_path):
     [token] = [one for one in embedded.api("GET", "tokens")["items"] if one["user"] == "robot"]
     assert (token["role"], token["project"]) == ("submitter", "robots") and token["expires_at"]
 
-    job = {"project": "robots", "benchmarks": [{"name": "b", "stmt": "pass", "budget": 0.01}]}
-    submitted = run_cli("submit", "-", "--json", stdin=json.dumps(job), **settings)
-    assert json.loads(submitted.stdout)["submitted_by"] == "robot"
+    team = Repository(tmp_path / "team", SLEEPER)
+    gated = run_cli("ci", "--project", "robots", cwd=team.root, **settings)
+    assert gated.returncode == 0, gated.stderr
+    assert embedded.api("GET", "jobs?project=robots")["items"][0]["submitted_by"] == "robot"
+    refused = run_cli("submit", "-", stdin=json.dumps(job_in("tests")), **settings)
+    assert refused.returncode == 2 and "only for the project 'robots'" in refused.stderr
     (tmp_path / "a.csv").write_text("benchmark,time (ms)\nstep,1\n")
-    importing = ("import", tmp_path / "a.csv", "--commit", "c1", "--project")
-    assert run_cli(*importing, "robots", **settings).returncode == 0
-    assert "only for the project 'robots'" in run_cli(*importing, "tests", **settings).stderr
+    imported = run_cli("import", tmp_path / "a.csv", "--commit", "c1", "--project", "robots", **settings)
+    assert imported.returncode == 0, imported.stderr

@@ -8,7 +8,7 @@ class ForbiddenError(Exception):
 
 
 class LockoutError(Exception):
-    """The change would leave no admin who can get in."""
+    """The change would shut its own maker out, or every admin."""
 
 
 class TooOftenError(Exception):

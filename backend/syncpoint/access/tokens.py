@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from syncpoint.access import lockout
 from syncpoint.access.callers import Caller, lower
 from syncpoint.access.digests import digest, new_secret
+from syncpoint.access.errors import LockoutError
 from syncpoint.contract.access import NewToken, Token
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import projects
@@ -56,6 +57,10 @@ def listed(database: Database, user_id: int | None) -> list[Token]:
 
 
 def revoke(database: Database, caller: Caller, token_id: int) -> None:
+    if token_id == caller.token_id:
+        raise LockoutError(
+            "This is the token that you are using. Revoke it with a password or another token."
+        )
     with lockout.prevented(database) as session:
         row = session.get(TokenRow, token_id)
         if row is None or not (caller.is_admin or row.user_id == caller.user_id):

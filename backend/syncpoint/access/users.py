@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.access import lockout, passwords
 from syncpoint.access.digests import digest, new_secret
+from syncpoint.access.errors import LockoutError
 from syncpoint.contract.access import Invitation, NewUser, User, UserUpdate
 from syncpoint.contract.parsing import invalid
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
@@ -50,6 +51,8 @@ def invited(row: UserRow, site: str) -> User:
 def change(database: Database, name: str, changes: UserUpdate, admin: str) -> User:
     with lockout.prevented(database) as session:
         row = find(session, name)
+        if row.name == admin and (changes.disabled or changes.role not in (None, row.role)):
+            raise LockoutError("You cannot disable yourself or lower your own role. Another admin can.")
         row.role = changes.role or row.role
         if changes.disabled is not None and changes.disabled != row.is_disabled:
             set_disabled(session, row, changes.disabled)

@@ -41,9 +41,8 @@ def update_user(
     service: CurrentService, caller: CurrentCaller, name: str, role: Text = "", disabled: Text = ""
 ) -> Response:
     changes = validate(UserUpdate, {"role": role or None, "disabled": disabled or None})
-    changed = users.change(service.database, name, changes, caller.name)
-    has_stepped_down = changed.name == caller.name and changed.role != "admin"
-    return RedirectResponse("/account" if has_stepped_down else "/users#saved", 303)
+    users.change(service.database, name, changes, caller.name)
+    return RedirectResponse("/users#saved", 303)
 
 
 @router.post("/{name}/invitation")
