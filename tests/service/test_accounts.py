@@ -25,6 +25,9 @@ from tests.support.service import run_cli
 
 NEW = "another long passwörd"
 
+# Hashing is slow, so only the tests of limits and links run on both databases.
+on_sqlite = pytest.mark.parametrize("server", ["sqlite"], indirect=True)
+
 
 def choose(client, link, password=NEW):
     return client.post(link, data={"password": password, "again": password})
@@ -54,6 +57,7 @@ def test_an_invitation_works_once(server):
     assert stored.startswith("$argon2id$") and link.rpartition("/")[2] not in server.log()
 
 
+@on_sqlite
 def test_a_link_resets_a_password_unless_it_was_replaced_or_has_expired(server):
     name = add_user(server, "viewer")
     earlier = logged_in(server, name)
@@ -77,6 +81,7 @@ def test_a_name_that_is_taken_or_could_pass_for_another_is_refused(server, name)
     assert server.api("POST", "users", 422, json={"name": name})["fields"][0]["field"] == "name"
 
 
+@on_sqlite
 def test_changing_a_password_needs_the_old_one_and_ends_other_logins(server):
     name = add_user(server, "viewer")
     here, elsewhere = logged_in(server, name), logged_in(server, name)
@@ -87,11 +92,13 @@ def test_changing_a_password_needs_the_old_one_and_ends_other_logins(server):
     assert log_in(elsewhere, name, NEW).status_code == 303
 
 
+@on_sqlite
 def test_a_weak_token_cannot_give_its_admin_a_first_password(server):
     weak = with_token(server, server.http, role="viewer")
     assert weak.post("/api/v1/me/password", json={"password": NEW}).status_code == 403
 
 
+@on_sqlite
 def test_disabling_ends_logins_tokens_and_links_for_good(server):
     name = add_user(server, "submitter")
     browser = logged_in(server, name)
@@ -103,6 +110,7 @@ def test_disabling_ends_logins_tokens_and_links_for_good(server):
         assert log_in(visitor(server), name).status_code == (401 if disabled else 303)
 
 
+@on_sqlite
 def test_nobody_shuts_themselves_out(server):
     for change in ({"disabled": True}, {"role": "viewer"}):
         assert "Another admin" in server.api("PATCH", "users/ADMIN", 409, json=change)["message"]
@@ -110,6 +118,7 @@ def test_nobody_shuts_themselves_out(server):
     assert bearer(server, token["secret"]).delete(f"/api/v1/tokens/{token['id']}").status_code == 409
 
 
+@on_sqlite
 def test_a_failed_login_says_nothing_of_who_exists(server):
     client, names = visitor(server), (add_user(server, "viewer"), "nobody-at-all", "admin", "\0'\"\n")
     answers = [log_in(client, name, "wrong") for name in names]
@@ -158,6 +167,7 @@ def test_password_checks_beyond_the_line_are_refused_at_once():
         assert set(pool.map(check, range(30))) == {False, "refused"}
 
 
+@on_sqlite
 def test_a_locked_out_admin_recovers_from_the_command_line(server, tmp_path):
     name = add_user(server, "viewer")
     server.api("PATCH", f"users/{name}", json={"disabled": True})

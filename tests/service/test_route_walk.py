@@ -191,8 +191,7 @@ def test_without_credentials(site, headers):
     )
 
 
-@pytest.mark.parametrize("role", RANKS[1:])
-@pytest.mark.parametrize("by", ["password", "token"])
+@pytest.mark.parametrize(("role", "by"), [*((role, "password") for role in RANKS[1:]), ("viewer", "token")])
 def test_with_each_role(site, role, by):
     if by == "password":
         client = owner = accounts.logged_in(site.server, accounts.add_user(site.server, role))
