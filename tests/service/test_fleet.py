@@ -63,7 +63,6 @@ def measured(server):
         ({"worker": "big"}, []),
         ({"worker": CPU.name, "device": "gpu"}, []),
     ],
-    ids=str,
 )
 def test_a_job_goes_only_where_it_asks_and_says_when_that_is_nowhere(server, database, wish, takers):
     job_id = server.submit(QUICK, **wish)

@@ -1,6 +1,7 @@
 """Fills a project with a made-up history that is really measured."""
 
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -111,4 +112,4 @@ def _own_service(data_dir: Path) -> Iterator["Client"]:
                 raise CommandError("Set SYNCPOINT_TOKEN to a token. `syncpoint token` makes one.")
             yield Client(found[1], unquote(found[2]))
         finally:
-            service.terminate()
+            service.send_signal(signal.SIGINT)
