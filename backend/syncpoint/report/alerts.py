@@ -1,6 +1,6 @@
 """Alerts in words, alike on a page and in a notification. All of it is plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from syncpoint.contract.alerts import Alert
 from syncpoint.contract.result import CLOCKS
@@ -75,11 +75,15 @@ def by_weight(alerts: Sequence[Alert]) -> list[Alert]:
     return sorted(alerts, key=weight)
 
 
-def by_series(alerts: Sequence[Alert]) -> list[list[Alert]]:
+def grouped_by(field: str, alerts: Iterable[Alert]) -> list[list[Alert]]:
     each: dict[str, list[Alert]] = {}
     for alert in alerts:
-        each.setdefault(alert.series, []).append(alert)
+        each.setdefault(getattr(alert, field), []).append(alert)
     return list(each.values())
+
+
+def by_series(alerts: Iterable[Alert]) -> list[list[Alert]]:
+    return grouped_by("series", alerts)
 
 
 def group_title(alerts: Sequence[Alert], series: int = 0) -> str:

@@ -17,10 +17,11 @@ _WHOLE = (40, 64)
 _HEX = re.compile("[0-9a-f]+")
 # A place with this after it sorts behind all that start with it.
 _PAST_HEX = "g"
+# With a join instead, a database may rather read all of the project's points.
+_ITS_PROJECT = select(TrendRow.project_id).where(TrendRow.id == PointRow.trend_id).scalar_subquery()
 _STORED = (
     select(PointRow.place, PointRow.commit)
-    .join(TrendRow)
-    .where(TrendRow.project_id == bindparam("project_id"))
+    .where(bindparam("project_id") == _ITS_PROJECT)
     .where(
         PointRow.place.in_(bindparam("shorter"))
         | PointRow.place.between(bindparam("place"), bindparam("place", type_=Text) + _PAST_HEX)

@@ -10,6 +10,7 @@ from syncpoint.contract.alerts import Alert, AlertDetail, AlertStatus, Confirmat
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import Page
 from syncpoint.report import amounts
+from syncpoint.report.alerts import grouped_by
 from syncpoint.store import projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import AlertRow, RemarkRow, SeriesRow, TrendRow
@@ -74,10 +75,7 @@ def of_group(database: Database, alert_id: int) -> list[Alert]:
 
 
 def grouped(alerts: Iterable[Alert]) -> list[list[Alert]]:
-    groups: dict[str, list[Alert]] = {}
-    for alert in alerts:
-        groups.setdefault(alert.group, []).append(alert)
-    return list(groups.values())
+    return grouped_by("group", alerts)
 
 
 def newest(*conditions: ColumnElement[bool]) -> Select[AlertRow]:

@@ -13,7 +13,7 @@ from syncpoint.imports.errors import UnreadableError
 from syncpoint.imports.reading import read_file
 from syncpoint.imports.units import Converted, figures_of
 from syncpoint.report.units import case_label
-from syncpoint.store import places, points, projects, series
+from syncpoint.store import places, planner, points, projects, series
 from syncpoint.store.database import Database
 from syncpoint.store.tables import ProjectRow, now
 
@@ -91,6 +91,7 @@ def _store(
                 )
             results.append(runs)
         added = points.add(session, results, arrived)
+        planner.note_import(session, added)
     return Stored(added=added, already_there=sum(map(len, results)) - added, series=len(distinct))
 
 
