@@ -105,8 +105,8 @@ def test_postgres_plans_for_a_large_import_at_once(new_postgres_database):
     sent = [NewPoint(**points([1], benchmark=f"b{number}")[0]) for number in range(300)]
     ingestion.add_points(database, "p", sent, "someone")
     with database.reading() as session:
-        counts = text("SELECT reltuples FROM pg_class WHERE relname IN ('series', 'trends', 'points')")
-        assert session.scalars(counts).all() == [300] * 3
+        counts = text("SELECT reltuples FROM pg_class WHERE relname IN ('series', 'points', 'projects')")
+        assert sorted(session.scalars(counts)) == [1, 300, 300]
     database.close()
 
 

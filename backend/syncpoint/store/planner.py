@@ -4,11 +4,11 @@ tables as they were, and a page can take twenty times as long."""
 from sqlalchemy import text
 from sqlalchemy.orm import Session
 
-from syncpoint.store.tables import PointRow, RunRow, SeriesRow, SubmitterRow, TrendRow
+from syncpoint.store.tables import PointRow, ProjectRow, RunRow, SeriesRow, SubmitterRow, TrendRow
 
 _FEWEST_RUNS = 200
 # A large table takes longer to sample, and is only ever read by its keys.
-_GROWTH = {SeriesRow: 1.2, TrendRow: 1.2, SubmitterRow: 1.2, RunRow: 8, PointRow: 8}
+_GROWTH = {ProjectRow: 1.2, SeriesRow: 1.2, TrendRow: 1.2, SubmitterRow: 1.2, RunRow: 8, PointRow: 8}
 _PAGES = text(
     "SELECT relpages, pg_relation_size(oid) / current_setting('block_size')::int "
     "FROM pg_class WHERE oid = to_regclass(:name)"
