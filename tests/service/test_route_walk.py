@@ -215,3 +215,25 @@ def test_with_another_projects_token(site):
     site.server.add_points("another", points([1.0]))
     client = accounts.with_token(site.server, site.server.http, role="admin", project="another")
     walk(site, client, site.server.http, lambda _, scope: "let in" if scope == "any" else "refused")
+
+
+def test_no_page_offers_a_role_what_it_may_not_do(site):
+    expected, rules = expectations(), Rules(new_app().routes)
+    pages = [path for method, path in expected if method == "GET" and expected[method, path][1] == "none"]
+    site.request(site.server.http, "POST", "/api/v1/jobs", None)
+    for role in ("viewer", "submitter"):
+        client, offered = accounts.with_token(site.server, site.server.http, role=role), set()
+        for page in pages:
+            html = site.request(client, "GET", page, None).text
+            forms = [form for form in re.findall(r"(?s)<form.*?</form>", html) if "<button" in form]
+            posts = re.findall(r'method="post" action="(/[^"?#]*)', "".join(forms))
+            targets = [("POST", path) for path in posts + re.findall(r'formaction="(/[^"?#]*)', html)]
+            targets += [("GET", path) for path in re.findall(r'<a [^>]*href="(/[^"?#]*)', html)]
+            offered |= {(page, *target) for target in targets}
+        assert len(offered) > 100
+        too_high = {
+            one
+            for one in offered
+            if RANKS.index(rules.find(*one[1:])[0].role or "anyone") > RANKS.index(role)
+        }
+        assert too_high == set()

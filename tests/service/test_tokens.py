@@ -84,6 +84,24 @@ def test_work_is_recorded_under_the_user_whatever_the_token_is_called(server, su
     assert (cancelled["submitted_by"], cancelled["cancelled_by"]) == (name, name)
 
 
+def test_mutes_exclusions_and_removed_notes_say_who(server, submitter):
+    name = submitter.get("/api/v1/me").json()["name"]
+    server.add_points("audited", points([1.0]))
+    [point] = server.items("audited", "history")
+    note = server.api("POST", "projects/audited/notes", 201, json={"text": "New rack"})
+    for _ in range(2):
+        submitter.post("/api/v1/projects/audited/mutes", json={"benchmark": "step"})
+    submitter.post("/projects/audited/mute", data={"benchmark": "step", "muted": "False"})
+    submitter.post(f"/api/v1/points/{point['id']}/exclude")
+    submitter.post(f"/points/{point['id']}/exclusion", data={"excluded": "False"})
+    submitter.post(f"/projects/audited/notes/{note['id']}/remove")
+    first = server.api("GET", "projects/audited/actions", params={"limit": 2})
+    done = first["items"] + server.items("audited", "actions", cursor=first["next"])
+    assert [action["kind"] for action in done] == ["removed_note", "restored", "excluded", "unmuted", "muted"]
+    assert {action["author"] for action in done} == {name} and done[0]["detail"] == "admin: New rack"
+    assert f"<strong>{name}</strong> excluded step" in submitter.get("/projects/audited/settings").text
+
+
 def test_only_an_admin_creates_a_project(server, submitter):
     form = {"project": "unmade", "name": "b", "stmt": "pass"}
     for status, response in (

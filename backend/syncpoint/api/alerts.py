@@ -67,8 +67,8 @@ def list_mutes(service: CurrentService, project: str) -> Page[str]:
 
 
 @router.post("/projects/{project}/mutes", openapi_extra=json_body(Mute))
-def set_mute(service: CurrentService, project: str, body: RawBody) -> Page[str]:
-    triage.mute(service.database, project, parse(Mute, body))
+def set_mute(service: CurrentService, caller: CurrentCaller, project: str, body: RawBody) -> Page[str]:
+    triage.mute(service.database, project, parse(Mute, body), caller.name)
     return list_mutes(service, project)
 
 

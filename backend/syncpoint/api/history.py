@@ -13,7 +13,7 @@ from syncpoint.contract.history import Exclusion, HistoryItem, PointDetail
 from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import checked_project, invalid, parse
 from syncpoint.contract.points import ImportChoices, NewPoints, Stored
-from syncpoint.trends import cursors, history, ingestion
+from syncpoint.trends import cursors, history, ingestion, triage
 
 router = APIRouter(prefix="/api/v1", tags=["history"])
 
@@ -85,13 +85,19 @@ def get_point(service: CurrentService, point_id: RowId) -> PointDetail:
 
 
 @router.post("/points/{point_id}/exclude", openapi_extra=json_body(Exclusion, is_required=False))
-def exclude_point(service: CurrentService, point_id: RowId, body: RawBody) -> PointDetail:
-    return history.set_excluded(service.database, point_id, True, parse(Exclusion, body or b"{}").run)
+def exclude_point(
+    service: CurrentService, caller: CurrentCaller, point_id: RowId, body: RawBody
+) -> PointDetail:
+    run = parse(Exclusion, body or b"{}").run
+    return triage.set_excluded(service.database, point_id, True, run, caller.name)
 
 
 @router.post("/points/{point_id}/restore", openapi_extra=json_body(Exclusion, is_required=False))
-def restore_point(service: CurrentService, point_id: RowId, body: RawBody) -> PointDetail:
-    return history.set_excluded(service.database, point_id, False, parse(Exclusion, body or b"{}").run)
+def restore_point(
+    service: CurrentService, caller: CurrentCaller, point_id: RowId, body: RawBody
+) -> PointDetail:
+    run = parse(Exclusion, body or b"{}").run
+    return triage.set_excluded(service.database, point_id, False, run, caller.name)
 
 
 def _object(text: str) -> dict[str, Any]:

@@ -82,8 +82,8 @@ def add_note(service: CurrentService, caller: CurrentCaller, project: str, body:
 
 
 @router.delete("/{project}/notes/{note_id}", status_code=204)
-def remove_note(service: CurrentService, project: str, note_id: RowId) -> None:
-    notes.remove(service.database, project, note_id)
+def remove_note(service: CurrentService, caller: CurrentCaller, project: str, note_id: RowId) -> None:
+    notes.remove(service.database, project, note_id, caller.name)
 
 
 @router.get("/{project}/schedules")

@@ -6,8 +6,9 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.history import HistoryNote, NewNote
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import points, projects
-from syncpoint.store.database import Database, NotFoundError, changed_rows
+from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import NoteRow, PointRow, SeriesRow, TrendRow, now
+from syncpoint.trends import actions
 
 
 def add(database: Database, project: str, note: NewNote, author: str) -> HistoryNote:
@@ -28,11 +29,16 @@ def add(database: Database, project: str, note: NewNote, author: str) -> History
         return HistoryNote.model_validate(row, from_attributes=True)
 
 
-def remove(database: Database, project: str, note_id: int) -> None:
+def remove(database: Database, project: str, note_id: int, author: str) -> None:
     with database.transaction() as session:
-        is_it = (NoteRow.id == note_id) & (NoteRow.project_id == projects.find(session, project).id)
-        if not changed_rows(session, delete(NoteRow).where(is_it)):
+        project_id = projects.find(session, project).id
+        it = delete(NoteRow).where(NoteRow.id == note_id, NoteRow.project_id == project_id)
+        gone = session.execute(it.returning(NoteRow.benchmark, NoteRow.author, NoteRow.text)).first()
+        if gone is None:
             raise NotFoundError(f"{project} has no note with the id {note_id}.")
+        actions.record(
+            session, project_id, author, "removed_note", gone.benchmark, f"{gone.author}: {gone.text}"
+        )
 
 
 def of_project(database: Database, project: str, benchmark: str | None) -> list[HistoryNote]:

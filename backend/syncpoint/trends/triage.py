@@ -1,4 +1,4 @@
-"""What people do to alerts: mark them, comment on them, and mute a benchmark."""
+"""What people do in triage: mark alerts, comment on them, mute a benchmark, and exclude points."""
 
 from typing import cast
 
@@ -6,12 +6,12 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.alerts import AlertStatus, AlertUpdate
-from syncpoint.contract.history import Mute
+from syncpoint.contract.history import Mute, PointDetail
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import projects
-from syncpoint.store.database import Database, insert_if_new
+from syncpoint.store.database import Database, changed_rows, insert_if_new
 from syncpoint.store.tables import AlertRow, MuteRow, RemarkRow, SeriesRow, TrendRow
-from syncpoint.trends import alerts
+from syncpoint.trends import actions, alerts, history
 
 
 def status_of(alert: AlertRow, is_muted: bool) -> AlertStatus:
@@ -47,7 +47,7 @@ def update(database: Database, alert_id: int, changes: AlertUpdate, author: str)
             )
 
 
-def mute(database: Database, project: str, wish: Mute) -> None:
+def mute(database: Database, project: str, wish: Mute, author: str) -> None:
     """For all of a benchmark's parameters, branches and devices. Its steps are still found and marked."""
     with database.transaction() as session:
         project_id = projects.find(session, project).id
@@ -56,14 +56,29 @@ def mute(database: Database, project: str, wish: Mute) -> None:
         if not session.scalar(select(SeriesRow.id).where(is_its).limit(1)):
             raise invalid("benchmark", f"{project} has no benchmark named {wish.benchmark!r}")
         if wish.muted:
-            insert_if_new(session, MuteRow, project_id=project_id, benchmark=wish.benchmark)
+            has_changed = insert_if_new(session, MuteRow, project_id=project_id, benchmark=wish.benchmark)
         else:
-            session.execute(
-                delete(MuteRow).where(MuteRow.project_id == project_id, MuteRow.benchmark == wish.benchmark)
-            )
+            its_mute = (MuteRow.project_id == project_id) & (MuteRow.benchmark == wish.benchmark)
+            has_changed = changed_rows(session, delete(MuteRow).where(its_mute)) > 0
+        if has_changed:
+            actions.record(session, project_id, author, "muted" if wish.muted else "unmuted", wish.benchmark)
         trends = select(TrendRow.id).join(SeriesRow).where(is_its)
         for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(trends))):
             alert.status = status_of(alert, wish.muted)
+
+
+def set_excluded(
+    database: Database, point_id: int, excluded: bool, run: str | None, author: str
+) -> PointDetail:
+    point = history.set_excluded(database, point_id, excluded, run)
+    place = point.commit or f"{point.time:%d %b %Y, %H:%M UTC}"
+    which = f"{f'Run {run} of point' if run else 'Point'} {point.id}, at {place}"
+    with database.transaction() as session:
+        project_id = session.get_one(SeriesRow, point.series).project_id
+        actions.record(
+            session, project_id, author, "excluded" if excluded else "restored", point.benchmark, which
+        )
+    return point
 
 
 def muted(database: Database, project: str) -> list[str]:

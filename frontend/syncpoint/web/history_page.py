@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from syncpoint.api import exports
-from syncpoint.api.context import CurrentService, RowId
+from syncpoint.api.context import CurrentCaller, CurrentService, RowId
 from syncpoint.contract.fields import Moment
 from syncpoint.contract.history import HistoryItem, Mute, Period
 from syncpoint.contract.parsing import validate
@@ -83,20 +83,26 @@ def history_page(
 @router.post("/projects/{project}/mute")
 def mute(
     service: CurrentService,
+    caller: CurrentCaller,
     project: str,
     benchmark: Annotated[str, Form()],
     muted: Annotated[bool, Form()],
     back: Annotated[str, Form()] = "",
 ) -> Response:
-    triage.mute(service.database, project, validate(Mute, {"benchmark": benchmark, "muted": muted}))
+    wish = validate(Mute, {"benchmark": benchmark, "muted": muted})
+    triage.mute(service.database, project, wish, caller.name)
     return RedirectResponse(on_this_site(back, link("projects", project)), 303)
 
 
 @router.post("/projects/{project}/notes/{note_id}/remove")
 def remove_note(
-    service: CurrentService, project: str, note_id: RowId, back: Annotated[str, Form()] = ""
+    service: CurrentService,
+    caller: CurrentCaller,
+    project: str,
+    note_id: RowId,
+    back: Annotated[str, Form()] = "",
 ) -> Response:
-    notes.remove(service.database, project, note_id)
+    notes.remove(service.database, project, note_id, caller.name)
     return RedirectResponse(on_this_site(back, link("projects", project)), 303)
 
 

@@ -9,7 +9,7 @@ from syncpoint.api.context import CurrentCaller, CurrentService, RowId, Service
 from syncpoint.contract.history import Exclusion, NewNote
 from syncpoint.contract.parsing import InvalidInputError, invalid, validate
 from syncpoint.store import projects
-from syncpoint.trends import history, notes, series
+from syncpoint.trends import history, notes, series, triage
 from syncpoint.web.rendering import by_field, link, on_this_site, render
 
 router = APIRouter()
@@ -40,12 +40,14 @@ def point_page(request: Request, service: CurrentService, point_id: RowId) -> Re
 @router.post("/points/{point_id}/exclusion")
 def set_excluded(
     service: CurrentService,
+    caller: CurrentCaller,
     point_id: RowId,
     excluded: Annotated[bool, Form()],
     run: Text = "",
     back: Text = "",
 ) -> Response:
-    history.set_excluded(service.database, point_id, excluded, validate(Exclusion, {"run": run or None}).run)
+    which = validate(Exclusion, {"run": run or None})
+    triage.set_excluded(service.database, point_id, excluded, which.run, caller.name)
     return RedirectResponse(on_this_site(back, link("points", point_id)), 303)
 
 
