@@ -24,12 +24,13 @@ def idle_service():
 def server_on(database):
     """With no worker: on SQLite and the embedded broker, or on Redis and a Postgres that syncs its writes."""
     with contextlib.ExitStack() as stack:
-        folder, urls = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        urls = {"SYNCPOINT_DATABASE_URL": f"sqlite:///{folder}/syncpoint.db"}
         if database == "postgres":
             urls["SYNCPOINT_DATABASE_URL"] = f"{stack.enter_context(servers.postgres(durable=True))}/postgres"
             urls["SYNCPOINT_BROKER_URL"] = stack.enter_context(servers.redis())
         server = stack.enter_context(Service(folder, "server", **urls))
-        server.urls = urls
+        server.urls, server.database_url = urls, urls["SYNCPOINT_DATABASE_URL"]
         yield server
 
 

@@ -1,4 +1,7 @@
-"""What a worker holds after many jobs: python -m benchmarks.endurance [postgres | sqlite] [--jobs N]"""
+"""What a worker holds after many jobs: python -m benchmarks.endurance [postgres | sqlite] [--jobs N]
+
+It needs root, since a worker hides its descriptors from its own user.
+"""
 
 import argparse
 
