@@ -81,8 +81,7 @@ def of_login(database: Database, secret: str) -> Caller | None:
 
 
 def _find(database: Database, query: Select[*tuple[Any, ...]], secret: str) -> Caller | None:
-    with database.reading() as session:
-        row = session.connection().execute(query, {"digest": digest(secret), "now": now()}).first()
+    row = database.first_row(query, digest=digest(secret), now=now())
     if row is None:
         return None
     user_id, name, role, token_role, *token = row

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 
 from syncpoint.api import exports
 from syncpoint.api.context import CurrentCaller, CurrentService, RawBody, answers, json_body
@@ -21,14 +22,18 @@ _MOST = 500
 _JOB_COLUMNS = [*(name for name in JobSummary.model_fields if name != "progress"), "gate"]
 
 
-@router.post("", status_code=202, openapi_extra=json_body(JobSpec))
+def _answer(model: BaseModel, status: int = 200, **headers: str) -> Response:
+    """For the busiest routes. Given a model, FastAPI would check it again, in yet another thread."""
+    return Response(model.model_dump_json(), status, headers, "application/json")
+
+
+@router.post("", status_code=202, response_model=Job, openapi_extra=json_body(JobSpec))
 def submit_job(
     service: CurrentService,
     caller: CurrentCaller,
     body: RawBody,
-    response: Response,
     idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
-) -> Job:
+) -> Response:
     spec = parse_job(body)
     caller.must_reach(spec.project)
     job_id = submission.submit(
@@ -40,8 +45,7 @@ def submit_job(
         may_create_project=caller.may_create(spec.project),
         queue_limit=service.settings.queue_limit,
     )
-    response.headers["Location"] = f"{router.prefix}/{job_id}"
-    return reading.job(service.database, job_id)
+    return _answer(reading.job(service.database, job_id), 202, Location=f"{router.prefix}/{job_id}")
 
 
 @router.get("", response_model=Page[JobSummary])
@@ -53,7 +57,7 @@ def list_jobs(
     cursor: JobCursor = None,
     limit: Annotated[int, Query(ge=1, le=_MOST)] = 50,
     export: exports.Export = None,
-) -> Page[JobSummary] | Response:
+) -> Response:
     if project := project or caller.project:
         caller.must_reach(project)
     if export:
@@ -63,17 +67,17 @@ def list_jobs(
             )
         )
         return exports.download(export, f"{project or 'all'}-jobs", _JOB_COLUMNS, items)
-    return reading.newest(service.database, project, status, cursor, limit)
+    return _answer(reading.newest(service.database, project, status, cursor, limit))
 
 
-@router.get("/{job_id}")
-def get_job(service: CurrentService, job_id: str, samples: bool = True, diagnosis: bool = True) -> Job:
-    return reading.job(service.database, job_id, samples, diagnosis)
+@router.get("/{job_id}", response_model=Job)
+def get_job(service: CurrentService, job_id: str, samples: bool = True, diagnosis: bool = True) -> Response:
+    return _answer(reading.job(service.database, job_id, samples, diagnosis))
 
 
-@router.get("/{job_id}/summary")
-def get_summary(service: CurrentService, job_id: str) -> JobSummary:
-    return reading.summary(service.database, job_id)
+@router.get("/{job_id}/summary", response_model=JobSummary)
+def get_summary(service: CurrentService, job_id: str) -> Response:
+    return _answer(reading.summary(service.database, job_id))
 
 
 @router.get(

@@ -9,7 +9,7 @@ from syncpoint.store import sources
 router = APIRouter(prefix="/api/v1/sources", tags=["sources"])
 
 
-@router.post("", openapi_extra=file_body("application/gzip"))
+@router.post("", openapi_extra=file_body("application/octet-stream"))
 def upload_source(service: CurrentService, archive: RawBody) -> Source:
     return sources.add(service.database, archive)
 

@@ -37,8 +37,8 @@ class Claim:
 
 def oldest_for(database: Database, worker: workers.Identity) -> str | None:
     """Whichever job a message named, since that one may not suit this worker."""
-    with database.reading() as session:
-        return session.connection().scalar(_OLDEST, {"name": worker.name, "device": worker.device})
+    oldest = database.first_row(_OLDEST, name=worker.name, device=worker.device)
+    return oldest.id if oldest else None
 
 
 def claim(database: Database, job_id: str, worker: workers.Identity) -> Claim | None:

@@ -29,19 +29,18 @@ _ONE_JOB = _ONE_SUMMARY.add_columns(JobRow.spec, JobRow.output, JobRow.discovery
 
 
 def job(database: Database, job_id: str, with_samples: bool = True, with_diagnosis: bool = True) -> Job:
-    with database.reading() as session:
-        row, fields = _find(session, _ONE_JOB, job_id)
+    row, fields = _find(database, _ONE_JOB, job_id)
+    found = []
+    if row.status != "queued":
         # Read after the status, so that a finished job always has all of its results.
-        found = (
-            [] if row.status == "queued" else results.of_job(session, job_id, with_samples, with_diagnosis)
-        )
-        fields |= {"spec": row.spec, "output": row.output, "siblings": _siblings(session, row)}
-        return Job(**fields, results=found, **row.discovery or {})
+        with database.reading() as session:
+            found = results.of_job(session, job_id, with_samples, with_diagnosis)
+    fields |= {"spec": row.spec, "output": row.output, "siblings": _siblings(database, row)}
+    return Job(**fields, results=found, **row.discovery or {})
 
 
 def summary(database: Database, job_id: str) -> JobSummary:
-    with database.reading() as session:
-        return JobSummary(**_find(session, _ONE_SUMMARY, job_id)[1])
+    return JobSummary(**_find(database, _ONE_SUMMARY, job_id)[1])
 
 
 def running_by_worker(session: Session) -> dict[str, JobSummary]:
@@ -111,14 +110,14 @@ def unfinished(database: Database, project: str | None) -> int:
 
 
 def _find(
-    session: Session, query: Select[*tuple[Any, ...]], job_id: str
+    database: Database, query: Select[*tuple[Any, ...]], job_id: str
 ) -> tuple[JobColumns, dict[str, Any]]:
-    row = session.connection().execute(query, {"job_id": job_id}).first()
+    row = database.first_row(query, job_id=job_id)
     if row is None:
         raise NotFoundError(f"There is no job with the id {job_id!r}.")
     fields = _fields(row)
     if row.status == "queued":
-        fields["progress"].message = waiting.message(session, row)
+        fields["progress"].message = waiting.message(database, row)
     return row, fields
 
 
@@ -128,10 +127,11 @@ def _fields(row: JobColumns) -> dict[str, Any]:
     return dict(zip(_STORED, row, strict=False), project=row.project, progress=progress)
 
 
-def _siblings(session: Session, row: JobColumns) -> list[Sibling]:
+def _siblings(database: Database, row: JobColumns) -> list[Sibling]:
     if not row.fan_out:
         return []
     others = select(JobRow.id, JobRow.wanted_device.label("device"), JobRow.status, JobRow.verdict).where(
         JobRow.fan_out == row.fan_out, JobRow.id != row.id
     )
-    return [Sibling(**other._asdict()) for other in session.execute(others.order_by(JobRow.number))]
+    with database.reading() as session:
+        return [Sibling(**other._asdict()) for other in session.execute(others.order_by(JobRow.number))]

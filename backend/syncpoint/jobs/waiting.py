@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, aliased
 
 from syncpoint.jobs import workers
 from syncpoint.report.units import joined, plural
+from syncpoint.store.database import Database
 from syncpoint.store.tables import JobRow, WorkerRow
 
 # Counting further would make reading a job slower the longer the queue is.
@@ -48,11 +49,11 @@ def length(session: Session) -> int:
     return session.scalars(select(func.count()).where(JobRow.status == "queued")).one()
 
 
-def message(session: Session, job: Row[*tuple[Any, ...]]) -> str:
+def message(database: Database, job: Row[*tuple[Any, ...]]) -> str:
     if job.best_worker is None:
         return "Waiting for a worker: none is ready yet"
     if job.best_worker == _UNSUITED:
-        return _none_suits(job.wanted_device, job.wanted_worker, workers.ready(session))
+        return _none_suits(job.wanted_device, job.wanted_worker, workers.ready(database))
     if job.ahead > _MOST_COUNTED:
         return f"Waiting behind more than {_MOST_COUNTED} jobs"
     ahead = job.ahead + (job.best_worker == _BUSY)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from importlib.metadata import version
 
 from sqlalchemy import ColumnElement, SQLColumnExpression, bindparam, delete, func, literal, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import aliased
 
 from syncpoint.store.database import Database, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, UtcDateTime, WorkerRow, now
@@ -72,10 +72,10 @@ def forget_the_lost(database: Database) -> None:
             session.execute(delete(WorkerRow).where(WorkerRow.id.in_(ids)))
 
 
-def ready(session: Session) -> list[WorkerRow]:
-    return list(session.scalars(select(WorkerRow).where(TAKES_JOBS).order_by(WorkerRow.name)))
+def ready(database: Database) -> list[WorkerRow]:
+    with database.reading() as session:
+        return list(session.scalars(select(WorkerRow).where(TAKES_JOBS).order_by(WorkerRow.name)))
 
 
 def live_devices(database: Database) -> list[str]:
-    with database.reading() as session:
-        return sorted(worker.device for worker in ready(session))
+    return sorted(worker.device for worker in ready(database))

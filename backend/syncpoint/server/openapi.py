@@ -5,6 +5,14 @@ from typing import Any
 from syncpoint.api.context import BODY_MODELS
 from syncpoint.server.policy import RULES, Rule
 
+_EXPORT = {
+    "title": "Export",
+    "description": "With export=json.",
+    "type": "object",
+    "properties": {"items": {"type": "array", "items": {"type": "object"}}},
+    "required": ["items"],
+}
+
 
 def complete(document: dict[str, Any]) -> None:
     """The guard's token and rules, the bodies that routes parse themselves, and the exports."""
@@ -23,6 +31,8 @@ def complete(document: dict[str, Any]) -> None:
             if any(parameter["name"] == "export" for parameter in operation.get("parameters", ())):
                 forms = operation["responses"]["200"].setdefault("content", {"application/json": {}})
                 forms["text/csv"] = {}
+                if own := forms["application/json"].get("schema"):
+                    forms["application/json"]["schema"] = {"anyOf": [own, _EXPORT]}
 
 
 def _in_words(rule: Rule) -> str:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, create_engine, event, make_url
+from sqlalchemy import Executable, Row, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
@@ -54,6 +54,11 @@ class Database:
 
     def transaction(self) -> AbstractContextManager[Session]:
         return self._sessions.begin()
+
+    def first_row(self, query: Executable, **parameters: Any) -> Row[*tuple[Any, ...]] | None:
+        """For the queries of every request, where a session would cost as much as the query."""
+        with self._reading_engine.connect() as connection:
+            return connection.execute(query, parameters).first()
 
     def reading(self) -> AbstractContextManager[Session]:
         """For code that writes nothing. It saves Postgres the two round trips of a transaction."""
