@@ -62,7 +62,7 @@ services:
     environment:
       POSTGRES_USER: syncpoint
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
-    # Each server may open 30 connections, and each worker a few.
+    # Each server may open 20 connections, and each worker a few.
     command: [postgres, -c, max_connections=200]
     shm_size: 256m
     volumes: [postgres:/var/lib/postgresql/data]

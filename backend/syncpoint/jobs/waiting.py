@@ -36,13 +36,13 @@ PLACE = (
     select(func.count()).select_from(_ahead).scalar_subquery().label("ahead"),
     _best_worker.correlate(JobRow).scalar_subquery().label("best_worker"),
 )
+_FIRST, _LAST = (
+    # With min and max, Postgres reads every queued job if it expects few.
+    select(_other.number).where(_is_queued).order_by(order).limit(literal_column("1")).scalar_subquery()
+    for order in (_other.number, _other.number.desc())
+)
 # Two looks into an index. It is the length unless jobs have overtaken one another, and never less.
-LENGTH_AT_MOST = func.coalesce(
-    select(func.max(_other.number)).where(_is_queued).scalar_subquery()
-    - select(func.min(_other.number)).where(_is_queued).scalar_subquery()
-    + 1,
-    0,
-).label("queued_at_most")
+LENGTH_AT_MOST = func.coalesce(_LAST - _FIRST + 1, 0).label("queued_at_most")
 
 
 def length(session: Session) -> int:

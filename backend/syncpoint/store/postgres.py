@@ -19,8 +19,10 @@ _CONNECTION = {
     "keepalives_count": 2,
     "tcp_user_timeout": 20_000,
 }
-# A process has two pools. Three servers and their workers must fit in Postgres's usual 100 connections.
-_POOL = {"pool_size": 8, "max_overflow": 2, "pool_use_lifo": True}
+# A process has two pools, and a few servers must fit in Postgres's usual 100 connections. There is no
+# overflow, since under load its connections would be opened and closed all the time. So no code may ask
+# for a second connection from a pool while it holds one.
+_POOL = {"pool_size": 10, "max_overflow": 0, "pool_use_lifo": True}
 _CHECKED_FOR_SECONDS = 1
 
 
