@@ -15,7 +15,6 @@ from sqlalchemy import ColumnElement, bindparam, case, delete, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.fields import canonical_json
-from syncpoint.store import places
 from syncpoint.store.bulk import chunks, insert_many, upsert
 from syncpoint.store.database import insert_if_new
 from syncpoint.store.tables import EnvironmentRow, PointRow, RunRow, TrendRow, UtcDateTime, now
@@ -59,10 +58,6 @@ _MARK_CHANGED = (
 )
 # From this many spots to a place, it pays to ask first whether the place has any run.
 _CROWDED = 50
-
-
-def place_of(commit: str | None, otherwise: str) -> str:
-    return places.as_written(commit) if commit else places.of_run(otherwise)
 
 
 def environment_id(session: Session, facts: Mapping[str, str]) -> str | None:

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.history import HistoryNote, NewNote
 from syncpoint.contract.parsing import invalid
-from syncpoint.store import points, projects
+from syncpoint.store import places, projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import NoteRow, PointRow, SeriesRow, TrendRow, now
 from syncpoint.trends import actions
@@ -20,7 +20,9 @@ def add(database: Database, project: str, note: NewNote, author: str) -> History
             if not session.scalar(trends.limit(1)):
                 raise invalid("benchmark", f"{project} has no benchmark named {note.benchmark!r}")
         if note.commit and not time:
-            is_its = PointRow.trend_id.in_(trends) & (PointRow.place == points.place_of(note.commit, ""))
+            is_its = PointRow.trend_id.in_(trends) & (
+                PointRow.place == places.of_commit(session, project_id, note.commit)
+            )
             if not (time := session.scalar(select(PointRow.time).where(is_its).limit(1))):
                 raise invalid("commit", "has no point here; give all of it, or give the note a time")
         row = NoteRow(**note.model_dump() | {"time": time or now()}, project_id=project_id, author=author)
