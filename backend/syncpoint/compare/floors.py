@@ -6,7 +6,7 @@ H200 and its host; where processes differ by more, the intervals follow them.
 
 import math
 
-from syncpoint.contract.result import Result
+from syncpoint.contract.result import HOST_CLOCK_SECONDS, Result
 
 # Of a pair's ratio, beyond what its turns show.
 _TURNS = {"cuda": 0.015, "cpu": 0.02}
@@ -17,7 +17,7 @@ _TRACE_SECONDS, _EVENT_SECONDS = 32e-9, 0.1e-6
 
 
 def in_turns(result: Result) -> float:
-    return _TURNS[result.device_type]
+    return math.hypot(_TURNS[result.device_type], _clocks_share("wall", result))
 
 
 def apart(metric: str, result: Result) -> float:
@@ -27,4 +27,11 @@ def apart(metric: str, result: Result) -> float:
     if metric == "gpu" and result.held:
         return math.hypot(_HELD_EVENTS, _EVENT_SECONDS / seconds)
     hosts_share = max(0.0, 1 - busy.median / seconds) if busy and metric != "host" else 1.0
-    return math.hypot(_GPU_BOUND_WALL, _HOST[result.device_type] * hosts_share)
+    return math.hypot(_GPU_BOUND_WALL, _HOST[result.device_type] * hosts_share, _clocks_share(metric, result))
+
+
+def _clocks_share(metric: str, result: Result) -> float:
+    """It counts only on a CPU, where a whole call can take nanoseconds."""
+    if result.device_type != "cpu" or metric == "loop":
+        return 0.0
+    return math.log1p(HOST_CLOCK_SECONDS / result.metrics[metric].median)

@@ -92,7 +92,7 @@ class Judgement:
 
     def _ratio(self, name: str) -> Ratio:
         if pairs := self._evidence.turns.get(name):
-            return ratios.of_pairs(pairs, floors.in_turns(self._new))
+            return ratios.of_pairs(pairs, max(map(floors.in_turns, (self._old, self._new))))
         old, new = zip(*self._evidence.levels[name], strict=True)
         return ratios.of_sides(old, new, max(floors.apart(name, one) for one in (self._old, self._new)))
 

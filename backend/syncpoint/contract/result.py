@@ -44,6 +44,10 @@ class Metric(BaseModel):
     samples: list[int | float] | None = None
 
 
+# What reading the host's clock costs is taken off each sample, and wanders by about this much.
+HOST_CLOCK_SECONDS = 50e-9
+
+
 class Note(BaseModel):
     """Something to know about how a figure was taken."""
 

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from syncpoint.contract.result import UNITS, Metric, Note, Result, SlowSamples, WarmUp
+from syncpoint.contract.result import HOST_CLOCK_SECONDS, UNITS, Metric, Note, Result, SlowSamples, WarmUp
 from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.timeline import Timeline
 from syncpoint.diagnose import conditions
@@ -20,6 +20,8 @@ _NEEDS_GPU = "This needs a GPU, and the job ran on a CPU worker."
 _SLOW_RATIO = 3
 _NOISY_RATIO = 2
 _NOISY = "wall is known only roughly: its samples vary widely. A quieter host or a larger budget would help."
+_BRIEF_SECONDS = 1e-6
+_BRIEF = "A call this brief is hard to tell from the cost of reading the clock. Go by loop rather than wall."
 _UNSETTLED = (
     "The time of a call never settled: it kept changing through the warm-up or the sampling. "
     "Does each call leave more work for the next? These figures describe only the calls that were made."
@@ -81,9 +83,16 @@ def _add_host_metrics(result: Result, outcome: Outcome) -> None:
     result.unmeasured = dict(observed.get("unmeasured", {}))
     for name in ("wall", "loop", "host"):
         if name in observed and name not in result.unmeasured:
-            result.metrics[name] = _time(observed[name]["samples"], observed[name]["stop"])
+            samples = observed[name]["samples"]
+            # A loop reads the clock once for many calls.
+            margin = (
+                HOST_CLOCK_SECONDS if name != "loop" and statistics.median(samples) < _BRIEF_SECONDS else 0
+            )
+            result.metrics[name] = _time(samples, observed[name]["stop"], margin)
     wall = result.metrics["wall"]
-    if result.warmup.settled and wall.high > wall.low * _NOISY_RATIO:
+    if wall.median < _BRIEF_SECONDS:
+        result.notes.append(Note(kind="brief", message=_BRIEF, metric="wall"))
+    elif result.warmup.settled and wall.high > wall.low * _NOISY_RATIO:
         result.notes.append(Note(kind="noisy", message=_NOISY, metric="wall"))
 
 
