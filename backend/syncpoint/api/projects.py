@@ -57,8 +57,10 @@ def list_trends(
 
 
 @router.post("/{project}/demo", status_code=202)
-def start_demo(service: CurrentService, project: str) -> Page[str]:
-    return Page(items=demo.submit(service.database, service.broker, checked_project(project)), next=None)
+def start_demo(service: CurrentService, caller: CurrentCaller, project: str) -> Page[str]:
+    return Page(
+        items=demo.submit(service.database, service.broker, checked_project(project), caller.name), next=None
+    )
 
 
 @router.get("/{project}/actions")

@@ -13,7 +13,7 @@ from syncpoint.ci import CiError
 from syncpoint.cli.common import CommandError, json_option
 from syncpoint.cli.following import connected, follow
 from syncpoint.cli.plain_text import plain
-from syncpoint.cli.terminal import print_json
+from syncpoint.cli.terminal import device_heading, print_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, checked_project
 
@@ -84,7 +84,7 @@ def ci(
             if as_json:
                 print_json(job)
             if len(jobs) > 1:
-                _remark(f"\nOn {job.device or job.spec['device']}:")
+                click.echo(device_heading(job), err=as_json)
             print_gate(job, to_stderr=as_json)
         reports.publish(jobs)
     sys.exit(max(_EXIT_STATUSES[job.gate or "error"] for job, _ in jobs))

@@ -92,7 +92,7 @@ class Client:
     def _ask(self, method: str, path: str, read: Callable[[bytes], Answer], **options: Any) -> Answer:
         response = self._send(method, f"{self.url}/api/v1/{path}", **options)
         if response.status_code == 401:
-            raise ClientError(f"{self.url} does not know the token in SYNCPOINT_TOKEN.")
+            raise ClientError(f"{self.url} does not know the token in SYNCPOINT_TOKEN. It may have expired.")
         try:
             if response.is_success:
                 return read(response.content)

@@ -11,7 +11,7 @@ import click
 
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, python_option
 from syncpoint.cli.following import connected, follow, interruption
-from syncpoint.cli.terminal import print_job, print_json, progress_line
+from syncpoint.cli.terminal import device_heading, print_job, print_json, progress_line
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, parse_job
 from syncpoint.contract.spec import JobSpec
@@ -106,6 +106,8 @@ def _finish(jobs: list[Job], as_json: bool) -> None:
     for job in jobs:
         if as_json:
             print_json(job)
-        else:
-            print_job(job)
+            continue
+        if len(jobs) > 1:
+            click.echo(device_heading(job))
+        print_job(job)
     sys.exit(0 if all(job.status == "succeeded" for job in jobs) else 1)

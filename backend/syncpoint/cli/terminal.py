@@ -43,6 +43,11 @@ def print_json(job: Job) -> None:
     click.echo(job.model_dump_json().replace("##[", "##\\u005b").encode())
 
 
+def device_heading(job: Job) -> str:
+    """For one of the jobs of a submission with several devices."""
+    return plain(f"\n== {job.device or job.spec['device']} ==").plain
+
+
 def print_job(job: Job) -> None:
     console = Console()
     if lines := job.output.splitlines():

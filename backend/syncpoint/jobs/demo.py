@@ -38,7 +38,7 @@ _SOFTMAX = {
 }
 
 
-def submit(database: Database, broker: Broker, project: str) -> list[str]:
+def submit(database: Database, broker: Broker, project: str, caller: str) -> list[str]:
     """Returns the jobs' ids. Asking again measures only what is missing."""
     today = now()
     with database.transaction() as session:
@@ -61,7 +61,9 @@ def submit(database: Database, broker: Broker, project: str) -> list[str]:
             ).all()
         )
     specs = [_commit(project, number, today) for number in range(1, COMMITS + 1)]
-    return [earlier.get(spec.commit) or submission.submit(database, broker, spec) for spec in specs]
+    return [
+        earlier.get(spec.commit) or submission.submit(database, broker, spec, caller=caller) for spec in specs
+    ]
 
 
 def _commit(project: str, number: int, today: datetime) -> JobSpec:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from syncpoint.api import exports
 from syncpoint.api import projects as project_routes
-from syncpoint.api.context import CurrentService, Service
+from syncpoint.api.context import CurrentCaller, CurrentService, Service
 from syncpoint.jobs import demo, reading
 from syncpoint.store import projects
 from syncpoint.trends import analysis, dashboard
@@ -39,8 +39,8 @@ def project_page(
 
 
 @router.post("/demo")
-def start_demo(service: CurrentService) -> Response:
-    demo.submit(service.database, service.broker, "demo")
+def start_demo(service: CurrentService, caller: CurrentCaller) -> Response:
+    demo.submit(service.database, service.broker, "demo", caller.name)
     return RedirectResponse(link("projects", "demo"), 303)
 
 
