@@ -25,6 +25,8 @@ RUN useradd --create-home --uid 10002 measure \
     && install -d -m 750 -g syncpoint /worker-only \
     && cp /usr/bin/setpriv /worker-only/setpriv \
     && setcap cap_chown,cap_kill,cap_setgid,cap_setuid=p /worker-only/setpriv
+# Otherwise one job's `pip install` would go to the home folder, and replace packages for every later job.
+ENV PYTHONNOUSERSITE=1
 USER syncpoint
 WORKDIR /home/syncpoint
 CMD ["syncpoint", "worker"]

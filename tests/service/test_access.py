@@ -139,3 +139,18 @@ def test_an_unknown_host_is_refused_even_with_a_token(embedded, host):
 def test_the_database_holds_no_token(embedded):
     stored = b"".join(path.read_bytes() for path in (embedded.folder / ".syncpoint").iterdir())
     assert embedded.token.encode() not in stored
+
+
+@pytest.mark.parametrize(
+    ("host", "status"), [("10.0.0.5:8000", 200), ("[fd00::5]", 200), ("example.test", 400)]
+)
+def test_a_probe_may_name_the_server_by_any_address(embedded, host, status):
+    assert embedded.http.get("/readyz", headers={"Host": host}).status_code == status
+    assert embedded.http.get("/api/v1/jobs", headers={"Host": host}).status_code == 400
+
+
+def test_a_proxys_own_password_leaves_a_login_working(embedded):
+    browser = accounts.visitor(embedded, Authorization="Basic YTpi")
+    assert browser.get("/jobs").status_code == 303
+    browser.get(embedded.login_url)
+    assert browser.get("/jobs").status_code == 200

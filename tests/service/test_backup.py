@@ -138,7 +138,7 @@ def test_a_backup_during_writes_is_of_one_moment(original, tmp_path):
     finally:
         stopped.set()
         writer.join()
-    assert statuses == [0] * 5 and len(list(tmp_path.iterdir())) == 5
+    assert statuses == [0] * 5 and len(list(tmp_path.iterdir())) == 10
     with closing(sqlite3.connect(last := tmp_path / "4.db")) as connection:
         [(total, described)] = connection.execute("SELECT max(total), max(description) FROM jobs, projects")
     assert total == int(described) > 1 and last.stat().st_mode & 0o077 == 0
@@ -159,6 +159,15 @@ def test_a_bad_file_changes_nothing(original, tmp_path, spoil, cause):
     (bad := tmp_path / "bad.db").write_bytes(spoil(original.backup.read_bytes()))
     done = run(f"sqlite:///{tmp_path}/new/syncpoint.db", "restore", bad)
     assert done.exit_code == 2 and cause in done.output and list(tmp_path.iterdir()) == [bad]
+
+
+def test_a_changed_letter_is_noticed_by_the_checksum(original, tmp_path):
+    file = tmp_path / "b.db"
+    assert run(original.database_url, "backup", file).exit_code == 0
+    subprocess.run(["sha256sum", "--check", "b.db.sha256"], cwd=tmp_path, check=True)
+    file.write_bytes(file.read_bytes().replace(b"and a new", b"and a now"))
+    done = run(f"sqlite:///{tmp_path}/new/syncpoint.db", "restore", file)
+    assert done.exit_code == 2 and "does not match b.db.sha256" in done.output
 
 
 def test_a_row_that_postgres_refuses_leaves_it_empty(original, new_postgres_database, tmp_path):

@@ -72,6 +72,10 @@ def test_an_old_source_goes_unless_something_needs_it(server, monkeypatch):
     assert server.http.get(f"/jobs/{jobs['finished']}").status_code == 200
     refused = server.http.post(f"/jobs/{jobs['finished']}/again")
     assert refused.status_code == 422 and "has expired" in refused.text
+    refused = server.api(
+        "POST", "projects/expiring/schedules", 422, json={"job": jobs["finished"], "name": "n"}
+    )
+    assert "has expired" in refused["message"]
     server.api("POST", f"jobs/{jobs['queued']}/cancel")
 
 

@@ -3,8 +3,10 @@
 import pytest
 
 from syncpoint.jobs import attempts
-from tests.support import recordings
+from syncpoint.notify import announcing
+from tests.support import recordings, webhooks
 from tests.support.histories import Worker, altered, noisy
+from tests.support.service import wait_for
 
 BENCHMARK = {"name": "step", "stmt": "old"}
 
@@ -98,3 +100,19 @@ def test_a_job_that_is_run_again_takes_its_run_out_of_the_point(server, clean):
     attempts.hand_back(worker.database, claim, "")
     assert server.items("again", "history") == before
     server.api("POST", f"jobs/{claim.job_id}/cancel")
+
+
+def test_an_alert_that_a_requeued_job_opened_is_still_announced(server, clean):
+    worker, slow = Worker(server), altered(clean, {"busy": 2})
+    store(server, "requeued", [clean] * 8 + [slow] * 2)
+    with webhooks.receiver() as receiver:
+        hook = server.api("POST", "projects/requeued/webhooks", 201, json={"url": f"{receiver.url}/alerts"})
+        claim = worker.begin("requeued", 10, slow, BENCHMARK)
+        assert server.items("requeued", "alerts")
+        attempts.hand_back(worker.database, claim, "")
+        server.api("POST", f"jobs/{claim.job_id}/cancel")
+        assert not server.items("requeued", "alerts")
+        announcing.announce(worker.database, server.url)
+        worker.store("requeued", 10, slow, BENCHMARK)
+        wait_for(lambda: receiver.at("/alerts"), "the notification", seconds=20)
+        server.api("DELETE", f"projects/requeued/webhooks/{hook['id']}", 204)

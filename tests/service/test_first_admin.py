@@ -47,6 +47,11 @@ def test_servers_that_start_together_make_one_first_token(database, settings):
     assert callers.of_token(database, printed).is_admin and len(tokens.listed(database, None)) == 1
 
 
+def test_a_token_made_before_the_first_start_leaves_the_first_admin_to_come(database, settings):
+    operator.issue_token(database, "ci", NewToken(name="early", project="p"))
+    assert callers.of_token(database, first_token.ensure(database, settings)).is_admin
+
+
 def test_the_last_admin_who_can_get_in_stays(database, settings):
     admin = callers.of_token(database, first_token.ensure(database, settings))
     users.create(database, NewUser(name="only-invited", role="admin"), "", "admin")

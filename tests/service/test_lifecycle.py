@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import text, update
 from sqlalchemy.exc import OperationalError
 
 from syncpoint.contract.parsing import validate_job
@@ -42,6 +42,11 @@ def claim(database, job_id):
 
 
 def sweep_after_a_silence(database):
+    for _ in ("marks", "takes back"):
+        sweep_once_late(database)
+
+
+def sweep_once_late(database):
     with database.transaction() as session:
         session.execute(update(JobRow).values(touched_at=now() - 2 * LEASE))
     sweeper.sweep(database, LEASE)
@@ -85,13 +90,30 @@ def test_a_worker_that_freezes_within_a_write_holds_up_no_sweep_and_loses_its_lo
 
     with pytest.raises(OperationalError), Database(url, longest_pause_seconds=1).transaction() as session:
         session.execute(update(JobRow).where(JobRow.id == locked).values(activity="late"))
-        assert is_queued_by_a_sweep(other)
+        is_queued_by_a_sweep(other)
+        assert reading.summary(database, other).progress.message == sweeper.SUSPECTED
         wait_for(lambda: is_queued_by_a_sweep(locked), "the lock to go", seconds=10)
+
+
+def test_a_worker_that_could_not_write_for_a_while_keeps_its_job(database, broker):
+    kept = claim(database, submission.submit(database, broker, SPEC))
+    for _ in range(2):
+        sweep_once_late(database)
+        sweeper.sweep(database, LEASE)
+        assert attempts.report(database, kept, "measuring", None)
+
+
+def test_a_database_that_is_read_only_counts_as_away(new_postgres_database, broker):
+    migrate(database := Database(new_postgres_database()))
+    with pytest.raises(OperationalError, match="read-only"), database.transaction() as session:
+        session.execute(text("SET TRANSACTION READ ONLY"))
+        session.execute(update(JobRow).values(activity=""))
+    assert submission.submit(database, broker, SPEC)
 
 
 def test_a_job_that_loses_every_worker_fails(database, broker):
     job_id = submission.submit(database, broker, SPEC)
-    for _ in range(sweeper.MOST_WORKERS_LOST):
+    for _ in range(attempts.MOST_WORKERS_LOST):
         assert claim(database, job_id)
         sweep_after_a_silence(database)
     job = reading.job(database, job_id)

@@ -4,7 +4,9 @@ import os
 import time
 
 import pytest
+from sqlalchemy import update
 
+from syncpoint.store.tables import JobRow
 from tests.support import chaos
 from tests.support.cluster import Cluster
 from tests.support.service import is_gone, wait_for
@@ -150,7 +152,35 @@ def test_a_killed_workers_job_runs_elsewhere_and_leaves_no_orphan(cluster, scene
     assert (job["status"], job["attempt"]) == ("succeeded", 2)
 
 
+def test_a_broken_worker_hands_its_job_on_and_takes_none_until_it_is_mended(cluster):
+    def states():
+        return [one["state"] for one in cluster.insist("GET", "workers")["items"] if one["name"] == "w0"]
+
+    if not cluster.is_networked:
+        pytest.skip("once is enough")
+    cluster.wait_for_workers()
+    (cluster.folder / "w0/tmp").rename(cluster.folder / "w0/away")
+    job_id = cluster.server.submit({"stmt": "pass", "budget": 0.01}, worker="w0")
+    wait_for(lambda: "broken" in states(), "the worker to notice")
+    job = cluster.server.job(job_id)
+    assert job["status"] == "queued" and job["progress"]["message"].startswith("No live worker")
+    assert "FileNotFoundError" in cluster.server.http.get("/workers").text
+    (cluster.folder / "w0/away").rename(cluster.folder / "w0/tmp")
+    job = cluster.server.wait(job_id)
+    assert (job["status"], job["attempt"]) == ("succeeded", 2)
+
+
+def test_a_job_that_no_worker_can_read_fails_and_blocks_nothing(cluster):
+    unreadable = cluster.server.submit({"stmt": "pass"}, worker="later")
+    with cluster.database.transaction() as session:
+        values = {"spec": {"project": "tests", "from_the_future": True}, "wanted_worker": None}
+        session.execute(update(JobRow).where(JobRow.id == unreadable).values(values))
+    job = cluster.server.wait(unreadable)
+    assert (job["status"], job["attempt"]) == ("failed", 1) and "from_the_future" in job["error"]
+
+
 def test_a_short_run_of_random_faults_loses_nothing(cluster):
+    cluster.wait_for_workers()
     account = chaos.run(cluster, jobs=12, faults=6, seconds_between_faults=1, seed=6)
     assert not any(account.wrongs().values()), account
     assert account.endings.total() == 12 and account.endings["succeeded"]

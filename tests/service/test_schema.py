@@ -84,7 +84,7 @@ def test_results_from_before_there_were_alerts_keep_their_history(database_url):
 
 def test_several_processes_may_migrate_at_once(database_url, tmp_path):
     env = environment(SYNCPOINT_DATABASE_URL=database_url)
-    racers = [subprocess.Popen([*COMMAND, "token"], env=env, cwd=tmp_path) for _ in range(4)]
+    racers = [subprocess.Popen([*COMMAND, "migrate"], env=env, cwd=tmp_path) for _ in range(4)]
     assert [racer.wait(60) for racer in racers] == [0] * 4
 
 

@@ -1,6 +1,7 @@
 """Submits jobs to a cluster while random faults strike it, and then accounts for every one."""
 
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from syncpoint.store.tables import JobRow, ResultRow
 from tests.support.service import FINAL, is_gone
 
 PROJECT = "chaos"
+_RECOVERY_SECONDS = 60
 _SIZES = [1, 2]
 _SHARE_THAT_RAISES = 0.1
 
@@ -30,6 +32,7 @@ class Account:
     stuck: list = field(default_factory=list)
     wrongly_retried: list = field(default_factory=list)
     wrongly_ended: list = field(default_factory=list)
+    slow_to_recover: list = field(default_factory=list)
     orphans: list = field(default_factory=list)
 
     def wrongs(self):
@@ -51,7 +54,7 @@ def run(cluster, jobs, faults, seconds_between_faults, seed):
             for kind in kinds:
                 time.sleep(seconds_between_faults * chance.uniform(0.5, 1.5))
                 seconds = chance.uniform(0.2, 1) * seconds_between_faults
-                seconds += cluster.lease_seconds + 2 if kind == "freeze_worker" else 0
+                seconds += cluster.lease_seconds + 5 if kind == "freeze_worker" else 0
                 struck.append(pool.submit(_strike, cluster, kind, chance.choice(cluster.names), seconds))
             for fault in struck:
                 fault.result()
@@ -62,6 +65,7 @@ def run(cluster, jobs, faults, seconds_between_faults, seed):
         watching.result()
     account = audit(cluster, PROJECT, accepted, watch.first_endings)
     account.faults.update(kinds)
+    account.slow_to_recover = [seconds for seconds in watch.recoveries if seconds > _RECOVERY_SECONDS]
     account.longest_recovery_seconds = max(watch.recoveries, default=0)
     return account
 
@@ -69,7 +73,8 @@ def run(cluster, jobs, faults, seconds_between_faults, seed):
 def _job(cluster, number, chance):
     """It leaves a mark for each time that it is started."""
     setup = f"if n == 1: open({str(cluster.folder / 'starts')!r}, 'a').write('c{number}\\n')\n"
-    setup += f"import time; time.sleep({chance.uniform(0, 0.4):.2f})"
+    setup += "import os, time; print('pid', n, os.getpid())\n"
+    setup += f"time.sleep({chance.uniform(0, 0.4):.2f})"
     raises = chance.random() < _SHARE_THAT_RAISES
     benchmark = {"name": "b", "setup": setup, "stmt": "1 / (2 - n)" if raises else "n + 1", "budget": 0.01}
     return {"project": PROJECT, "commit": f"c{number}", "benchmarks": [benchmark | {"params": {"n": _SIZES}}]}
@@ -144,6 +149,8 @@ def audit(cluster, project, accepted, first_endings):
     for point in history["items"]:
         runs[point["commit"]] += point["runs"]
 
+    # A worker may have been struck between claiming a job and saying so, and then the job is unknown.
+    struck = Counter(map(_job_in_hand, cluster.last_words))
     account.lost = [job_id for job_id in accepted if job_id not in jobs]
     account.doubled = [job_id for job_id in jobs if job_id not in accepted]
     for job in jobs.values():
@@ -152,7 +159,7 @@ def audit(cluster, project, accepted, first_endings):
             continue
         read = cluster.insist("GET", f"jobs/{job.id}", params={"samples": False})
         measured = sum(not result["error"] for result in read["results"])
-        account.endings[ending := _ending(read)] += 1
+        account.endings[ending := _ending(read, cluster.killed_processes)] += 1
         account.run_again += job.attempt > 1
         has_changed = first_endings.get(job.id, (job.status, job.finished_at)) != (
             job.status,
@@ -164,23 +171,35 @@ def audit(cluster, project, accepted, first_endings):
             results[job.id] < job.total and ending != "lost its worker 3 times"
         ):
             account.lost.append(job.id)
-        if job.attempt > job.workers_lost + 1 or starts[job.commit] > job.attempt:
+        unexplained = max(job.attempt - 1 - struck[job.id], 0)
+        struck[None] -= unexplained
+        if (unexplained and struck[None] < 0) or starts[job.commit] > job.attempt:
             account.wrongly_retried.append(job.id)
         if ending == "other":
             account.wrongly_ended.append((job.id, job.error))
     return account
 
 
-def _ending(job):
-    raises = "/" in job["spec"]["benchmarks"][0]["stmt"]
-    if job["status"] == "succeeded":
-        return "other" if raises else "succeeded"
-    errors = " ".join(filter(None, (job["error"], *(result["error"] for result in job["results"]))))
-    for cause, ending in (
-        ("lost 3 times", "lost its worker 3 times"),
-        ("SIGKILL", "had its process killed"),
-        ("ZeroDivisionError", "raised, as written"),
-    ):
-        if cause in errors:
-            return ending
-    return "other"
+def _job_in_hand(log):
+    [(job_id, event)] = re.findall(r"job (\w+): (started|succeeded|failed|stopped)", log)[-1:] or [
+        (None, None)
+    ]
+    return job_id if event == "started" else None
+
+
+def _ending(job, killed_processes):
+    """Anything but what its code and the faults explain is "other"."""
+    if "lost 3 times" in (job["error"] or ""):
+        return "lost its worker 3 times"
+    raises, ending = "/" in job["spec"]["benchmarks"][0]["stmt"], "succeeded"
+    pids = {int(n): int(pid) for n, pid in re.findall(r"pid (\d) (\d+)", job["output"])}
+    for result in job["results"]:
+        n, error = result["params"].get("n"), result["error"] or ""
+        # One that was killed before it could say its pid has none.
+        if "SIGKILL" in error and killed_processes and (n not in pids or pids[n] in killed_processes):
+            return "had its process killed"
+        if raises and n == 2 and "ZeroDivisionError" in error:
+            ending = "raised, as written"
+        elif error or (raises and n == 2):
+            return "other"
+    return ending if (job["status"] == "succeeded") == (ending == "succeeded") else "other"

@@ -38,6 +38,9 @@ class Cluster(contextlib.ExitStack):
         self.folder, self.is_networked, self.lease_seconds = folder, is_networked, lease_seconds
         self.names = [f"w{number}" for number in range(workers)]
         self.workers, self.left_by_the_dead = {}, []
+        self.killed_processes = set()
+        # The logs of workers that were killed or frozen, as they stood at that moment.
+        self.last_words = []
         # Faults may overlap, but each thing suffers one at a time.
         self._locks = {name: threading.Lock() for name in (*self.names, "server", "redis", "database")}
 
@@ -75,8 +78,11 @@ class Cluster(contextlib.ExitStack):
         self.server = self.enter_context(Service(self.folder, "server", port=self._port, **self.urls, **own))
 
     def _start_worker(self, name):
-        # In a folder of its own, and with nothing but the two URLs, as on another host.
-        worker = Program(self.folder / name, "worker", "--cpu", "--name", name, **self.urls)
+        # In a folder of its own, and with no setting but the two URLs, as on another host.
+        (temporary := self.folder / name / "tmp").mkdir(parents=True, exist_ok=True)
+        worker = Program(
+            self.folder / name, "worker", "--cpu", "--name", name, TMPDIR=str(temporary), **self.urls
+        )
         self.workers[name] = self.enter_context(worker)
 
     def wait_for_workers(self):
@@ -108,6 +114,7 @@ class Cluster(contextlib.ExitStack):
             self.left_by_the_dead += self.workers[name].descendants()
             self.workers[name].process.kill()
             self.workers[name].process.wait()
+            self.last_words.append(self.workers[name].log())
             yield
             self._start_worker(name)
 
@@ -119,18 +126,20 @@ class Cluster(contextlib.ExitStack):
                 if between_writes:
                     session.execute(text("BEGIN IMMEDIATE"))
                 until_thawed.enter_context(_frozen(self.workers[name].process))
+            self.last_words.append(self.workers[name].log())
             yield
 
     @contextlib.contextmanager
     def kill_measuring_process(self, name):
-        """The worker's grandchildren, if it has any within a few seconds."""
+        """The worker's grandchildren, as soon as it has any."""
         with self._locks[name], contextlib.suppress(psutil.NoSuchProcess):
-            worker, deadline, victims = psutil.Process(self.workers[name].process.pid), time.time() + 5, []
+            worker, deadline, victims = psutil.Process(self.workers[name].process.pid), time.time() + 15, []
             while not victims and time.time() < deadline:
                 victims = [one for launcher in worker.children() for one in launcher.children()]
                 time.sleep(0.02)
             for victim in victims:
                 victim.kill()
+                self.killed_processes.add(victim.pid)
         yield
 
     @contextlib.contextmanager

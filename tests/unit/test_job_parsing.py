@@ -128,3 +128,18 @@ def test_any_job_is_refused_clearly_or_survives_storage(benchmark, fields):
         assert all(problem.field and problem.message for problem in error.fields)
     else:
         assert parse_job(json.dumps(spec.document()).encode()) == spec
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"commit_time": "1980-01-01T00:00:00+01:00"},
+        {"commit_time": "0001-01-01T00:00:00+01:00"},
+        {"repository": "https://.git"},
+    ],
+)
+def test_what_would_be_invalid_as_it_is_stored_is_refused(fields):
+    with pytest.raises(InvalidInputError, match=next(iter(fields))):
+        parse_job(
+            json.dumps({"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"}], **fields}).encode()
+        )

@@ -47,7 +47,10 @@ def test_long_output_keeps_both_ends_and_counts_the_rest():
 
 def test_a_secret_is_withheld_under_any_name_and_a_word_that_resembles_one_is_not():
     harmless = {"PATH": "/opt/syncpoint/bin", "HF_TOKEN": "hf_x", "HTTPS_PROXY": "http://me:mine@proxy"}
+    harmless |= {"OMP_NUM_THREADS": "1", "PGI": "/opt/pgi"}
     secret = {
+        "REDIS_AUTH": "1",
+        "PGPASSWORD": "other",
         "SYNCPOINT_DATABASE_URL": "postgresql://user:syncpoint@db/name",
         "SYNCPOINT_BROKER_URL": "redis://:p%40ss@db",
         "SYNCPOINT_TOKEN": "0123456789abcdef",

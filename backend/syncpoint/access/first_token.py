@@ -21,9 +21,9 @@ def ensure(database: Database, settings: Settings) -> str | None:
     if settings.token and not (settings.token.isascii() and settings.token.isprintable()):
         raise StartupError("SYNCPOINT_TOKEN is sent in a header, so it must be printable ASCII.")
     with database.transaction() as session:
-        has_users = session.scalar(select(UserRow.id).limit(1)) is not None
+        has_an_admin = session.scalar(select(UserRow.id).where(UserRow.role == "admin").limit(1)) is not None
         # Of several servers, one inserts the user. The others wait here until its token is stored too.
-        if not has_users and insert_if_new(session, UserRow, name=_FIRST_ADMIN, role="admin"):
+        if not has_an_admin and insert_if_new(session, UserRow, name=_FIRST_ADMIN, role="admin"):
             token = settings.token or tokens.generate()
             if not settings.token:
                 # The database keeps only a digest, and the next start should print a login URL too.
@@ -36,7 +36,7 @@ def ensure(database: Database, settings: Settings) -> str | None:
     if settings.token:
         if _logs_in(database, settings.token):
             return settings.token
-        _log.warning("SYNCPOINT_TOKEN is ignored: this database already has users, and it logs none in")
+        _log.warning("SYNCPOINT_TOKEN is ignored: this database already has an admin, and it logs none in")
     token = saved.read_text().strip() if saved.exists() else ""
     return token if _logs_in(database, token) else None
 

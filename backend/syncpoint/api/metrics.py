@@ -75,7 +75,9 @@ class _Shared:
 
         yield _by_labels("syncpoint_jobs", "Jobs in each state.", ["status"], jobs)
         yield _by_labels("syncpoint_workers", "Workers in each state.", ["device", "state"], states)
-        yield CounterMetricFamily("syncpoint_lost_attempts", "Attempts whose worker went silent.", lost or 0)
+        yield CounterMetricFamily(
+            "syncpoint_lost_attempts", "Attempts whose worker went silent or broke.", lost or 0
+        )
         for name, meaning, value in (
             ("queue_wait_seconds", "How long ago the oldest queued job was submitted.", waited),
             (

@@ -82,10 +82,6 @@ def recover(data: Path | None, name: str) -> None:
     It makes the user an enabled admin, forgets failed logins, and prints a link for choosing a password.
     """
     settings = service_settings(data)
-    # In the wrong folder it would otherwise make a new database, and a link that no server knows.
-    file = settings.database_url.removeprefix("sqlite:///")
-    if file != settings.database_url and not Path(file).exists():
-        raise CommandError(f"There is no database at {file}. Give --data, or set SYNCPOINT_DATABASE_URL.")
     with _opened(settings) as database:
         from syncpoint.access import operator
 
@@ -98,12 +94,15 @@ def recover(data: Path | None, name: str) -> None:
 
 @contextmanager
 def _opened(settings: Settings) -> Iterator["Database"]:
+    # In the wrong folder it would otherwise make a new database, and a secret that no server knows.
+    file = settings.database_url.removeprefix("sqlite:///")
+    if file != settings.database_url and not Path(file).exists():
+        raise CommandError(f"There is no database at {file}. Give --data, or set SYNCPOINT_DATABASE_URL.")
     with needs("server"):
         from syncpoint.contract.parsing import InvalidInputError
         from syncpoint.store.database import Database
         from syncpoint.store.schema import migrate
 
-        settings.make_folders()
         database = Database(settings.database_url)
         migrate(database)
         try:

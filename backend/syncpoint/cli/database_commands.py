@@ -74,14 +74,18 @@ def check_worker(name: str, data: Path | None) -> None:
         from syncpoint.store.database import Database
         from syncpoint.store.tables import WorkerRow
 
-        its = select(WorkerRow.id).where(WorkerRow.name == name, WorkerRow.host == platform.node(), IS_ALIVE)
+        its = select(WorkerRow.problem).where(
+            WorkerRow.name == name, WorkerRow.host == platform.node(), IS_ALIVE
+        )
         try:
             with Database(settings.database_url).reading() as session:
-                is_alive = session.scalar(its) is not None
+                found = session.execute(its).first()
         except DatabaseError as error:
             raise click.ClickException(f"Cannot ask the database: {error.orig}") from error
-    if not is_alive:
+    if found is None:
         raise click.ClickException(f"No worker named {name!r} is alive on {platform.node()}.")
+    if found.problem:
+        raise click.ClickException(f"{name} cannot measure: {found.problem}")
     click.echo(f"{name} is alive.")
 
 

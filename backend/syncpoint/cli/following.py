@@ -36,7 +36,8 @@ def follow(client: "Client", job_ids: Sequence[str], queue_seconds: float = math
 
     Returns what each job of that last kind was waiting for.
     """
-    interrupted, cancelling, began = interruption(), False, time.monotonic()
+    interrupted, cancelled = interruption(), set[str]()
+    queued_since = dict.fromkeys(job_ids, time.monotonic())
     progress, given_up = Progress(done=0, total=0, message=""), {}
 
     def on_silence() -> None:
@@ -47,20 +48,21 @@ def follow(client: "Client", job_ids: Sequence[str], queue_seconds: float = math
 
     with progress_line() as show:
         client.on_silence = on_silence
-        for job_id in job_ids:
-            queued_since = began
-            while not (job := client.summary(job_id)).finished:
-                show(progress := job.progress)
-                if job.status != "queued":
-                    queued_since = time.monotonic()
-                elif time.monotonic() > queued_since + queue_seconds:
-                    client.cancel(job_id)
-                    given_up[job_id] = f"No worker took the job in {queue_seconds:g} s. {progress.message}."
-                if interrupted.is_set() and not cancelling:
-                    for each in job_ids:
-                        client.cancel(each)
-                    cancelling = True
-                time.sleep(_POLL_SECONDS)
+        while unfinished := [job for job in map(client.summary, queued_since) if not job.finished]:
+            queued_since = {
+                job.id: queued_since[job.id] if job.status == "queued" else time.monotonic()
+                for job in unfinished
+            }
+            show(progress := unfinished[0].progress)
+            for job in unfinished:
+                if time.monotonic() > queued_since[job.id] + queue_seconds:
+                    given_up[job.id] = (
+                        f"No worker took the job in {queue_seconds:g} s. {job.progress.message}."
+                    )
+                if (job.id in given_up or interrupted.is_set()) and job.id not in cancelled:
+                    client.cancel(job.id)
+                    cancelled.add(job.id)
+            time.sleep(_POLL_SECONDS)
     return given_up
 
 

@@ -95,9 +95,10 @@ def _within_the_tree(text: str) -> str:
 
 def _in_utc(time: datetime) -> datetime:
     # Digits alone are read as Unix time, which would put 20261201 in 1970.
-    if not 1980 <= time.year <= 9000:
+    time = time if time.tzinfo else time.replace(tzinfo=UTC)
+    if not datetime(1980, 1, 1, tzinfo=UTC) <= time <= datetime(9000, 12, 31, tzinfo=UTC):
         raise ValueError("must be a date from 1980 on, written like 2026-12-01T09:30:00Z")
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return time.astimezone(UTC)
 
 
 def _without_controls(text: str) -> str:
@@ -118,9 +119,10 @@ def _on_the_web(text: str) -> str:
 
 
 def _a_repository(text: str) -> str:
-    if text and "@" in urlsplit(_on_the_web(text)).netloc:
+    plain = text.rstrip("/").removesuffix(".git")
+    if text and "@" in urlsplit(_on_the_web(plain)).netloc:
         raise ValueError("is shown in links, so it must not hold a user name or a password")
-    return text.rstrip("/").removesuffix(".git")
+    return plain
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2_000)]

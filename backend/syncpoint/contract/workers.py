@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from syncpoint.contract.job import JobSummary
 
-WorkerState = Literal["idle", "busy", "stopping", "lost"]
+WorkerState = Literal["idle", "busy", "stopping", "broken", "lost"]
 
 
 class Worker(BaseModel):
@@ -16,6 +16,7 @@ class Worker(BaseModel):
     device: str
     version: str
     state: WorkerState
+    problem: str | None
     job: JobSummary | None
     started_at: datetime
     seen_at: datetime

@@ -10,12 +10,14 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.comparison import Verdict, overall
 from syncpoint.contract.job import Status, SuiteCase
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.spec import Case
 from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import workers
 from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import JobRow, now
+
+MOST_WORKERS_LOST = 3
 
 _OLDEST = (
     select(JobRow.id)
@@ -32,7 +34,8 @@ _OLDEST = (
 class Claim:
     job_id: str
     attempt: int
-    spec: JobSpec
+    # Read only once the job is claimed, so that one which cannot be read fails, and blocks no queue.
+    document: dict[str, Any]
 
 
 def oldest_for(database: Database, worker: workers.Identity) -> str | None:
@@ -58,7 +61,7 @@ def claim(database: Database, job_id: str, worker: workers.Identity) -> Claim | 
             )
             .returning(JobRow.attempt, JobRow.spec)
         ).first()
-        return Claim(job_id, taken.attempt, JobSpec.model_validate(taken.spec)) if taken else None
+        return Claim(job_id, taken.attempt, taken.spec) if taken else None
 
 
 def report(database: Database, claim: Claim, activity: str, output: str | None) -> bool:
@@ -117,11 +120,28 @@ def hand_back(database: Database, claim: Claim, output: str) -> None:
         requeue(session, claim.job_id, claim.attempt)
 
 
+def give_up(database: Database, claim: Claim, problem: str) -> None:
+    """For a worker that has found that it cannot measure."""
+    with database.transaction() as session:
+        count_a_loss(session, claim.job_id, claim.attempt, f" The last could not measure: {problem}")
+
+
+def count_a_loss(session: Session, job_id: str, attempt: int, remark: str = "") -> None:
+    """The job runs again, but not for ever, since it may be what breaks the workers."""
+    counted = _own(job_id, attempt).values(workers_lost=JobRow.workers_lost + 1)
+    lost = session.scalar(counted.returning(JobRow.workers_lost))
+    if lost and lost >= MOST_WORKERS_LOST:
+        error = f"The worker was lost {lost} times while running this job.{remark}"
+        end(session, job_id, attempt, "failed", error=error)
+    else:
+        requeue(session, job_id, attempt)
+
+
 def end(session: Session, job_id: str, attempt: int, status: Status, **values: Any) -> None:
     session.execute(_own(job_id, attempt).values(status=status, activity="", finished_at=now(), **values))
 
 
-def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
+def requeue(session: Session, job_id: str, attempt: int) -> None:
     """The next attempt starts afresh, so that a job's results all come from one device and one run."""
     wanted = _own(job_id, attempt).where(~JobRow.cancel_requested)
     fresh = {
@@ -134,7 +154,7 @@ def requeue(session: Session, job_id: str, attempt: int, **values: Any) -> None:
         "activity": "",
         "output": "",
     }
-    if changed_rows(session, wanted.values(status="queued", **fresh, **values)):
+    if changed_rows(session, wanted.values(status="queued", **fresh)):
         results.remove(session, _row(session, job_id))
     else:
         end(session, job_id, attempt, "cancelled")

@@ -27,6 +27,8 @@ def all_workers(database: Database) -> list[Worker]:
 def _state(row: WorkerRow, is_alive: bool, has_a_job: bool) -> WorkerState:
     if not is_alive:
         return "lost"
+    if row.problem:
+        return "broken"
     if row.is_stopping:
         return "stopping"
     return "busy" if has_a_job else "idle"

@@ -10,7 +10,7 @@ from syncpoint.contract.project import NewSchedule, Schedule, interval
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import submission
 from syncpoint.jobs.broker import Broker
-from syncpoint.store import projects
+from syncpoint.store import projects, sources
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, ScheduleRow, now
 
@@ -23,6 +23,8 @@ def add(database: Database, project: str, wish: NewSchedule, caller: str) -> Sch
         job = session.scalar(select(JobRow).where(JobRow.id == wish.job, JobRow.project_id == project_id))
         if job is None:
             raise invalid("job", f"is not the id of a job in {project}")
+        if "suite" in job.spec and not sources.mark_used(session, job.spec["suite"]["source"]):
+            raise invalid("job", "cannot be repeated, since its source has expired")
         schedule_id = new_job_id()
         if not insert_if_new(
             session,
@@ -59,7 +61,11 @@ def run_due(database: Database, broker: Broker) -> None:
     with database.transaction() as session:
         due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_at <= now())).all()
     for schedule in due:
-        job_id = _submit(database, broker, schedule)
+        try:
+            job_id = _submit(database, broker, schedule)
+        except ValueError as error:
+            _log.warning("schedule %s: this run is left out: %s", schedule.name, error)
+            job_id = schedule.last_job_id
         every = interval(schedule.every)
         next_at = schedule.next_at + every * ((now() - schedule.next_at) // every + 1)
         with database.transaction() as session:

@@ -86,7 +86,8 @@ def _project(session: Session, spec: JobSpec, may_create: bool) -> Row[*tuple[An
             )
         projects.find_or_create(session, spec.project, spec.branch)
         return _project(session, spec, may_create=False)
-    if spec.repository and not project.repository:
+    # A pull request may come from a fork.
+    if spec.repository and not (project.repository or spec.pull_request):
         session.execute(
             update(ProjectRow).where(ProjectRow.id == project.id).values(repository=spec.repository)
         )

@@ -4,7 +4,6 @@ import logging
 from datetime import timedelta
 
 from sqlalchemy import select, update
-from sqlalchemy.orm import Session
 
 from syncpoint.jobs import attempts
 from syncpoint.store.database import Database, changed_rows
@@ -12,10 +11,16 @@ from syncpoint.store.tables import JobRow, now
 
 _log = logging.getLogger(__name__)
 
-MOST_WORKERS_LOST = 3
+# The next report replaces it.
+SUSPECTED = "Its worker has gone silent"
+_GRACE = timedelta(seconds=2)
 
 
 def sweep(database: Database, lease: timedelta) -> None:
+    """A lease also runs out while the database is down, full or locked. So a job is first only marked.
+
+    That the mark was written shows that its worker could write too, and it gets a moment to do so.
+    """
     is_silent = (JobRow.status == "running") & (JobRow.touched_at < now() - lease)
     # A locked job is in the middle of a write. If its writer is frozen, the database soon ends that.
     first = select(JobRow).where(is_silent).limit(1).with_for_update(of=JobRow, skip_locked=True)
@@ -24,16 +29,12 @@ def sweep(database: Database, lease: timedelta) -> None:
             if (job := session.scalar(first)) is None:
                 return
             # SQLite locks only on a write, so its worker or another server may have come first.
-            its = update(JobRow).where(JobRow.id == job.id, JobRow.attempt == job.attempt, is_silent)
-            if changed_rows(session, its.values(activity="")):
-                _take_back(session, job)
-
-
-def _take_back(session: Session, job: JobRow) -> None:
-    lost = job.workers_lost + 1
-    _log.warning("job %s: its worker %s went silent", job.id, job.worker)
-    if lost < MOST_WORKERS_LOST:
-        attempts.requeue(session, job.id, job.attempt, workers_lost=lost)
-    else:
-        error = f"The worker was lost {lost} times while running this job."
-        attempts.end(session, job.id, job.attempt, "failed", error=error, workers_lost=lost)
+            its = update(JobRow).where(JobRow.id == job.id, JobRow.touched_at == job.touched_at, is_silent)
+            if not changed_rows(session, its.values(activity=SUSPECTED)):
+                continue
+            if job.activity == SUSPECTED:
+                _log.warning("job %s: its worker %s went silent", job.id, job.worker)
+                attempts.count_a_loss(session, job.id, job.attempt)
+            else:
+                # From now, since the write above may have waited.
+                session.execute(its.values(touched_at=now() - lease + _GRACE))

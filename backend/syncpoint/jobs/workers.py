@@ -20,7 +20,7 @@ Text = SQLColumnExpression[str] | SQLColumnExpression[str | None]
 
 _ALIVE_SINCE = bindparam("alive_since", callable_=lambda: now() - _ALIVE_FOR, type_=UtcDateTime)
 IS_ALIVE = WorkerRow.seen_at > _ALIVE_SINCE
-TAKES_JOBS = IS_ALIVE & ~WorkerRow.is_stopping
+TAKES_JOBS = IS_ALIVE & ~WorkerRow.is_stopping & WorkerRow.problem.is_(None)
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def _words(text: Text) -> ColumnElement[str]:
     return literal(" ").concat(func.replace(func.lower(text), "-", " ")).concat(" ")
 
 
-def seen(database: Database, worker: Identity, is_stopping: bool = False) -> None:
-    state = {"seen_at": now(), "is_stopping": is_stopping}
+def seen(database: Database, worker: Identity, is_stopping: bool = False, problem: str | None = None) -> None:
+    state = {"seen_at": now(), "is_stopping": is_stopping, "problem": problem}
     with database.transaction() as session:
         if not changed_rows(session, update(WorkerRow).where(WorkerRow.id == worker.id).values(state)):
             facts = asdict(worker) | {"version": version("syncpoint"), "started_at": now()}

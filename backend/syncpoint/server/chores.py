@@ -41,13 +41,13 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         "prune the broker": service.broker.prune,
     }
     hourly = {"expire old traces and sources": lambda: expiry.expire(database, service.settings)}
-    for target, arguments in (
-        (_sweep, (service, stopped)),
-        (_repeat, ({"look for changes": analyse}, _LOOK_SECONDS, stopped)),
-        (_repeat, (others, _SWEEP_SECONDS, stopped)),
-        (_repeat, (hourly, _EXPIRY_SECONDS, stopped)),
+    for chores, seconds in (
+        ({"look for lost jobs": lambda: sweep(database, service.settings.lease)}, _SWEEP_SECONDS),
+        ({"look for changes": analyse}, _LOOK_SECONDS),
+        (others, _SWEEP_SECONDS),
+        (hourly, _EXPIRY_SECONDS),
     ):
-        threading.Thread(target=target, args=arguments, daemon=True).start()
+        threading.Thread(target=_repeat, args=(chores, seconds, stopped), daemon=True).start()
     try:
         yield
     finally:
@@ -61,22 +61,8 @@ def _repeat(chores: Mapping[str, Callable[[], None]], seconds: float, stopped: t
         stopped.wait(seconds)
 
 
-def _sweep(service: Service, stopped: threading.Event) -> None:
-    was_reachable = True
-    while not stopped.wait(_SWEEP_SECONDS):
-        if was_reachable:
-            was_reachable = _attempt(
-                "look for lost jobs", lambda: sweep(service.database, service.settings.lease)
-            )
-        else:
-            # After an outage every lease looks stale, so workers get a turn to renew theirs.
-            was_reachable = _attempt("look for lost jobs", lambda: service.database.engine.connect().close())
-
-
-def _attempt(what: str, chore: Callable[[], None]) -> bool:
+def _attempt(what: str, chore: Callable[[], None]) -> None:
     try:
         chore()
     except Exception as error:
         _log.warning("Could not %s: %s", what, getattr(error, "orig", error))
-        return False
-    return True

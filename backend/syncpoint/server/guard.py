@@ -1,6 +1,7 @@
 """Checks every request before any route sees it, or its body is read."""
 
 import contextlib
+import ipaddress
 import time
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
@@ -22,7 +23,7 @@ from syncpoint.web import cookies
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # A refused probe would get a healthy server restarted.
-_NEVER_LIMITED = ("/healthz", "/readyz")
+_PROBES = ("/healthz", "/readyz")
 
 
 class Guard:
@@ -59,7 +60,7 @@ class Guard:
     def _refuse_outright(self, request: Request) -> Response | None:
         host = request.headers.get("host", "")
         # A page from elsewhere can point its own name at this machine (DNS rebinding).
-        if browsers.hostname(host) not in self._hosts:
+        if browsers.hostname(host) not in self._hosts and not _is_a_probe(request, host):
             return error_response(
                 400, f"Host {host!r} is unknown. If it is right, add it to SYNCPOINT_ALLOWED_HOSTS."
             )
@@ -74,7 +75,7 @@ class Guard:
             await run_in_threadpool(self._identify, request) if rule.role else None
         )
         if caller is None:
-            if request.scope["path"] not in _NEVER_LIMITED:
+            if request.scope["path"] not in _PROBES:
                 self._rate.take(attempts.network_of(address_of(request)))
             return _ask_for_credentials(request) if rule.role else None
         self._rate.take((caller.user_id, caller.token_id))
@@ -82,9 +83,8 @@ class Guard:
         return None
 
     def _identify(self, request: Request) -> Caller | None:
-        if (authorization := request.headers.get("authorization")) is not None:
-            scheme, _, token = authorization.partition(" ")
-            return callers.of_token(self._database, token.strip()) if scheme.lower() == "bearer" else None
+        if (token := _bearer_token(request)) is not None:
+            return callers.of_token(self._database, token)
         secret = cookies.read(request)
         return callers.of_login(self._database, secret) if secret else None
 
@@ -96,8 +96,23 @@ class Guard:
                 await run_in_threadpool(tokens.note_use, self._database, caller.token_id)
 
 
+def _is_a_probe(request: Request, host: str) -> bool:
+    """A load balancer asks each server by its address, or names no host. Rebinding needs a name."""
+    if request.scope["path"] not in _PROBES:
+        return False
+    with contextlib.suppress(ValueError):
+        return not host or bool(ipaddress.ip_address(browsers.hostname(host) or ""))
+    return False
+
+
+def _bearer_token(request: Request) -> str | None:
+    """Another scheme is a proxy's, which may ask for a password of its own."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def _ask_for_credentials(request: Request) -> Response:
-    if errors.wants_page(request) and "authorization" not in request.headers:
+    if errors.wants_page(request) and _bearer_token(request) is None:
         query = request.scope["query_string"].decode("latin-1")
         target = quote(request.scope["path"]) + (query and f"?{query}") if request.method == "GET" else "/"
         return RedirectResponse(f"/login?next={quote(target, safe='')}", 303)

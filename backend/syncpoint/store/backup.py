@@ -1,5 +1,6 @@
 """Backups of SQLite, and their way back into SQLite or Postgres. Postgres has pg_dump for its own."""
 
+import hashlib
 import shutil
 import sqlite3
 import tempfile
@@ -35,6 +36,7 @@ def write(database: Database, file: Path) -> None:
                 # So that reading it leaves no further files beside it.
                 connection.execute("PRAGMA journal_mode=DELETE")
                 _check(connection)
+            _checksum_file(file).write_text(f"{_checksum(partial)}  {file.name}\n")
             partial.rename(file)
     except (OSError, sqlite3.Error) as error:
         raise StartupError(f"Cannot back up {source} to {file}: {_cause(error)}.") from error
@@ -49,6 +51,7 @@ def opened(backup: Path | IO[bytes]) -> Iterator[Database]:
         try:
             if isinstance(backup, Path):
                 _check_file(backup)
+                _check_checksum(backup)
                 # A database that is in use has its newest changes in another file.
                 _copy(backup, copy)
             else:
@@ -125,6 +128,22 @@ def _check_file(file: Path) -> None:
     page_bytes = int.from_bytes(header[16:])
     if file.stat().st_size % (page_bytes if page_bytes > 1 else 65_536):
         raise sqlite3.DatabaseError("it is cut off")
+
+
+def _check_checksum(file: Path) -> None:
+    """SQLite checks how its rows are arranged, but not what they hold."""
+    kept = _checksum_file(file)
+    if kept.exists() and _checksum(file).encode() not in kept.read_bytes():
+        raise sqlite3.DatabaseError(f"it is damaged or has been changed, since it does not match {kept.name}")
+
+
+def _checksum_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}.sha256")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _check(connection: sqlite3.Connection) -> None:

@@ -57,6 +57,10 @@ def _check(connection: psycopg.Connection, entry: ConnectionPoolEntry, proxy: ob
 
 def _as_an_outage(context: ExceptionContext) -> OperationalError | None:
     """A lost connection comes as several kinds of error. Callers wait and try again on this one."""
-    if context.is_disconnect and isinstance(context.original_exception, psycopg.Error):
-        return OperationalError(None, None, context.original_exception, connection_invalidated=True)
+    cause = context.original_exception
+    # A standby, or a hosted database with a full disk. After a failover, a new connection finds the primary.
+    if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True
+    if context.is_disconnect and isinstance(cause, psycopg.Error):
+        return OperationalError(None, None, cause, connection_invalidated=True)
     return None

@@ -115,6 +115,9 @@ def _settle(alert: AlertRow, is_muted: bool) -> None:
     elif alert.event == "opened" and alert.status == "recovered":
         # If its opening is still waiting, neither is worth telling.
         alert.event, alert.unannounced_since = "recovered", None if alert.unannounced_since else now()
+    elif alert.event == "opened" and alert.status == "withdrawn" and alert.unannounced_since:
+        # Nobody has been told, so it is news if it opens again, as when its job is run a second time.
+        alert.event, alert.unannounced_since = None, None
     elif alert.event is None and alert.status == "muted":
         alert.event = "unannounced"
 

@@ -9,11 +9,13 @@ from typing import TypeVar
 from sqlalchemy.exc import OperationalError
 
 from syncpoint.contract.job import Progress, Status, SuiteCase
+from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
 from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import attempts
 from syncpoint.jobs.attempts import Claim
+from syncpoint.runner import self_check
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.observer import StoppedError
 from syncpoint.runner.output import OutputBuffer, storable
@@ -24,6 +26,7 @@ from syncpoint.store.database import Database
 _log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.3
+_MAYBE_THE_WORKERS = {None, "worker", "cuda"}
 _PATIENCE_SECONDS = 600
 # Within the time that `syncpoint up` gives a worker to stop.
 _PATIENCE_WHILE_STOPPING_SECONDS = 5
@@ -35,11 +38,14 @@ class Attempt:
     def __init__(self, database: Database, claim: Claim, is_stopping: Callable[[], bool]) -> None:
         self._database, self._claim, self._is_stopping = database, claim, is_stopping
         self._progress: Progress | None = None
+        self._error_kinds: set[str | None] = set()
+        self._workers_problem: str | None = None
         self._printed = OutputBuffer()
         self._printed_lock = threading.Lock()
         self._unwanted, self._over = threading.Event(), threading.Event()
 
-    def run(self, executor: Executor) -> None:
+    def run(self, executor: Executor) -> str | None:
+        """Returns what is wrong with this worker, if the job has shown that something is."""
         # In a thread of its own, so that a slow database never delays a timeout or blocks a pipe.
         reporter = threading.Thread(target=self._report_regularly, daemon=True)
         reporter.start()
@@ -52,11 +58,13 @@ class Attempt:
             self._over.set()
             reporter.join()
         _log.info("job %s: %s", self._claim.job_id, outcome)
+        return self._workers_problem
 
     def _see_through(self, executor: Executor) -> str:
-        status: Status
         try:
-            status, error = executor.run(self._claim.spec, self, self)
+            status, error = self._measure(executor)
+            if status == "failed" and self._error_kinds <= _MAYBE_THE_WORKERS:
+                self._workers_problem = self_check.problem(executor, self.check)
         except StoppedError:
             # This cancels a job that is to be cancelled, and leaves alone one that is now another's.
             self._patiently(lambda: attempts.hand_back(self._database, self._claim, self._output()))
@@ -65,13 +73,21 @@ class Attempt:
                 if self._unwanted.is_set()
                 else "back in the queue"
             )
-        except OperationalError:
+        if problem := self._workers_problem:
+            self._patiently(lambda: attempts.give_up(self._database, self._claim, problem))
+            return "given up, since this worker cannot measure"
+        self._patiently(lambda: attempts.finish(self._database, self._claim, status, error, self._output()))
+        return status
+
+    def _measure(self, executor: Executor) -> tuple[Status, str | None]:
+        try:
+            return executor.run(validate_job(self._claim.document), self, self)
+        except (StoppedError, OperationalError):
             raise
         except Exception as fault:
             _log.exception("job %s: the worker failed", self._claim.job_id)
-            status, error = "failed", storable(f"The worker failed: {type(fault).__name__}: {fault}")
-        self._patiently(lambda: attempts.finish(self._database, self._claim, status, error, self._output()))
-        return status
+            self._error_kinds.clear()
+            return "failed", f"The worker failed: {self_check.describe(fault)}"
 
     def check(self) -> None:
         if self._unwanted.is_set() or self._is_stopping():
@@ -91,6 +107,7 @@ class Attempt:
         self._patiently(lambda: attempts.add_discovery(self._database, self._claim, cases))
 
     def result(self, position: int, case: Case, result: Result, timeline: Timeline | None) -> None:
+        self._error_kinds.add(result.error_kind)
         if not self._patiently(
             lambda: attempts.add_result(self._database, self._claim, position, case, result, timeline)
         ):
@@ -111,9 +128,10 @@ class Attempt:
                 ):
                     self._unwanted.set()
                 reported, was_heard = output, True
-            except OperationalError as error:
+            except Exception as error:
                 if was_heard:
-                    _log.warning("job %s: could not report progress: %s", self._claim.job_id, error.orig)
+                    cause = getattr(error, "orig", error)
+                    _log.warning("job %s: could not report progress: %s", self._claim.job_id, cause)
                 was_heard = False
 
     def _patiently(self, use: Callable[[], Answer]) -> Answer:

@@ -45,6 +45,7 @@ class MemoryWatch:
         self._next_count = time.monotonic() + _COUNT_SECONDS
         self._next_search = self._next_recount = 0.0
         self._counted_twice = 0
+        self._sharers: list[str] = []
 
     @property
     def cause(self) -> str:
@@ -61,8 +62,9 @@ class MemoryWatch:
         self._next_count = now + _COUNT_SECONDS
         if now >= self._next_search:
             self._pids, self._next_search = descendants.living(), now + _SEARCH_SECONDS
-        resident = sum(self._bytes(Account(), "status", _RESIDENT).values())
-        if resident - (self._counted_twice if now < self._next_recount else 0) <= self._limit_bytes:
+        counts = self._bytes(Account(), "status", _RESIDENT)
+        still_holds = now < self._next_recount and all(map(counts.get, self._sharers))
+        if sum(counts.values()) - (self._counted_twice if still_holds else 0) <= self._limit_bytes:
             return False
         # Forks, such as a data loader's, share most of their pages. Only a walk through the page tables
         # shows that, and it can delay the process, so it is kept for when the plain sum is too much.
@@ -70,6 +72,7 @@ class MemoryWatch:
         counts = self._bytes(Account(), "status", _RESIDENT)
         used = sum(shares.get(pid, count) for pid, count in counts.items())
         self._counted_twice, self._next_recount = sum(counts.values()) - used, now + _RECOUNT_SECONDS
+        self._sharers = [pid for pid, count in counts.items() if count]
         return used > self._limit_bytes
 
     def _bytes(self, reader: Account, file: str, names: tuple[str, str]) -> dict[str, int]:

@@ -7,11 +7,13 @@ import sys
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-_SERVICE_PREFIXES = ("SYNCPOINT_", "CELERY_", "PG", "POSTGRES_", "REDIS", "DATABASE_URL")
+_SERVICE_NAME = re.compile(r"SYNCPOINT_|CELERY_|PG[A-Z]{4}|POSTGRES_|REDIS|DATABASE_URL")
 _SERVICE_URL = re.compile(r"\b(postgres(ql)?(\+\w+)?|rediss?)://")
 _PASSWORD_IN_URL = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
 # A shorter secret may be a word that paths contain too, such as "syncpoint".
 _UNMISTAKABLE_LENGTH = 16
+# REDIS_AUTH=1 must not take OMP_NUM_THREADS=1 with it.
+_SHORTEST_SECRET = 4
 
 _PR_SET_DUMPABLE = 4
 _CAPABILITY_VERSION = 0x20080522
@@ -21,7 +23,7 @@ def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     """Less the service's own variables, and any other that repeats a secret of theirs."""
     secrets = set()
     for name, value in environment.items():
-        if name.startswith(_SERVICE_PREFIXES):
+        if _SERVICE_NAME.match(name):
             if re.search("PASSWORD|TOKEN|AUTH", name):
                 secrets.add(value.strip())
             for password in map("".join, _PASSWORD_IN_URL.findall(value)):
@@ -29,9 +31,9 @@ def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if not name.startswith(_SERVICE_PREFIXES)
+        if not _SERVICE_NAME.match(name)
         and not _SERVICE_URL.search(value)
-        and not any(_holds(value, secret) for secret in secrets if secret)
+        and not any(_holds(value, secret) for secret in secrets if len(secret) >= _SHORTEST_SECRET)
     }
 
 

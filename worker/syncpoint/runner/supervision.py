@@ -173,6 +173,8 @@ class Supervision:
                 "output",
                 f"The measuring process sent a report of more than {_LONGEST_REPORT_MEGABYTES} MB",
             )
+        if self._done and now > self._phase_deadline:
+            raise LauncherError("The measuring process did not end.")
         # Not while an answer waits, since the other side's turn should follow it at once.
         if not (self._answers or self._done) and self._memory.is_exceeded():
             return "memory", self._memory.cause
@@ -184,7 +186,7 @@ class Supervision:
             and not self._done
         ):
             return "timeout", f"Timed out: the job's timeout of {self._timeout_seconds:g} s ran out"
-        if now > self._phase_deadline and not self._done:
+        if now > self._phase_deadline:
             return "timeout", "It took far longer than the calls' own time explains"
         return None
 
@@ -225,4 +227,4 @@ class Supervision:
                 case "failed":
                     self._outcome.failure = Failure(**report)
                 case "done":
-                    self._done = True
+                    self._done, self._phase_deadline = True, time.monotonic() + _EXIT_SECONDS

@@ -6,12 +6,14 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import SQLAlchemyError
 
 from syncpoint.jobs import attempts, workers
 from syncpoint.jobs.broker import Broker
+from syncpoint.runner import self_check
 from syncpoint.runner.attempt import Attempt
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.listener import listening
@@ -26,6 +28,7 @@ _log = logging.getLogger(__name__)
 _LOOK_SECONDS = 1
 # Half the usual lease, so that a frozen worker's locks are gone before its job is wanted back.
 _LONGEST_PAUSE_SECONDS = 15
+_RECHECK_SECONDS = 5
 _OTHER_VERSION = "a server of this version to migrate the database"
 
 
@@ -39,6 +42,7 @@ class Worker:
         self._is_draining = self._is_aborting = False
         self._woken, self._idle = threading.Event(), threading.Event()
         self._waiting_for = ""
+        self._problem: str | None = None
 
     def run(self, stop_with_stdin: bool) -> None:
         """SIGTERM lets the running job finish. SIGINT puts it back in the queue."""
@@ -86,12 +90,30 @@ class Worker:
                 if claim := self._claim():
                     self._idle.clear()
                     _log.info("job %s: started, attempt %s", claim.job_id, claim.attempt)
-                    Attempt(self._database, claim, lambda: self._is_aborting).run(self._executor)
+                    attempt = Attempt(self._database, claim, lambda: self._is_aborting)
+                    self._wait_until_mended(attempt.run(self._executor))
                 else:
                     self._idle.set()
                     self._woken.wait(_LOOK_SECONDS)
         finally:
             self._idle.set()
+
+    def _wait_until_mended(self, problem: str | None) -> None:
+        """A worker that fails every job at once would otherwise take them all."""
+        while self._show(problem):
+            deadline = time.monotonic() + _RECHECK_SECONDS
+            while time.monotonic() < deadline:
+                self._check()
+                time.sleep(0.2)
+            problem = self_check.problem(self._executor, self._check)
+
+    def _show(self, problem: str | None) -> bool:
+        """Returns whether there is one."""
+        was_broken, self._problem = bool(self._problem), problem
+        if bool(problem) != was_broken:
+            _log.warning("This worker %s", f"cannot measure: {problem}" if problem else "can measure again")
+            self._pulse()
+        return bool(problem)
 
     def _claim(self) -> attempts.Claim | None:
         with self._riding_out_outages():
@@ -111,13 +133,17 @@ class Worker:
     def _riding_out_outages(self) -> Iterator[None]:
         try:
             yield
-        except OperationalError as error:
-            self._wait_for(f"the database: {error.orig}")
+        except SQLAlchemyError as error:
+            self._wait_for(f"the database: {getattr(error, 'orig', error)}")
 
     def _wait_for(self, what: str) -> None:
         if what != self._waiting_for:
             _log.info("Waiting for %s", what)
         self._waiting_for = what
+
+    def _pulse(self) -> None:
+        with contextlib.suppress(SQLAlchemyError):
+            workers.seen(self._database, self._identity, self._is_draining, self._problem)
 
     @contextlib.contextmanager
     def _showing_alive(self) -> Iterator[None]:
@@ -125,9 +151,8 @@ class Worker:
 
         def pulse() -> None:
             while not gone.wait(workers.PULSE_SECONDS):
-                with contextlib.suppress(OperationalError):
-                    workers.seen(self._database, self._identity, self._is_draining)
-            with contextlib.suppress(OperationalError):
+                self._pulse()
+            with contextlib.suppress(SQLAlchemyError):
                 workers.sign_out(self._database, self._identity)
 
         thread = threading.Thread(target=pulse, daemon=True)

@@ -14,6 +14,7 @@ def upgrade() -> None:
         "workers",
         *(sa.Column(name, sa.Text, nullable=False) for name in ("id", "name", "host", "device", "version")),
         sa.Column("is_stopping", sa.Boolean, nullable=False),
+        sa.Column("problem", sa.Text),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_workers"),

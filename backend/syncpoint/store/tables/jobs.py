@@ -24,6 +24,8 @@ class WorkerRow(Base):
     device: Mapped[str]
     version: Mapped[str]
     is_stopping: Mapped[bool]
+    # Why it cannot measure, for as long as it cannot.
+    problem: Mapped[str | None]
     started_at: Mapped[datetime]
     seen_at: Mapped[datetime]
 
