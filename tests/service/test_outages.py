@@ -133,6 +133,21 @@ def test_a_full_disk_refuses_new_jobs_and_loses_none(cluster, scene, fault):
     assert scene.end()["status"] == "succeeded"
 
 
+def test_a_broken_worker_hands_its_job_on_and_takes_none_until_it_is_mended(cluster):
+    def states():
+        return [one["state"] for one in cluster.insist("GET", "workers")["items"] if one["name"] == "w0"]
+
+    (cluster.folder / "w0/tmp").rename(cluster.folder / "w0/away")
+    job_id = cluster.server.submit({"stmt": "pass", "budget": 0.01}, worker="w0")
+    wait_for(lambda: "broken" in states(), "the worker to notice")
+    job = cluster.server.job(job_id)
+    assert job["status"] == "queued" and job["progress"]["message"].startswith("No live worker")
+    assert "FileNotFoundError" in cluster.server.http.get("/workers").text
+    (cluster.folder / "w0/away").rename(cluster.folder / "w0/tmp")
+    job = cluster.server.wait(job_id)
+    assert (job["status"], job["attempt"]) == ("succeeded", 2)
+
+
 @pytest.mark.parametrize("fault", ["freeze_worker"])
 def test_a_thawed_worker_finds_its_job_gone_and_changes_nothing(cluster, scene, fault):
     with cluster.freeze_worker(scene.worker, between_writes=not cluster.is_networked):
@@ -149,24 +164,6 @@ def test_a_killed_workers_job_runs_elsewhere_and_leaves_no_orphan(cluster, scene
     with cluster.kill_worker(scene.worker):
         wait_for(lambda: is_gone(scene.pid), "the orphan to end", seconds=20)
     job = scene.end()
-    assert (job["status"], job["attempt"]) == ("succeeded", 2)
-
-
-def test_a_broken_worker_hands_its_job_on_and_takes_none_until_it_is_mended(cluster):
-    def states():
-        return [one["state"] for one in cluster.insist("GET", "workers")["items"] if one["name"] == "w0"]
-
-    if not cluster.is_networked:
-        pytest.skip("once is enough")
-    cluster.wait_for_workers()
-    (cluster.folder / "w0/tmp").rename(cluster.folder / "w0/away")
-    job_id = cluster.server.submit({"stmt": "pass", "budget": 0.01}, worker="w0")
-    wait_for(lambda: "broken" in states(), "the worker to notice")
-    job = cluster.server.job(job_id)
-    assert job["status"] == "queued" and job["progress"]["message"].startswith("No live worker")
-    assert "FileNotFoundError" in cluster.server.http.get("/workers").text
-    (cluster.folder / "w0/away").rename(cluster.folder / "w0/tmp")
-    job = cluster.server.wait(job_id)
     assert (job["status"], job["attempt"]) == ("succeeded", 2)
 
 
