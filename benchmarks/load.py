@@ -1,6 +1,7 @@
 """Many clients at once, and a long queue: python -m benchmarks.load [postgres] [sqlite]"""
 
 import argparse
+import contextlib
 import http.client
 import json
 import statistics
@@ -12,8 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.common import machine_speed, print_table, server_on
 from syncpoint.jobs import workers
 from syncpoint.store.database import Database
+from tests.support.service import Service
 
 CLIENTS = 50
+SET_UPS = (("postgres", 1), ("postgres", 2), ("sqlite", 1))
 QUEUED = 10_000
 LISTS_EVERY = 10
 PAGE = 50
@@ -55,13 +58,12 @@ def keep_a_worker_signed_in(server):
     return lambda: workers.seen(database, worker)
 
 
-def many_clients(database, seconds):
-    with server_on(database) as server, ThreadPoolExecutor(CLIENTS) as pool:
-        clients, pulse, speed = (
-            [Client(server) for _ in range(CLIENTS)],
-            keep_a_worker_signed_in(server),
-            machine_speed(),
-        )
+def many_clients(database, processes, seconds):
+    with server_on(database) as server, contextlib.ExitStack() as stack, ThreadPoolExecutor(CLIENTS) as pool:
+        others = [Service(server.folder, "server", **server.urls) for _ in range(processes - 1)]
+        servers = [server, *map(stack.enter_context, others)]
+        clients = [Client(servers[number % processes]) for number in range(CLIENTS)]
+        pulse, speeds = keep_a_worker_signed_in(server), [machine_speed()]
         began = time.monotonic()
         working = [pool.submit(client.work_until, began + seconds) for client in clients]
         while time.monotonic() < began + seconds:
@@ -70,17 +72,19 @@ def many_clients(database, seconds):
         for one in working:
             one.result()
         took = time.monotonic() - began
+        speeds.append(machine_speed())
     statuses = sum((client.statuses for client in clients), Counter())
     times = [
         [one for client in clients for one in client.seconds[kind]] for kind in ("submit", "read", "list")
     ]
     return [
         database,
+        str(processes),
         f"{statuses[202] / took:.0f}",
         f"{statuses.total() / took:.0f}",
         *(f"{statistics.quantiles(each, n=20)[-1] * 1e3:.0f} ms" for each in times),
         str(statuses.total() - statuses[200] - statuses[202]),
-        speed,
+        " and ".join(speeds),
     ]
 
 
@@ -118,6 +122,7 @@ def main():
     if options.only != "queue":
         headings = [
             "Database",
+            "Servers",
             "Submissions a second",
             "Requests a second",
             "Submit",
@@ -126,7 +131,9 @@ def main():
             "Errors",
             "Yardstick",
         ]
-        print_table(headings, [many_clients(database, options.seconds) for database in options.databases])
+        print_table(
+            headings, [many_clients(*one, options.seconds) for one in SET_UPS if one[0] in options.databases]
+        )
     if options.only != "clients":
         print_table(
             ["Database", "Submit", "List by REST", "Jobs page"],

@@ -6,7 +6,17 @@ from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from importlib.metadata import version
 
-from sqlalchemy import ColumnElement, SQLColumnExpression, bindparam, delete, func, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    SQLColumnExpression,
+    String,
+    bindparam,
+    delete,
+    func,
+    literal_column,
+    select,
+    update,
+)
 from sqlalchemy.orm import aliased
 
 from syncpoint.store.database import Database, changed_rows, insert_if_new
@@ -35,18 +45,23 @@ class Identity:
 
 def suits(name: Text, device: Text) -> ColumnElement[bool]:
     """Of jobs: whether a worker with this name and device may take them."""
-    wanted, is_cpu = func.lower(JobRow.wanted_device), func.substr(device, 1, 5) == "CPU ("
+    wanted, is_cpu = func.lower(JobRow.wanted_device), device.like(_sql("'CPU (%'"))
     # Whole words, since an A10 is no A100. Unlike LIKE, this gives no meaning to a user's % or _.
-    is_in_name = func.replace(_words(device), _words(JobRow.wanted_device), "") != _words(device)
-    has_the_device = (is_cpu & (wanted == "cpu")) | (
-        ~is_cpu & ((wanted == "gpu") | (wanted == "cuda") | is_in_name)
-    )
+    is_in_name = func.replace(_words(device), _words(JobRow.wanted_device), _sql("''")) != _words(device)
+    is_any_gpu = wanted.in_([_sql("'gpu'"), _sql("'cuda'")])
+    has_the_device = (is_cpu & (wanted == _sql("'cpu'"))) | (~is_cpu & (is_any_gpu | is_in_name))
     has_the_name = func.lower(JobRow.wanted_worker) == func.lower(name)
     return (JobRow.wanted_device.is_(None) | has_the_device) & (JobRow.wanted_worker.is_(None) | has_the_name)
 
 
 def _words(text: Text) -> ColumnElement[str]:
-    return literal(" ").concat(func.replace(func.lower(text), "-", " ")).concat(" ")
+    space = _sql("' '")
+    return space.concat(func.replace(func.lower(text), _sql("'-'"), space)).concat(space)
+
+
+def _sql(constant: str) -> ColumnElement[str]:
+    """Each read of a job would otherwise send twenty of these as parameters."""
+    return literal_column(constant, String)
 
 
 def seen(database: Database, worker: Identity, is_stopping: bool = False, problem: str | None = None) -> None:

@@ -10,7 +10,7 @@ import uvicorn
 from syncpoint.access import first_token
 from syncpoint.api.context import Service
 from syncpoint.jobs.broker import Broker
-from syncpoint.server import chores
+from syncpoint.server import chores, one_core
 from syncpoint.server.app import create_app
 from syncpoint.settings import DEFAULT_URL, Settings, StartupError
 from syncpoint.store.database import Database
@@ -63,7 +63,11 @@ class Server:
         # Otherwise a large import spends much of its time on the collector's walks through our modules.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        with chores.running(self._service, self._public_url):
+        state = self._uvicorn.server_state
+        with (
+            chores.running(self._service, self._public_url),
+            one_core.while_busy(lambda: state.total_requests),
+        ):
             self._uvicorn.run([self._socket])
 
     def _stop(self, *_: object) -> None:
