@@ -9,7 +9,7 @@ run: .venv/installed-service
 	@exec $(BIN)/syncpoint up $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,8 +10,9 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="session")
 def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    program = require(next(filter(shutil.which, names), names[0]), "chromium")
+    # The first opens a page for a fifth of the work.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    program = require(next(filter(shutil.which, names), names[0]), names[0])
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 

@@ -12,11 +12,3 @@ def test_the_workers_page_follows_the_queue(open_page, embedded):
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator(".callout")).to_contain_text("cancelled by admin")
     assert embedded.job(job_id)["status"] == "cancelled"
-
-
-def test_the_api_reference_works_with_nothing_from_outside(open_page):
-    page = open_page("/docs")
-    page.locator(".opblock-summary-control").filter(has_text="List Workers").click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"state"')

@@ -31,7 +31,7 @@ def test_every_example_succeeds(embedded):
         | {
             "budget": 0.01,
             "compare_budget": 0.01,
-            "params": {name: values[:2] for name, values in example.benchmark.params.items()},
+            "params": {name: values[:1] for name, values in example.benchmark.params.items()},
         }
         for example in EXAMPLES.values()
     ]

@@ -177,6 +177,8 @@ def test_a_job_that_no_worker_can_read_fails_and_blocks_nothing(cluster):
 
 
 def test_a_short_run_of_random_faults_loses_nothing(cluster):
+    if not cluster.is_networked:
+        pytest.skip("Postgres and Redis have every kind of fault")
     cluster.wait_for_workers()
     account = chaos.run(cluster, jobs=12, faults=6, seconds_between_faults=1, seed=6)
     assert not any(account.wrongs().values()), account
