@@ -88,6 +88,13 @@ def test_several_processes_may_migrate_at_once(database_url, tmp_path):
     assert [racer.wait(60) for racer in racers] == [0] * 4
 
 
+def test_asking_for_the_schema_leaves_nothing_behind(database_url):
+    migrate(database := Database(database_url))
+    statements = {}
+    database.engine.update_execution_options(compiled_cache=statements)
+    assert all(is_current(database) for _ in range(10)) and len(statements) <= 1
+
+
 def test_a_newer_database_is_refused(database_url):
     database = Database(database_url)
     migrate(database)
