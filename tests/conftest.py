@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from syncpoint.runner.devices import visible_gpus
+from syncpoint.store.database import Database
+from syncpoint.store.schema import migrate
 from tests.support import servers
 from tests.support.service import Service
 
@@ -44,6 +46,12 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/syncpoint.db"
     return request.getfixturevalue("new_postgres_database")()
+
+
+@pytest.fixture
+def database(database_url):
+    migrate(database := Database(database_url))
+    return database
 
 
 @pytest.fixture(scope="session")

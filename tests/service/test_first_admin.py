@@ -21,12 +21,6 @@ from syncpoint.store.tables import now
 
 
 @pytest.fixture
-def database(database_url):
-    migrate(database := Database(database_url))
-    return database
-
-
-@pytest.fixture
 def settings(tmp_path):
     return dataclasses.replace(Settings.from_environment(tmp_path), token=None)
 

@@ -26,12 +26,6 @@ RESULT = Result(benchmark="b", params={}, device="CPU", device_type="cpu", metri
 
 
 @pytest.fixture
-def database(database_url):
-    migrate(database := Database(database_url))
-    return database
-
-
-@pytest.fixture
 def broker(tmp_path):
     (broker := Broker(f"sqla+sqlite:///{tmp_path}/broker.db")).open()
     return broker
