@@ -8,8 +8,9 @@ BIN := .venv/bin
 run: .venv/installed-service
 	@exec $(BIN)/syncpoint up $(ARGS)
 
+# In the order of the files, so that the quick unit tests come last and even out the processes.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
