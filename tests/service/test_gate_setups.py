@@ -97,6 +97,8 @@ def test_a_source_is_stored_once_and_a_bad_one_not_at_all(service):
         assert refused.status_code == status and words in refused.json()["message"]
     unknown = service.http.post("/api/v1/jobs", json={"project": "p", "suite": {"source": "0" * 64}})
     assert unknown.json()["message"].startswith("suite.source: has not been uploaded")
+    both = {"project": "p", "suite": {"source": "0" * 64, "base": "0" * 64}}
+    assert service.http.post("/api/v1/jobs", json=both).json() == unknown.json()
 
 
 @pytest.fixture

@@ -63,12 +63,8 @@ def submit(
             if not insert_if_new(session, JobRow, **shared, **own, idempotency_key=key):
                 return _earlier(session, project.id, key, spec)
         _claim_sources(session, spec)
-        is_near_the_limit = queue_limit and project.queued_at_most + len(jobs) > queue_limit
-        if queue_limit and is_near_the_limit and waiting.length(session) > queue_limit:
-            raise QueueFullError(
-                f"The queue is at its limit of {queue_limit:,} jobs (SYNCPOINT_QUEUE_LIMIT). "
-                "Try again once some have run, or cancel some."
-            )
+        if queue_limit and project.queued_at_most + len(jobs) > queue_limit:
+            _check_queue(session, queue_limit)
     # After the commit, or a worker could look for the job before it exists.
     for job_id in jobs:
         _log.info("job %s: queued in %s by %s", job_id, spec.project, caller or "the server")
@@ -121,8 +117,17 @@ def _earlier(session: Session, project_id: int, key: str | None, spec: JobSpec) 
     return first
 
 
+def _check_queue(session: Session, limit: int) -> None:
+    """It counts every queued job, so it is only for a queue that may be full."""
+    if waiting.length(session) > limit:
+        raise QueueFullError(
+            f"The queue is at its limit of {limit:,} jobs (SYNCPOINT_QUEUE_LIMIT). "
+            "Try again once some have run, or cancel some."
+        )
+
+
 def _claim_sources(session: Session, spec: JobSpec) -> None:
-    wanted = {spec.suite.source: "source", spec.suite.base: "base"} if spec.suite else {}
+    wanted = {spec.suite.base: "base", spec.suite.source: "source"} if spec.suite else {}
     # In one order, so that two jobs with the same two sources cannot deadlock.
     for source_id in sorted(filter(None, wanted)):
         if not sources.mark_used(session, source_id):

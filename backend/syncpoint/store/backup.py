@@ -67,7 +67,7 @@ def opened(backup: Path | IO[bytes]) -> Iterator[Database]:
             schema.migrate(database)
             yield database
         finally:
-            database.engine.dispose()
+            database.close()
 
 
 def restore(backup: Database, target: Database) -> None:
