@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support import recordings
 from tests.support.service import is_gone, run_cli, wait_for
 
 QUICK = {"budget": 0.02, "compare_budget": 0.1, "thresholds": {"wall": "30%"}}
@@ -110,6 +111,16 @@ def test_any_two_stored_results_are_compared_with_warnings(embedded):
     assert (compared["verdict"], compared["method"]) == ("slower", "stored")
     assert "Seed (0, then 5)" in compared["warnings"][0] and "different benchmarks" in compared["warnings"][1]
     assert compare(f"{job['id']}/2").json()["message"].startswith("baseline: That job has 2 results")
+
+
+def test_a_stored_comparison_allows_the_candidates_allowed_stalls(server, tmp_path):
+    name = "item_for_progress_bar"
+    fixed, stalling, allowing = map(recordings.load, (f"{name}, fixed", name, name))
+    allowing["benchmark"] |= {"name": "allowing", "allow_stalls": [".item()"]}
+    job_id = recordings.store(server.database_url, tmp_path, fixed, stalling, allowing)
+    for position, change in [(1, "gained"), (2, "allowed")]:
+        sides = {"baseline": job_id, "candidate": f"{job_id}/{position}"}
+        assert [one["change"] for one in server.api("GET", "comparison", params=sides)["stalls"]] == [change]
 
 
 def test_the_terminal_leads_with_the_verdict(embedded):

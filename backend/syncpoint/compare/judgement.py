@@ -37,9 +37,11 @@ class Wish(NamedTuple):
     is_needed: bool
 
 
-def of_stored(baseline: Result, candidate: Result, thresholds: Thresholds) -> Comparison:
+def of_stored(
+    baseline: Result, candidate: Result, thresholds: Thresholds, allowed_stalls: Sequence[str] = ()
+) -> Comparison:
     """Takes two results that have metrics."""
-    return Judgement(Evidence(baseline, candidate), thresholds, (), "stored").comparison
+    return Judgement(Evidence(baseline, candidate), thresholds, allowed_stalls, "stored").comparison
 
 
 class Judgement:

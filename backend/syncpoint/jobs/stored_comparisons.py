@@ -43,7 +43,10 @@ def of_series(database: Database, job_id: str, series_id: str) -> Stored | None:
 
 
 def compare(baseline: Stored, candidate: Stored) -> Comparison:
-    compared = judgement.of_stored(baseline.result, candidate.result, candidate.case.benchmark.thresholds)
+    benchmark = candidate.case.benchmark
+    compared = judgement.of_stored(
+        baseline.result, candidate.result, benchmark.thresholds, benchmark.allow_stalls
+    )
     if baseline.case.identity() != candidate.case.identity():
         old, new = map(_describe, (baseline.case, candidate.case))
         compared.warnings.append(f"These are different benchmarks: {old}, then {new}.")
