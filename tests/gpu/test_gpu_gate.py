@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 
 from tests.support.repository import Repository
+from tests.support.service import Service
 
 pytestmark = pytest.mark.gpu
 
@@ -61,3 +64,25 @@ def test_sides_that_do_not_fit_together_are_timed_apart(gpu):
         compared["verdict"] in ("same", "unsure")
         and "do not fit in the GPU's memory" in compared["warnings"][-1]
     )
+
+
+def test_a_library_that_starts_cuda_as_it_is_imported_spoils_no_process(tmp_path):
+    (tmp_path / "timm.py").write_text("import torch\nassert torch.cuda.is_available()")
+    files = {
+        "pyproject.toml": f"[tool.syncpoint]\nproject = 'gate'\nenv.PYTHONPATH = '{tmp_path}'",
+        "src/net.py": MODEL,
+        "benchmarks/bench_net.py": BENCHMARK.replace("import torch", "import timm, torch"),
+    }
+    with Service(tmp_path / "service", "up", "--python", sys.executable) as service:
+        status, job = Repository(tmp_path / "team", files).job(service, "--base=HEAD")
+    assert status == 0, job["error"]
+    assert job["results"][0]["comparison"]["metrics"]["busy"]["ratio"] == pytest.approx(1, abs=0.02)
+
+
+def test_a_comparison_with_a_cold_cache_finds_twice_the_work(gpu):
+    setup = "x = torch.randn(1 << 23, device=device); y = x.clone()"
+    result = gpu.result(
+        setup=setup, stmt="x + 1, y + 1", against={"stmt": "x + 1"}, l2="cold", compare_budget=0.1
+    )
+    busy = result["comparison"]["metrics"]["busy"]
+    assert busy["verdict"] == "slower" and 1.7 < busy["ratio"] < 2.5

@@ -51,5 +51,12 @@ def test_compiling_with_cuda_graphs_stays_out_of_the_timings(gpu):
     assert medians(result)["launches"] > 10
 
 
+def test_a_compiled_model_is_compared_with_the_eager_one(gpu):
+    sides = {"params": {"compile": "reduce-overhead"}, "against": {"params": {"compile": False}}}
+    compared = gpu.result(model="timm:test_vit", **sides, **QUICK, compare_budget=0.1)["comparison"]
+    assert (compared["method"], compared["outputs"]["agree"]) == ("turns", True), compared["outputs"]
+    assert compared["metrics"]["wall"]["verdict"] == "faster"
+
+
 def test_a_misspelt_model_gets_a_suggestion(gpu):
     assert "Did you mean resnet50" in gpu.run({"model": "torchvision:resnet_50"})["error"]

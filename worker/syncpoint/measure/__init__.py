@@ -1,12 +1,12 @@
 """Runs a benchmark and records what the clocks saw.
 
 This package needs only the standard library and torch. Keep torch out of this file and out of
-`checkout`, `descendants`, `estimate`, `host`, `mistakes` and `pasted`: the server and the
-worker import those.
+`checkout`, `descendants`, `estimate`, `host`, `mistakes`, `pasted` and `preloading`: the server
+and the worker import those.
 """
 
 # Of the JSON lines between a worker and its measuring processes.
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 RUN_REQUEST, BRANCH_REQUEST = b"r", b"b"
 
 # Stored with each result. Raise it with any change that can move a figure.

@@ -37,14 +37,24 @@ class Checkout:
         inside = os.path.normpath(file).removeprefix(f"{self.root}/")
         return inside if file.startswith("/") and not inside.startswith("/") else None
 
+    def files_run_for(self, file: str) -> list[Path]:
+        """The __init__.py of each package that it is in, outermost first, and then the file."""
+        files, folder = [self.root / file], (self.root / file).parent
+        while folder != self.root and (folder / "__init__.py").is_file() and folder.name.isidentifier():
+            files.insert(0, folder / "__init__.py")
+            folder = folder.parent
+        return files
+
+    def search_path(self, file: str) -> list[str]:
+        """The folders that the file imports from, before anything installed."""
+        top = (self.root / file).parents[len(self.files_run_for(file)) - 1]
+        return list(dict.fromkeys([*(str(self.root / root) for root in self._import_roots), str(top)]))
+
     def load(self, file: str) -> ModuleType:
         """As pytest does: by its package's name if it is in one, and with its neighbours importable."""
-        path = self.root / file
-        top = path.parent
-        while top != self.root and (top / "__init__.py").is_file() and top.name.isidentifier():
-            top = top.parent
-        sys.path[:0] = dict.fromkeys([*(str(self.root / root) for root in self._import_roots), str(top)])
-        name = ".".join([*path.parent.relative_to(top).parts, path.stem.replace(".", "_")])
+        *packages, path = self.files_run_for(file)
+        sys.path[:0] = self.search_path(file)
+        name = ".".join([*(one.parent.name for one in packages), path.stem.replace(".", "_")])
         if package := name.rpartition(".")[0]:
             importlib.import_module(package)
         if getattr(sys.modules.get(name), "__file__", None) != str(path):

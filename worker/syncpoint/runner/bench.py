@@ -19,6 +19,7 @@ from syncpoint.runner.gpu_monitor import GpuMonitor
 from syncpoint.runner.launcher import Launcher, LauncherError
 from syncpoint.runner.launcher_pool import LauncherPool
 from syncpoint.runner.observer import Observer
+from syncpoint.runner.openings import Opening
 from syncpoint.runner.supervision import Outcome, Supervision
 
 _PHASES = {
@@ -51,6 +52,7 @@ class Side:
     failure: Failure | None = None
     # Where a snippet that is compared builds its C++ extensions. A tree has such a folder beside it.
     extensions: Path | None = None
+    opening: Opening | None = None
 
     def request(self) -> dict[str, Any]:
         return self.case.benchmark.model_dump() | {
@@ -82,7 +84,7 @@ class Bench:
         self.observer.progress(Progress(done=self.done, total=self.total, message=message))
 
     def launcher(self, side: Side) -> Launcher:
-        return self.launchers.ready(side.case.benchmark.env, self.observer.check)
+        return self.launchers.ready(side.case.benchmark.env, self.observer.check, side.opening)
 
     @contextlib.contextmanager
     def process(

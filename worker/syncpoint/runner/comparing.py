@@ -39,6 +39,9 @@ def run(
     # A cold cache on one side only would be no change in the code.
     its_benchmark = baseline.case.benchmark.model_copy(update={"l2": candidate.case.benchmark.l2})
     baseline = dataclasses.replace(baseline, case=dataclasses.replace(baseline.case, benchmark=its_benchmark))
+    # As when a benchmark has moved to another file. The sides' processes must be able to swap parents.
+    if baseline.opening != candidate.opening:
+        baseline, candidate = (dataclasses.replace(side, opening=None) for side in (baseline, candidate))
     started = time.monotonic()
     new = bench.measure(candidate, label, is_compared=True)
     result = new.result
@@ -95,29 +98,25 @@ class _Contest:
     def run(self, checks_outputs: bool) -> Comparison:
         with self._bench.confinement.account.scratch_folder() as folder, self._launchers() as launchers:
             rounds = Rounds(self._bench, self._sides, launchers, folder if checks_outputs else None)
-            try:
-                self._measure(rounds, needs_a_round=checks_outputs)
-            except RoundError as error:
-                # A library that touches CUDA as it is imported spoils every later fork.
-                if error.has_started or not self._preload:
-                    raise
-            else:
-                return self._conclusion(rounds if checks_outputs else None)
-        self._preload = None
-        return self.run(checks_outputs)
+            self._measure(rounds, needs_a_round=checks_outputs)
+            return self._conclusion(rounds if checks_outputs else None)
 
     @contextlib.contextmanager
     def _launchers(self) -> Iterator[list[Launcher]]:
-        check = self._bench.observer.check
-        old_root, new_root = map(self._bench.launcher, self._sides)
         with contextlib.ExitStack() as stack:
             try:
-                first = stack.enter_context(old_root.branch(check, self._preload))
+                launchers = self._branches(stack, self._preload)
             except LauncherError:
-                self._preload = None
-                first = stack.enter_context(old_root.branch(check))
-            second = first.branch(check) if new_root is old_root else new_root.branch(check, self._preload)
-            yield [first, stack.enter_context(second)]
+                stack.close()
+                launchers = self._branches(stack, None)
+            yield launchers
+
+    def _branches(self, stack: contextlib.ExitStack, preload: dict[str, Any] | None) -> list[Launcher]:
+        check = self._bench.observer.check
+        old_root, new_root = map(self._bench.launcher, self._sides)
+        first = stack.enter_context(old_root.branch(check, preload))
+        second = first.branch(check) if new_root is old_root else new_root.branch(check, preload)
+        return [first, stack.enter_context(second)]
 
     def _judgement(self) -> Judgement:
         method: Method = "turns" if self._evidence.turns else "apart"

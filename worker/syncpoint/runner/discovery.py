@@ -1,9 +1,9 @@
 """Finds the benchmarks in a tree's files, which means importing them."""
 
 import contextlib
-import itertools
+import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from syncpoint.contract.spec import BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.suite import Suite
 from syncpoint.runner.bench import Bench, Side, Unpacked
 from syncpoint.runner.deaths import Failure
-from syncpoint.runner.launcher import Launcher
+from syncpoint.runner.openings import Opening
 from syncpoint.runner.output import OutputBuffer, storable
 
 _LONGEST_NAME = 200
@@ -24,30 +24,27 @@ def benchmark_of(side: Side) -> SuiteBenchmark:
     return side.case.benchmark
 
 
-def find(bench: Bench, searches: Sequence[tuple[Unpacked, list[str]]]) -> list[list[Side]]:
-    """Every combination in the given files of each tree. The trees are searched at the same time."""
+def find(
+    bench: Bench, searches: Sequence[tuple[Unpacked, list[str]]], openings: Mapping[str, Opening | None]
+) -> list[list[Side]]:
+    """Every combination in the given files of each tree. A file is imported in both at the same time."""
     found: list[list[Side]] = [[] for _ in searches]
-    with contextlib.ExitStack() as stack:
-        roots = [bench.launchers.ready(tree.suite.env, bench.observer.check) for tree, _ in searches]
-        launchers = [stack.enter_context(root.branch(bench.observer.check)) for root in roots]
-        for files in itertools.zip_longest(*(files for _, files in searches)):
-            bench.say(f"Looking for benchmarks in {storable(next(filter(None, files)))}")
-            with contextlib.ExitStack() as running:
-                imports = [
-                    (sides, running.enter_context(_importing(bench, launcher, tree, file)))
-                    for (tree, _), launcher, sides, file in zip(
-                        searches, launchers, found, files, strict=True
-                    )
-                    if file
-                ]
-                for sides, wait_for_sides in imports:
-                    sides += wait_for_sides()
+    for file in dict.fromkeys(file for _, files in searches for file in files):
+        bench.say(f"Looking for benchmarks in {storable(file)}")
+        with contextlib.ExitStack() as running:
+            imports = [
+                (sides, running.enter_context(_importing(bench, tree, file, openings[file])))
+                for (tree, files), sides in zip(searches, found, strict=True)
+                if file in files
+            ]
+            for sides, wait_for_sides in imports:
+                sides += wait_for_sides()
     return found
 
 
 @contextlib.contextmanager
 def _importing(
-    bench: Bench, launcher: Launcher, tree: Unpacked, file: str
+    bench: Bench, tree: Unpacked, file: str, opening: Opening | None
 ) -> Iterator[Callable[[], list[Side]]]:
     """In a process of its own, so that a broken file costs no other its results."""
 
@@ -56,10 +53,14 @@ def _importing(
         if outcome.failure:
             bench.observer.output(printed.text())
             return [_broken(tree, file, outcome.failure)]
-        return _sides(tree, file, outcome.observations["found"])
+        sides = _sides(tree, file, outcome.observations["found"])
+        return [dataclasses.replace(side, opening=opening) for side in sides]
 
-    printed = OutputBuffer()
-    with bench.process(launcher, {"task": "find", "file": file}, tree, printed.add) as process:
+    printed, check = OutputBuffer(), bench.observer.check
+    with (
+        bench.launchers.ready(tree.suite.env, check, opening).branch(check) as launcher,
+        bench.process(launcher, {"task": "find", "file": file}, tree, printed.add) as process,
+    ):
         yield wait_for_sides
 
 

@@ -59,7 +59,7 @@ class Executor:
             time.sleep(0.1)
 
         with contextlib.ExitStack() as stack:
-            stack.callback(self._launchers.keep_only)
+            stack.callback(self._launchers.end_job)
             stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu, self._lock_folder))
             folder = stack.enter_context(self._confinement.account.scratch_folder(is_given=not spec.suite))
             plan = [_sides(case, folder) for case in cases]

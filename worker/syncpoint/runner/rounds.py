@@ -29,9 +29,8 @@ _TRACE_SECONDS, _TRACED_CALLS, _LONGEST_TRACE_SECONDS = 0.1, 30, 1.0
 
 
 class RoundError(Exception):
-    def __init__(self, side: int, failure: Failure, has_started: bool, output: str) -> None:
-        """`has_started` is whether the benchmark's own code had begun to run."""
-        self.side, self.failure, self.has_started, self.output = side, failure, has_started, output
+    def __init__(self, side: int, failure: Failure, output: str) -> None:
+        self.side, self.failure, self.output = side, failure, output
 
 
 class _Contestant:
@@ -48,7 +47,7 @@ class _Contestant:
         if (answer := self.process.answer()) is None:
             outcome = self.process.finish()
             failure = outcome.failure or Failure("exit", "The measuring process ended before it was told to.")
-            raise RoundError(self.side, failure, outcome.phase != "start", self._printed.text())
+            raise RoundError(self.side, failure, self._printed.text())
         self.process.pause()
         return answer
 

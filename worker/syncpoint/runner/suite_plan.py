@@ -9,9 +9,9 @@ from syncpoint.contract.job import SuiteCase
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.spec import MAX_COMBINATIONS
 from syncpoint.contract.suite import Suite
-from syncpoint.measure.checkout import is_benchmark_file, python_files
+from syncpoint.measure.checkout import Checkout, is_benchmark_file, python_files
 from syncpoint.report.units import case_label, joined
-from syncpoint.runner import discovery
+from syncpoint.runner import discovery, openings
 from syncpoint.runner.bench import Bench, Side, Unpacked
 from syncpoint.runner.discovery import benchmark_of
 from syncpoint.runner.observer import SuiteKeeper
@@ -34,9 +34,10 @@ def make(bench: Bench, suite: Suite, keeper: SuiteKeeper, folder: Path) -> list[
         keeper.tree(suite.base).unpack(base.root)
         gone = [file for file in _files(base.root, base.suite.paths) if not (head.root / file).exists()]
         searches.append((base, list(dict.fromkeys(_files(base.root, suite.paths) + gone))))
+    shared_openings = _openings(searches)
     bench.confinement.account.give(folder)
     started = time.monotonic()
-    candidates, *others = discovery.find(bench, searches)
+    candidates, *others = discovery.find(bench, searches, shared_openings)
     bench.seconds_left -= time.monotonic() - started
     _check_each_path_has_one(suite.paths, candidates)
 
@@ -77,6 +78,14 @@ def _files(root: Path, paths: list[str]) -> list[str]:
             else [one for one in python_files(target) if is_benchmark_file(one.name)]
         )
     return list(dict.fromkeys(str(file.relative_to(root)) for file in files))
+
+
+def _openings(searches: list[tuple[Unpacked, list[str]]]) -> dict[str, openings.Opening | None]:
+    having: dict[str, list[Checkout]] = {}
+    for tree, files in searches:
+        for file in files:
+            having.setdefault(file, []).append(Checkout(str(tree.root), tree.suite.import_roots))
+    return {file: openings.shared(checkouts, file) for file, checkouts in having.items()}
 
 
 def _is_under(side: Side, given: str) -> bool:
