@@ -8,14 +8,15 @@ LIBRARY = """
 import importlib.util, os
 with open(__file__ + ".log", "a") as log:
     log.write("imported\\n")
+print("The library warns")
 SEEN = os.environ.get("MODE"), bool(importlib.util.find_spec("timm_plugin"))
 """
-BENCHMARK = """
+BENCHMARK = """{start}
 from syncpoint.suite import benchmark
 
-@benchmark(params={{"n": [1, 2]}})
-def f(n):
-    print("{name} saw", *timm.SEEN)
+@benchmark
+def f():
+    {line}
     return int
 """
 
@@ -34,15 +35,35 @@ def test_a_comparison_imports_a_library_once_and_the_next_job_imports_it_afresh(
         status, job = team.job(embedded, "--project=preloaded", *arguments)
         assert status == 0, job["error"]
         assert (tmp_path / "timm.py.log").read_text().count("imported") == imports
+        assert "The library warns" in job["output"]
 
 
-def test_a_librarys_thread_is_not_lost_to_a_fork(embedded, team, tmp_path):
-    (tmp_path / "timm.py").write_text("import threading\nhelper = threading.Timer(600, int)\nhelper.start()")
+def test_what_a_library_sets_up_as_it_is_imported_holds_in_the_measuring_process(embedded, team, tmp_path):
+    libraries = {
+        "thread": ("import threading; (it := threading.Timer(600, int)).start()", "it.is_alive()"),
+        "pool": (
+            "import torch; torch.set_num_threads(2); (it := torch.ones(1 << 20)).exp()",
+            "it.exp().any()",
+        ),
+        "folder": ("import os; os.environ['CACHE'] = it = os.path.abspath('cache')", "'/head/' in it"),
+        "cuda": ("import os; os.environ['CUDA_LATE'] = '1'; it = os.getpid()", "it == os.getpid()"),
+        "garbage": ("it = []", "any(one is it for one in gc.get_objects()) and gc.isenabled()"),
+    }
+    (tmp_path / "timm").mkdir()
+    (tmp_path / "timm/__init__.py").touch()
+    for name, (library, holds) in libraries.items():
+        (tmp_path / f"timm/{name}.py").write_text(library)
+        text = BENCHMARK.format(start=f"import gc, os\nfrom timm.{name} import it", line=f"assert {holds}")
+        team.write({f"odd/bench_{name}.py": text})
+    status, job = team.job(embedded, "--project=preloaded", "--timeout=60", "odd")
+    assert (status, len(job["results"])) == (0, len(libraries)), job["error"]
+
+
+def test_a_library_that_hangs_is_stopped_at_its_line_by_the_timeout(embedded, team, tmp_path):
+    (tmp_path / "timm.py").write_text("import time; time.sleep(600)")
     team.edit("benchmarks/bench_work.py", "from syncpoint", "import timm\nfrom syncpoint")
-    team.edit("benchmarks/bench_work.py", "    return", "    assert timm.helper.is_alive()\n    return")
-    team.commit()
-    status, job = team.job(embedded, "--project=preloaded", "--base=HEAD")
-    assert status == 0, job["error"]
+    _, job = team.job(embedded, "--project=preloaded", "--timeout=1")
+    assert "Timed out" in job["error"] and "benchmarks/bench_work.py:1" in job["error"]
 
 
 def test_a_library_sees_what_it_would_have_in_a_process_of_its_own(embedded, team):
@@ -52,13 +73,14 @@ def test_a_library_sees_what_it_would_have_in_a_process_of_its_own(embedded, tea
         "plugged/bench_plugin.py": "import timm",
         "plain/bench_missing.py": "import timm\nimport timm.absent",
     }
-    team.write({file: start + BENCHMARK.format(name=file) for file, start in starts.items()})
+    for file, start in starts.items():
+        team.write({file: BENCHMARK.format(start=start, line=f"print('{file} saw', *timm.SEEN)")})
     team.write({"plugged/timm_plugin.py": ""})
     _, job = team.job(embedded, "--project=preloaded", "plain", "plugged")
     assert [line for line in job["output"].splitlines() if " saw " in line] == [
-        *["plain/bench_plain.py saw None False"] * 2,
-        *["plain/bench_variable.py saw set False"] * 2,
-        *["plugged/bench_plugin.py saw None True"] * 2,
+        "plain/bench_plain.py saw None False",
+        "plain/bench_variable.py saw set False",
+        "plugged/bench_plugin.py saw None True",
     ]
     [error] = filter(None, (result["error"] for result in job["results"]))
     assert "timm.absent" in error and "plain/bench_missing.py:2" in error

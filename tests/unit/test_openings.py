@@ -46,6 +46,7 @@ def test_only_the_libraries_before_any_other_code_count(tmp_path, text, expected
         ({"src/timm/__init__.py": ""}, ["scipy"]),
         ({"perf/timm.py": ""}, ["scipy"]),
         ({"statistics.py": ""}, []),
+        ({"src": "an archive"}, []),
         ({"timm/notes.txt": ""}, ["scipy", "timm"]),
         ({"perf/__init__.py": "import sympy"}, ["sympy", "scipy", "timm"]),
         ({"perf/__init__.py": "print()"}, []),

@@ -1,5 +1,6 @@
 """Starts the fork server. It is run as a file, by any Python that has torch: Syncpoint need not be there."""
 
+import gc
 import sys
 import types
 
@@ -13,7 +14,9 @@ if not sys.flags.safe_path:
 # Only Syncpoint comes from the worker's installation, and none of the packages beside it.
 sys.modules["syncpoint"] = types.ModuleType("syncpoint")
 sys.modules["syncpoint"].__path__ = folders
+gc.disable()
 
 from syncpoint.measure import forkserver  # noqa: E402
 
+gc.collect()
 forkserver.serve(int(descriptor))

@@ -20,17 +20,20 @@ from typing import NoReturn
 
 import torch
 
-from syncpoint.measure import BRANCH_REQUEST, PROTOCOL_VERSION, descendants, preloading, process
+from syncpoint.measure import BRANCH_REQUEST, PROTOCOL_VERSION, descendants, opening, preloading, process
 
 _MOST_DESCRIPTORS = 5
 
 
-def serve(descriptor: int) -> NoReturn:
+def serve(descriptor: int, freezes: bool = True) -> NoReturn:
+    """Turns the garbage collector back on. Imports are a third quicker without it."""
     worker, branches = socket.socket(fileno=descriptor), set[int]()
     worker.set_inheritable(False)
     descendants.adopt_orphans()
-    # Otherwise a fork's first garbage collection copies every page of torch's objects.
-    gc.freeze()
+    if freezes:
+        # Otherwise a fork's first garbage collection copies every page of torch's objects.
+        gc.freeze()
+    gc.enable()
     with contextlib.suppress(ConnectionError):
         _answer(
             worker, ready=PROTOCOL_VERSION, torch=str(torch.__version__), cuda_build=bool(torch.version.cuda)
@@ -69,7 +72,14 @@ def _branch(worker: socket.socket, descriptors: Sequence[int]) -> int:
         try:
             its_socket, preload_file = descriptors
             with os.fdopen(preload_file) as file:
-                preloading.preload(**json.load(file))
+                request = json.load(file)
+            gc.disable()
+            if "imports" in request:
+                opening.run(**request)
+                # A collection must cost what it would in a process that had made these imports itself.
+                gc.collect()
+                serve(its_socket, freezes=False)
+            preloading.preload(**request)
             serve(its_socket)
         finally:
             os._exit(1)

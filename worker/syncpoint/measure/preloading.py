@@ -1,17 +1,19 @@
-"""A job starts many processes. The large libraries that they import are loaded once, before they fork."""
+"""A comparison starts many processes. The large libraries that both sides import are loaded once for all."""
 
 import ctypes
 import importlib
 import os
 import sys
-import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from syncpoint.measure.checkout import loaded_files
 
 # These take seconds to import. Any other package might start threads, which a fork would lose.
 LIBRARIES = ("numpy", "scipy", "sympy", "timm", "torch", "torchvision", "transformers", "triton")
+# Set by a benchmark, these come too late to matter. Set ahead of a fork, they could even change the GPU.
+CUDA_VARIABLES = ("CUDA_", "NVIDIA_", "PYTORCH_")
 _CUDA_SUCCESS = 0
 
 
@@ -37,50 +39,25 @@ class Imports:
 
 
 def preload(
-    modules: Sequence[str] = (),
-    opening: Sequence[tuple[str, Sequence[str]]] = (),
-    own: Sequence[str] = (),
-    environ: Mapping[str, str] | None = None,
+    modules: Sequence[str] = (), own: Sequence[str] = (), environ: Mapping[str, str] | None = None
 ) -> None:
-    """Takes the modules that a process was seen to import, or the statements that a file starts with.
-
-    Raises if the forks must do it themselves.
-    """
     # Libraries read variables as they are imported, and a benchmark may have set some just before.
     os.environ.update(environ or {})
-    _import_in_order(opening, own)
-    _import_less_own(modules, own)
-    if (opening or modules) and (threading.active_count() > 1 or _has_started_cuda()):
-        raise ImportError("A library started a thread or CUDA, which no fork could then use.")
-
-
-class _OwnModules:
-    """An import finder that notes which of the repository's modules were looked for."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names, self.sought = set(names), list[str]()
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in self._names:
-            self.sought.append(name)
-
-
-def _import_in_order(statements: Sequence[tuple[str, Sequence[str]]], own: Sequence[str]) -> None:
-    sys.meta_path.insert(0, finder := _OwnModules(own))
-    for module, names in statements:
-        __import__(module, fromlist=names)
-    sys.meta_path.remove(finder)
-    if finder.sought:
-        raise ImportError(f"A library would have used the repository's {finder.sought[0]}.")
-
-
-def _import_less_own(modules: Sequence[str], own: Sequence[str]) -> None:
     before = set(sys.modules)
     for name in sorted(modules, key=lambda name: name.count(".")):
         importlib.import_module(name)
     for name in sys.modules.keys() - before:
         if _package(name) in own:
             del sys.modules[name]
+    if modules:
+        check_forks_would_work()
+
+
+def check_forks_would_work() -> None:
+    # Thread pools that are ready for forks, such as OpenBLAS's, end at the first one.
+    os.waitpid(os.fork() or os._exit(0), 0)
+    if len(list(Path("/proc/self/task").iterdir())) > 1 or _has_started_cuda():
+        raise ImportError("A library started a thread or CUDA, which no fork could then use.")
 
 
 def _has_started_cuda() -> bool:

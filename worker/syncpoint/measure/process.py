@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from syncpoint.measure import contestant, descendants, failure, marked, outputs, procedure
+from syncpoint.measure import contestant, descendants, failure, marked, opening, outputs, procedure
 from syncpoint.measure.checkout import Checkout
 from syncpoint.measure.reporter import Reporter
 
@@ -21,6 +21,7 @@ def main(request_fd: int, report_fd: int, output_fd: int, stack_fd: int, command
         _detach(output_fd, stack_fd)
         for descriptor in (report_fd, command_fd):
             os.set_inheritable(descriptor, False)
+        sys.stderr.buffer.write(opening.printed)
         _work(request_fd, Reporter(report_fd), command_fd)
         for stream in (sys.stdout, sys.stderr):
             stream.flush()

@@ -1,7 +1,7 @@
 """What every step of one job shares: the device, the launchers, the observer and the time that is left."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,8 +83,10 @@ class Bench:
     def say(self, message: str) -> None:
         self.observer.progress(Progress(done=self.done, total=self.total, message=message))
 
-    def launcher(self, side: Side) -> Launcher:
-        return self.launchers.ready(side.case.benchmark.env, self.observer.check, side.opening)
+    def launcher(self, env: Mapping[str, str], opening: Opening | None) -> Launcher:
+        if opening:
+            return self.launchers.opened(env, opening, self.observer.check, self.seconds_left)
+        return self.launchers.ready(env, self.observer.check)
 
     @contextlib.contextmanager
     def process(
@@ -140,7 +142,7 @@ class Bench:
         }
         with contextlib.ExitStack() as stack:
             try:
-                launcher = self.launcher(side)
+                launcher = self.launcher(side.case.benchmark.env, side.opening)
                 if self.device.uuid:
                     monitor = stack.enter_context(GpuMonitor(self.device.uuid))
                 with self.process(launcher, request, side.tree, on_output, on_phase) as process:

@@ -12,6 +12,7 @@ from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, Wish
 from syncpoint.contract.comparison import Comparison, Method
 from syncpoint.contract.result import Result
 from syncpoint.contract.timeline import Timeline
+from syncpoint.measure.preloading import CUDA_VARIABLES
 from syncpoint.runner.bench import Bench, Measured, Side
 from syncpoint.runner.deaths import Failure
 from syncpoint.runner.launcher import Launcher, LauncherError
@@ -113,7 +114,9 @@ class _Contest:
 
     def _branches(self, stack: contextlib.ExitStack, preload: dict[str, Any] | None) -> list[Launcher]:
         check = self._bench.observer.check
-        old_root, new_root = map(self._bench.launcher, self._sides)
+        old_root, new_root = (
+            self._bench.launcher(one.case.benchmark.env, one.opening) for one in self._sides
+        )
         first = stack.enter_context(old_root.branch(check, preload))
         second = first.branch(check) if new_root is old_root else new_root.branch(check, preload)
         return [first, stack.enter_context(second)]
@@ -190,8 +193,7 @@ class _Contest:
 def _common_imports(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any] | None:
     shared = set(new["modules"])
     modules = [name for name in old["modules"] if name in shared]
-    # Set by a benchmark, these come too late to matter. Set ahead of a fork, they could even change the GPU.
-    reach_cuda = any(name.startswith(("CUDA_", "NVIDIA_", "PYTORCH_")) for name in old["environ"])
+    reach_cuda = any(name.startswith(CUDA_VARIABLES) for name in old["environ"])
     if not modules or old["environ"] != new["environ"] or reach_cuda:
         return None
     return {"modules": modules, "own": old["own"] + new["own"], "environ": old["environ"]}

@@ -56,9 +56,9 @@ def _importing(
         sides = _sides(tree, file, outcome.observations["found"])
         return [dataclasses.replace(side, opening=opening) for side in sides]
 
-    printed, check = OutputBuffer(), bench.observer.check
+    printed = OutputBuffer()
     with (
-        bench.launchers.ready(tree.suite.env, check, opening).branch(check) as launcher,
+        bench.launcher(tree.suite.env, opening).branch(bench.observer.check) as launcher,
         bench.process(launcher, {"task": "find", "file": file}, tree, printed.add) as process,
     ):
         yield wait_for_sides

@@ -61,7 +61,7 @@ class Launcher:
     def branch(
         self, check: Callable[[], None], preload: Mapping[str, Any] | None = None
     ) -> Iterator["Launcher"]:
-        """Another launcher, forked from this one. It takes the arguments of `preloading.preload`."""
+        """Another launcher, forked from this one. `preload` is for `preloading.preload` or `opening.run`."""
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, json_file(preload or {}) as file:

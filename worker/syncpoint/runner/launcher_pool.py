@@ -1,6 +1,7 @@
 """Many variables are read as torch is imported, so each `env` has a launcher of its own."""
 
 import contextlib
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -29,20 +30,22 @@ class LauncherPool:
         self._opened: dict[_Key, _Opened] = {}
         descendants.adopt_orphans()
 
-    def ready(
-        self, env: Mapping[str, str], check: Callable[[], None], opening: Opening | None = None
-    ) -> Launcher:
-        """One with an opening lasts until another is asked for under the same `env`."""
+    def ready(self, env: Mapping[str, str], check: Callable[[], None]) -> Launcher:
         self._close_all_but({key for key, one in self._launchers.items() if one.process.poll() is None})
         key = frozenset(env.items())
         if key not in self._launchers:
             self._launchers[key] = RootLauncher(self._device, env, self._python, self._account)
         self._launchers[key].wait_until_ready(check)
-        if not opening:
-            return self._launchers[key]
+        return self._launchers[key]
+
+    def opened(
+        self, env: Mapping[str, str], opening: Opening, check: Callable[[], None], seconds: float
+    ) -> Launcher:
+        """It lasts until the job ends, or another opening is asked for under the same `env`."""
+        root, key = self.ready(env, check), frozenset(env.items())
         if key not in self._opened or self._opened[key].opening != opening:
             self._close_opened(key)
-            self._opened[key] = _open(self._launchers[key], opening, check)
+            self._opened[key] = _open(root, opening, check, time.monotonic() + seconds)
         return self._opened[key].launcher
 
     def end_job(self) -> None:
@@ -69,10 +72,15 @@ class LauncherPool:
             self._opened.pop(key).close()
 
 
-def _open(root: Launcher, opening: Opening, check: Callable[[], None]) -> _Opened:
+def _open(root: Launcher, opening: Opening, check: Callable[[], None], deadline: float) -> _Opened:
+    def check_time() -> None:
+        check()
+        if time.monotonic() > deadline:
+            raise LauncherError("The imports outlasted the job's timeout.")
+
     stack = contextlib.ExitStack()
     try:
-        launcher = stack.enter_context(root.branch(check, {"opening": opening.imports, "own": opening.own}))
+        launcher = stack.enter_context(root.branch(check_time, opening._asdict()))
     except LauncherError:
         # Each process then imports for itself, and reports whatever is wrong at its line.
         launcher = root

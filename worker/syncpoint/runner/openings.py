@@ -6,6 +6,7 @@ other code counts, since that code could change what a library does as it is imp
 
 import ast
 import itertools
+import os
 import pkgutil
 import sys
 import warnings
@@ -33,8 +34,11 @@ class Opening(NamedTuple):
 def shared(checkouts: Sequence[Checkout], file: str) -> Opening | None:
     """As far as the file starts alike in each, so that a comparison's sides can have one parent."""
     folders = [folder for checkout in checkouts for folder in checkout.search_path(file)]
+    # A zip file, which is not for the worker to open.
+    if any(map(os.path.isfile, folders)):
+        return None
     own = {module.name for module in pkgutil.iter_modules(folders)}
-    # The module remembers each folder, and every job has new ones.
+    # pkgutil remembers each folder, and every job has new ones.
     for folder in folders:
         sys.path_importer_cache.pop(folder, None)
     each = zip(*(_first_imports(checkout.files_run_for(file), own) for checkout in checkouts), strict=False)
