@@ -9,6 +9,7 @@ from typing import IO
 
 import click
 
+from syncpoint.cli import quick_start
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, python_option
 from syncpoint.cli.following import connected, follow, interruption
 from syncpoint.cli.terminal import device_heading, print_job, print_json, progress_line
@@ -62,6 +63,7 @@ def measure(
     with needs("worker"), progress_line() as show:
         from syncpoint.runner import devices, local
 
+        quick_start.end()
         job = local.run(spec, devices.choose(gpu, cpu), python, show, interruption(), keep)
     _save_traces(traces, job, lambda position: json.dumps(perfetto.trace(timelines[position])).encode())
     _finish([job], as_json)

@@ -12,6 +12,7 @@ from syncpoint.cli import (
     demo_command,
     import_command,
     job_commands,
+    quick_start,
     service_commands,
 )
 
@@ -20,6 +21,7 @@ from syncpoint.cli import (
 @click.version_option(package_name="syncpoint")
 def main() -> None:
     """Find out how long PyTorch code really takes on a GPU."""
+    quick_start.begin()
     # A log that cannot hold a µ is no reason to lose a result.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

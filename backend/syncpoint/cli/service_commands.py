@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from syncpoint.cli import quick_start
 from syncpoint.cli.common import data_option, device_options, needs, python_option, service_settings
 from syncpoint.settings import DEFAULT_PORT
 
@@ -93,6 +94,7 @@ def worker(
         name = name or f"{platform.node()[:150]}:{'cpu' if device.index is None else f'gpu{device.index}'}"
         confinement = Confinement.of_worker(settings, device)
         executor = Executor(device, python=python, confinement=confinement, lock_folder=lock_folder)
+        quick_start.end()
         Worker(settings, executor, name).run(stop_with_stdin)
 
 
