@@ -1,4 +1,7 @@
+import contextlib
+import functools
 import itertools
+import os
 
 import psycopg
 import pytest
@@ -12,6 +15,9 @@ from tests.support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# On a small machine the tests keep every core busy, and a thread pool then spins for its own threads.
+if (os.cpu_count() or 1) <= 4:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -72,15 +78,26 @@ def networked(tmp_path_factory, new_postgres_database):
             yield service
 
 
+@pytest.fixture(scope="session")
+def server_on(tmp_path_factory):
+    """Pytest ends a fixture whenever its parameter changes, so the two servers are kept here."""
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def start(new_database):
+            folder = tmp_path_factory.mktemp("server")
+            url = new_database() if new_database else f"sqlite:///{folder}/own.db"
+            service = running.enter_context(Service(folder, "server", SYNCPOINT_DATABASE_URL=url))
+            service.database_url = url
+            return service
+
+        yield start
+
+
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def server(request, tmp_path_factory):
+def server(request, server_on):
     """With no worker. `database_url` lets a test store what a worker would."""
-    folder = tmp_path_factory.mktemp("server")
-    on_sqlite = request.param == "sqlite"
-    url = f"sqlite:///{folder}/own.db" if on_sqlite else request.getfixturevalue("new_postgres_database")()
-    with Service(folder, "server", SYNCPOINT_DATABASE_URL=url) as service:
-        service.database_url = url
-        yield service
+    return server_on(request.param == "postgres" and request.getfixturevalue("new_postgres_database"))
 
 
 @pytest.fixture(params=["embedded", "networked"])

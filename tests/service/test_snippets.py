@@ -61,10 +61,11 @@ import os
 print(os.environ.get("OMP_NUM_THREADS"), "SYNCPOINT" in open("/proc/self/environ").read() + str(os.environ))
 """
     bench = QUICK | {"setup": setup, "stmt": "pass"}
-    job = embedded.run(bench | {"env": {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}}, bench)
+    variables = {"OMP_NUM_THREADS": "7", "MKL_NUM_THREADS": "7", "MKL_DYNAMIC": "false"}
+    job = embedded.run(bench | {"env": variables}, bench)
     with_variable, without = printed(job)
-    assert with_variable == "1 False" and without.endswith(" False")
-    assert job["results"][0]["environment"]["threads"] == 1
+    assert with_variable == "7 False" != without and without.endswith(" False")
+    assert job["results"][0]["environment"]["threads"] == 7
 
 
 @pytest.mark.parametrize(

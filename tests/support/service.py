@@ -126,7 +126,8 @@ class Service(Program):
         return self.http.get(f"/api/v1/jobs/{job_id}", params={"samples": samples}).raise_for_status().json()
 
     def wait(self, job_id, seconds=120):
-        wait_for(lambda: self.job(job_id)["status"] in FINAL, f"job {job_id} to end", seconds)
+        summary = f"jobs/{job_id}/summary"
+        wait_for(lambda: self.api("GET", summary)["status"] in FINAL, f"job {job_id} to end", seconds)
         return self.job(job_id, samples=True)
 
     def wait_for_output(self, job_id, pattern):
