@@ -10,7 +10,7 @@ from syncpoint.jobs import reading, schedules, submission
 from syncpoint.jobs.broker import Broker
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
-from syncpoint.store.tables import ScheduleRow, now
+from syncpoint.store.tables import JobRow, ScheduleRow, now
 from tests.support.service import wait_for
 
 BENCHMARK = {"name": "b", "stmt": "1 + 1", "budget": 0.02}
@@ -45,6 +45,21 @@ def test_missed_runs_become_one_job_whatever_the_number_of_servers(database_url,
         session.execute(update(ScheduleRow).values(next_at=now()))
     schedules.run_due(database, broker)
     assert [job.schedule for job in reading.newest(database, "p", None, None, 9).items] == ["nightly", None]
+
+
+def test_a_schedule_whose_job_cannot_be_submitted_holds_up_no_other(database, tmp_path):
+    broker = Broker(f"sqla+sqlite:///{tmp_path}/broker.db")
+    jobs = {
+        name: submission.submit(database, broker, JobSpec(project="p", benchmarks=[BENCHMARK]))
+        for name in "ab"
+    }
+    for name, job_id in jobs.items():
+        schedules.add(database, "p", NewSchedule(job=job_id, name=name), "admin")
+    with database.transaction() as session:
+        session.execute(update(JobRow).where(JobRow.id == jobs["a"]).values(spec={"from_the_future": True}))
+    schedules.run_due(database, broker)
+    found = schedules.of_project(database, "p")
+    assert [(bool(one.last_job), one.next_at > now()) for one in found] == [(False, True), (True, True)]
 
 
 @pytest.mark.parametrize("every", ["0d", "nightly", "1 s", "1e3h"])

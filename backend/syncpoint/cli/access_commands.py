@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from syncpoint.cli.common import CommandError, data_option, needs, service_settings
+from syncpoint.cli.common import CommandError, data_option, needs, one_line, service_settings
 from syncpoint.settings import DEFAULT_URL, Settings
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ _name = click.option(
 @click.option("--admin/--no-admin", default=None, help="Short for --role admin and --role submitter.")
 @click.option("--project", help="Make it work only in this project, and only for the API.")
 @click.option("--days", type=click.IntRange(1, 36_500), metavar="N", help="Make it expire after N days.")
-@click.option("--label", default="From the command line", help="Its name in the list of tokens.")
+@click.option(
+    "--label", default="From the command line", callback=one_line, help="Its name in the list of tokens."
+)
 def token(
     data: Path | None,
     name: str,
@@ -60,8 +62,6 @@ def token(
         if role:
             raise click.UsageError("Give --role or --admin/--no-admin, not both.")
         role = "admin" if admin else "submitter"
-    if not (label.strip() and label.isprintable() and len(label) <= 200):
-        raise click.BadParameter("should be one line of at most 200 characters", param_hint="--label")
     with _opened(service_settings(data)) as database:
         from syncpoint.access import operator
         from syncpoint.contract.access import NewToken

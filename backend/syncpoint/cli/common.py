@@ -37,6 +37,12 @@ def needs(extras: str) -> Iterator[None]:
         raise CommandError(str(error)) from error
 
 
+def one_line(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not (0 < len(name.strip()) <= 200 and name.isprintable()):
+        raise click.BadParameter("should be one line of at most 200 characters")
+    return name and name.strip()
+
+
 def read_settings(data: Path | None = None) -> Settings:
     try:
         return Settings.from_environment(data)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from syncpoint.cli import quick_start
-from syncpoint.cli.common import data_option, device_options, needs, python_option, service_settings
+from syncpoint.cli.common import data_option, device_options, needs, one_line, python_option, service_settings
 from syncpoint.settings import DEFAULT_PORT
 
 if TYPE_CHECKING:
@@ -23,12 +23,6 @@ _port = click.option(
     metavar="N",
     help="Port; 0 picks a free one. [default: 8000]",
 )
-
-
-def _a_name(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not (0 < len(name.strip()) <= 200 and name.isprintable()):
-        raise click.BadParameter("should be one line of at most 200 characters")
-    return name and name.strip()
 
 
 @click.command()
@@ -66,7 +60,7 @@ def server(port: int, host: str, data: Path | None) -> None:
 @device_options
 @python_option
 @data_option
-@click.option("--name", callback=_a_name, help="By which jobs ask for it. [default: HOST:gpuN or HOST:cpu]")
+@click.option("--name", callback=one_line, help="By which jobs ask for it. [default: HOST:gpuN or HOST:cpu]")
 @click.option(
     "--lock-folder",
     type=click.Path(exists=True, file_okay=False, writable=True, path_type=Path),
