@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import itertools
 import os
 
@@ -25,6 +26,11 @@ def pytest_collection_modifyitems(items):
     """A file's tests share a process, for their fixtures. All GPU tests share one, to have the GPU alone."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("gpu" if item.get_closest_marker("gpu") else item.path.stem))
+
+
+def pytest_collection_finish():
+    """Spares every later collection a walk through torch and all the other imports."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
