@@ -110,8 +110,9 @@ class Service(Program):
         except BaseException:
             self.stop()
             raise
+        # It is plain HTTP, so loading the certificates would only cost time.
         self.http = httpx2.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=60
+            base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=60, verify=False
         )
         self.client_settings = {"SYNCPOINT_URL": self.url, "SYNCPOINT_TOKEN": self.token}
 
