@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import functools
 import gc
@@ -14,6 +15,8 @@ from syncpoint.store.schema import migrate
 from tests.support import servers
 from tests.support.service import Service
 
+GROUPS = {"browser": "pages", "server": "server", "service": "networked", "networked": "networked"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # On a small machine the tests keep every core busy, and a thread pool then spins for its own threads.
@@ -23,9 +26,17 @@ if (os.cpu_count() or 1) <= 4:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share a process, for their fixtures. All GPU tests share one, to have the GPU alone."""
+    """A file's tests share a process, and so do the files that need one costly fixture, which starts once.
+
+    All GPU tests share one, to have the GPU alone.
+    """
+    needs = collections.defaultdict(set)
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("gpu" if item.get_closest_marker("gpu") else item.path.stem))
+        needs[item.path].update(item.fixturenames)
+    for item in items:
+        shared = (group for fixture, group in GROUPS.items() if fixture in needs[item.path])
+        group = "gpu" if item.get_closest_marker("gpu") else next(shared, item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_collection_finish():
