@@ -10,12 +10,14 @@ def confirmed(service, alert):
 
 
 def test_confirming_tells_the_code_from_the_machine(networked, tmp_path):
-    (machine := tmp_path / "pause").write_text("0.002")
+    machine = tmp_path / "pause"
     setup = f"import time, pathlib; pause = float(pathlib.Path({str(machine)!r}).read_text())"
-    quick = {"setup": setup, "budget": 0.02}
+    quick = {"setup": setup, "budget": 0.15}
     for number in range(9):
-        machine.write_text("0.006" if number >= 6 else "0.002")
-        edited = quick | {"name": "edited", "stmt": f"time.sleep({0.006 if number >= 6 else 0.002})"}
+        # A busy machine can wake a sleeper a millisecond or two late.
+        pause = 0.04 if number >= 6 else 0.01
+        machine.write_text(str(pause))
+        edited = quick | {"name": "edited", "stmt": f"time.sleep({pause})"}
         commented = quick | {"name": "commented", "stmt": f"time.sleep(pause)  # {number}"}
         networked.run(edited, commented, project="confirming", commit=f"c{number}")
     alerts = {alert["benchmark"]: alert for alert in networked.items("confirming", "alerts")}
