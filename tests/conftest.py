@@ -1,6 +1,4 @@
 import collections
-import contextlib
-import functools
 import gc
 import itertools
 import os
@@ -95,26 +93,30 @@ def networked(tmp_path_factory, new_postgres_database):
             yield service
 
 
+def running_server(folder, database_url):
+    with Service(folder, "server", SYNCPOINT_DATABASE_URL=database_url) as service:
+        service.database_url = database_url
+        yield service
+
+
 @pytest.fixture(scope="session")
-def server_on(tmp_path_factory):
-    """Pytest ends a fixture whenever its parameter changes, so the two servers are kept here."""
-    with contextlib.ExitStack() as running:
+def sqlite_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    yield from running_server(folder, f"sqlite:///{folder}/own.db")
 
-        @functools.cache
-        def start(new_database):
-            folder = tmp_path_factory.mktemp("server")
-            url = new_database() if new_database else f"sqlite:///{folder}/own.db"
-            service = running.enter_context(Service(folder, "server", SYNCPOINT_DATABASE_URL=url))
-            service.database_url = url
-            return service
 
-        yield start
+@pytest.fixture(scope="session")
+def postgres_server(tmp_path_factory, new_postgres_database):
+    yield from running_server(tmp_path_factory.mktemp("server"), new_postgres_database())
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def server(request, server_on):
-    """With no worker. `database_url` lets a test store what a worker would."""
-    return server_on(request.param == "postgres" and request.getfixturevalue("new_postgres_database"))
+def server(request):
+    """With no worker. `database_url` lets a test store what a worker would.
+
+    Each is a fixture of its own, since pytest ends this one whenever its parameter changes.
+    """
+    return request.getfixturevalue(f"{request.param}_server")
 
 
 @pytest.fixture(params=["embedded", "networked"])
