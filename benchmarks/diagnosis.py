@@ -5,18 +5,14 @@ import json
 import statistics
 import subprocess
 import sys
-import time
 from contextlib import closing
-from unittest import mock
 
 from benchmarks.common import print_hardware, print_table
+from benchmarks.recorder import Recorder
 from benchmarks.workloads import GPT2, KERNELS
-from syncpoint.contract.spec import JobSpec
 from syncpoint.report.units import seconds
-from syncpoint.runner import job_context
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
-from syncpoint.runner.observer import Observer
 from tests.support import cases, recordings
 
 WORKLOADS = {
@@ -29,32 +25,6 @@ WORKLOADS = {
     "Faster R-CNN, batch 1": {"model": "torchvision:fasterrcnn_resnet50_fpn"},
     **GPT2,
 }
-
-
-class Recorder:
-    """Measures as a worker does, and notes how long each result took from the start of its diagnosis."""
-
-    def __init__(self, executor):
-        self._executor, self._diagnosis_began = executor, 0
-        self.added_seconds, self.recorded = {}, {}
-
-    def measure(self, benchmarks):
-        self._results = []
-        observer = Observer(lambda: None, self.result, self.progress)
-        with mock.patch.object(job_context, "build_result", wraps=job_context.build_result) as build:
-            self._executor.run(JobSpec(project="diagnosis", benchmarks=benchmarks, timeout=86_400), observer)
-        for call, result in zip(build.call_args_list, self._results, strict=True):
-            if result.diagnosis:
-                self.recorded[result.benchmark] = recordings.describe(*call.args)
-        return self._results
-
-    def progress(self, progress):
-        if progress.message.endswith("finding where the time goes"):
-            self._diagnosis_began = time.perf_counter()
-
-    def result(self, position, case, result, artifacts):
-        self.added_seconds[result.benchmark] = time.perf_counter() - self._diagnosis_began
-        self._results.append(result)
 
 
 def judged(title, chosen, found, judge, warned=None):
@@ -168,7 +138,8 @@ def main():
                 run_cases(recorder, options.runs)
         finally:
             if options.record:
-                recordings.save(recorder.recorded.values(), options.record)
+                kept = (one for name, one in recorder.recorded.items() if name not in GPT2)
+                recordings.save(kept, options.record)
 
 
 if __name__ == "__main__":

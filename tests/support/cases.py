@@ -3,13 +3,16 @@
 import json
 from pathlib import Path
 
+from syncpoint.contract.findings import KINDS, Rank
 from tests.fixtures.harder_cases import CASES as HARDER
 
 KNOWN = json.loads((Path(__file__).parents[1] / "fixtures/stalls.json").read_text())["cases"]
 BY_NAME = {case["name"]: case for case in KNOWN + HARDER}
 
 # These are true or not by the host's speed and the card's state, so no case forbids them.
-_CIRCUMSTANTIAL = {"stall", "launch_bound", "throttled", "shared_gpu"}
+_CIRCUMSTANTIAL = {"throttled", "shared_gpu"}
+# These cases are about stalls, and many keep the GPU or the host busy with work that could be faster.
+_CIRCUMSTANTIAL |= {kind for kind, entry in KINDS.items() if entry.rank == Rank.SLOWDOWN}
 
 
 def benchmark(case, fixed=False):

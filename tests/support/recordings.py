@@ -14,9 +14,12 @@ from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.protocol import codec
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.observations import Outcome, ProfilerFailure
+from syncpoint.protocol.peaks import Peaks
 from syncpoint.store.database import Database
 
-FILE = Path(__file__).parents[1] / "fixtures/recordings.json.xz"
+FILES = [
+    Path(__file__).parents[1] / f"fixtures/{name}.json.xz" for name in ("recordings", "cause_recordings")
+]
 TRAINING, DETECTION = "ResNet-18 step in float16, batch 32", "Faster R-CNN, batch 1"
 _KEPT_SAMPLES = 30
 _KEPT_RUNS = 3
@@ -25,7 +28,7 @@ _MANY_LAUNCHES = 200
 _MOST_USUAL_RUNS, _KEPT_RARE_RUNS = 20, 50
 
 
-def describe(case, device, outcome, readings, max_sm_mhz):
+def describe(case, device, outcome, readings, max_sm_mhz, peaks):
     """Takes the arguments of `build_result`."""
     return {
         "benchmark": case.benchmark.model_dump(exclude_defaults=True),
@@ -33,34 +36,39 @@ def describe(case, device, outcome, readings, max_sm_mhz):
         "outcome": json.loads(codec.dumps(outcome)),
         "readings": [dataclasses.asdict(reading) for reading in readings],
         "max_sm_mhz": max_sm_mhz,
+        "peaks": peaks and dataclasses.asdict(peaks),
     }
 
 
 def save(recordings, path):
-    """With only the first few samples and calls of each, and without GPT-2, so that the file is small."""
+    """Keeps only the first few samples and calls of each, so that the file is small."""
     by_name = {}
     for recording in recordings:
         observed = recording["outcome"]["observations"]
-        traced = observed["trace"]["calls"]
-        if "GPT-2" in recording["benchmark"]["name"]:
-            continue
-        profile = observed["profile"]
-        isolated = 1 if traced[0]["launches"] > _MANY_LAUNCHES else _KEPT_RUNS
-        if len(profile["isolated"]) > _MOST_USUAL_RUNS:
-            isolated = _KEPT_RARE_RUNS
-        for name, kept in (("isolated", isolated), ("looped", isolated + 1), ("detailed", max(isolated, 2))):
-            del profile[name][kept:]
-        for part in observed.values():
-            for name in ("samples", "calls", "reference") if isinstance(part, dict) else ():
-                if isinstance(part.get(name), list):
-                    del part[name][_KEPT_SAMPLES:]
+        if "isolated" in observed.get("profile", {}):
+            _shorten(observed)
         by_name[recording["benchmark"]["name"]] = json.dumps(recording, separators=(",", ":"))
     Path(path).write_bytes(lzma.compress(json.dumps(by_name).encode()))
 
 
+def _shorten(observed):
+    profile = observed["profile"]
+    isolated = 1 if observed["trace"]["calls"][0]["launches"] > _MANY_LAUNCHES else _KEPT_RUNS
+    if len(profile["isolated"]) > _MOST_USUAL_RUNS:
+        isolated = _KEPT_RARE_RUNS
+    for name, kept in (("isolated", isolated), ("looped", isolated + 1), ("detailed", max(isolated, 2))):
+        del profile[name][kept:]
+    for part in observed.values():
+        for name in ("samples", "calls", "reference") if isinstance(part, dict) else ():
+            if isinstance(part.get(name), list):
+                del part[name][_KEPT_SAMPLES:]
+
+
 @cache
 def _recorded():
-    return json.loads(lzma.decompress(FILE.read_bytes()))
+    return {
+        name: one for file in FILES for name, one in json.loads(lzma.decompress(file.read_bytes())).items()
+    }
 
 
 def names():
@@ -95,6 +103,7 @@ def build(recording, **outcome):
         dataclasses.replace(codec.loads(Outcome, json.dumps(recording["outcome"])), **outcome),
         [GpuReading(**reading) for reading in recording["readings"]],
         recording["max_sm_mhz"],
+        Peaks(**recording["peaks"]) if recording.get("peaks") else None,
     )
 
 

@@ -45,7 +45,7 @@ def test_a_profile_that_cannot_be_analysed():
 
 def test_a_detector_that_fails(monkeypatch):
     recordings.result("item")
-    monkeypatch.setattr(findings, "_DETECTORS", [lambda context: 1 / 0, *findings._DETECTORS])
+    monkeypatch.setattr(findings.memory_growth, "detect", lambda context: 1 / 0)
     assert_only_timed(recordings.build(recordings.load("item")), "ZeroDivisionError")
 
 

@@ -99,9 +99,11 @@ def test_each_rate_is_its_work_over_its_own_timing():
     assert headline.endswith("rows/s (throughput, from loop).")
 
 
-def test_without_work_there_are_no_rates_and_no_complaints():
+def test_without_the_cards_peaks_nothing_is_counted_and_the_result_says_why():
     result = recorded("add, 1k floats", Work())
-    assert not [name for name in (*result.metrics, *result.unmeasured) if METRICS[name].work]
+    assert not [name for name in result.metrics if METRICS[name].work]
+    assert "peaks could not be measured" in result.unmeasured["efficiency"]
+    assert "throughput" not in result.unmeasured
 
 
 def test_a_rate_whose_timing_is_missing_has_its_reason():

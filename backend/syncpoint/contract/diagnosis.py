@@ -5,9 +5,12 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, model_validator
 
+from syncpoint.contract.memory import MemoryUse
 from syncpoint.protocol.trace import Line as Line
 
 Limit = Literal["gpu", "launching", "host", "stalls", "copies"]
+# Arithmetic, the GPU's memory, the link to the host, or the time that even an empty kernel takes.
+Bound = Literal["compute", "memory", "transfer", "latency"]
 Cause = Literal[
     "read_back",
     "upload",
@@ -57,6 +60,8 @@ class Finding(BaseModel):
     saving: float | None = None
     fix: str | None = None
     risk: str | None = None
+    # The rows of the diagnosis's `operators` that it is about.
+    operators: list[int] = []
     # Only a stall has the remaining fields.
     cause: Cause | None = None
     wait: float | None = None
@@ -76,6 +81,13 @@ class Cost(BaseModel):
     # Of the kernels and copies launched here, whenever they ran.
     gpu: float = 0
     launches: int = 0
+    # Of its operators that have a model. All three are None if none has.
+    flops: float | None = None
+    bytes: float | None = None
+    # Their roofline time over their GPU time: the share of the card's peak that they reach.
+    efficiency: float | None = None
+    # The part of `gpu` that has no model.
+    unmodelled: float | None = None
 
 
 class LineCost(Cost):
@@ -109,6 +121,8 @@ class KernelCost(BaseModel):
     files: list[str] = []
     # Whether this row sums up all the kernels that did not fit in the list.
     is_remainder: bool = False
+    # That of the operators that launch it, whose other kernels count too.
+    efficiency: float | None = None
 
     @model_validator(mode="after")
     def _upgrade(self) -> Self:
@@ -120,6 +134,57 @@ class KernelCost(BaseModel):
     @property
     def where(self) -> list[Line]:
         return [Line(file, number) for number, file in itertools.zip_longest(self.lines, self.files)]
+
+
+class OperatorCost(BaseModel):
+    """All the calls of one operator with the same arguments from one line. Figures are their sum."""
+
+    name: str
+    # The operator that the code calls, or the backward node, if this one runs within it.
+    within: str | None = None
+    file: str | None = None
+    line: int | None = None
+    in_backward: bool = False
+    # As in "bfloat16[8192, 768], bfloat16[768, 50257] with strides [1, 768]".
+    inputs: str
+    # The one that takes longest.
+    kernel: str
+    count: int
+    gpu: float
+    # The rest are None if it has no model.
+    flops: float | None = None
+    bytes: float | None = None
+    # The key of `Peaks.flops` that applies to it, if it multiplies matrices.
+    precision: str | None = None
+    # The least time that the card needs for it, what sets that, and that time over `gpu`.
+    floor: float | None = None
+    bound: Bound | None = None
+    efficiency: float | None = None
+
+    @property
+    def where(self) -> Line | None:
+        return Line(self.file, self.line) if self.line else None
+
+
+class CardPeaks(BaseModel):
+    """As the worker measured them."""
+
+    # FLOPs a second by dtype. "tf32" is float32 on tensor cores.
+    flops: dict[str, float]
+    # Bytes a second.
+    memory: float
+    cache: float
+    transfer: float
+
+
+class IdleTime(BaseModel):
+    """The GPU's idle time for each call of a back-to-back loop, by what the host was doing."""
+
+    input: float = 0
+    cpu_tensors: float = 0
+    python: float = 0
+    launching: float = 0
+    stalls: float = 0
 
 
 class Diagnosis(BaseModel):
@@ -135,3 +200,8 @@ class Diagnosis(BaseModel):
     helpers: list[LineCost]
     modules: list[ModuleCost]
     kernels: list[KernelCost]
+    # The longest first, and at most 200. Results of the first release lack these and the remaining fields.
+    operators: list[OperatorCost] = []
+    peaks: CardPeaks | None = None
+    idle: IdleTime | None = None
+    memory: MemoryUse | None = None

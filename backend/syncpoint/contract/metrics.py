@@ -23,7 +23,7 @@ class MetricSpec:
     needs_gpu: bool = False
     # For work divided by a timing, that timing's name. The metric is then as noisy as the timing.
     per: str | None = None
-    # Which of a call's work it comes from: "flops", "bytes" or "items". Only some benchmarks have it.
+    # What it comes from: a call's "flops", "bytes", "items" or "floor". Only some benchmarks have it.
     work: str | None = None
 
     def __post_init__(self) -> None:
@@ -76,6 +76,14 @@ METRICS = {
     "flops": MetricSpec("FLOP", "floating-point operations per call", work="flops"),
     "flop_rate": MetricSpec("FLOP/s", "FLOPs per second of busy", "higher", per="busy", work="flops"),
     "bandwidth": MetricSpec("bytes/s", "bytes moved per second of busy", "higher", per="busy", work="bytes"),
+    "efficiency": MetricSpec(
+        "share",
+        "the least time that the card needs, over busy",
+        "higher",
+        needs_gpu=True,
+        per="busy",
+        work="floor",
+    ),
     "throughput": MetricSpec("items/s", "items per second of loop", "higher", per="loop", work="items"),
 }
 

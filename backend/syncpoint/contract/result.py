@@ -7,6 +7,7 @@ from pydantic import BaseModel, JsonValue
 
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Diagnosis, Finding
+from syncpoint.contract.memory import MemoryUse
 
 
 class SlowSamples(BaseModel):
@@ -68,6 +69,8 @@ class Result(BaseModel):
     error: str | None = None
     error_kind: str | None = None
     traceback: str | None = None
+    # What was allocated when the GPU ran out of memory.
+    memory_at_failure: MemoryUse | None = None
     metrics: dict[str, Metric] = {}
     unmeasured: dict[str, str] = {}
     # Whether the profiler gave no kernel trace. `unmeasured` has the reason.

@@ -9,6 +9,7 @@ from typing import Any
 from syncpoint.contract.diagnosis import Line
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Items, Metric
+from syncpoint.snippets.pasted import SETUP_NAME
 
 _SCALES: dict[str | None, tuple[tuple[float, str], ...]] = {
     "seconds": ((1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1, "s")),
@@ -111,6 +112,11 @@ def line_or_call(line: Line | None) -> str:
     if line is None:
         return "The call"
     return str(line) if line.file else str(line).capitalize()
+
+
+def source_line(file: str, number: int) -> str:
+    """Also names a line of a snippet's set-up, or of a library."""
+    return f"line {number} of the set-up" if file == SETUP_NAME else str(Line.of(file, number))
 
 
 def line_tag(line: Line) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from syncpoint.contract.diagnosis import Limit, LineCost
+from syncpoint.diagnose.host_time import HostTime
 from syncpoint.diagnose.stalls.cost import CallTimes, StallSite
 from syncpoint.protocol.trace import NANOSECOND, Line, ProfiledCall, total_nanoseconds
 from syncpoint.report.causes import LIMITS
@@ -12,8 +13,6 @@ from syncpoint.report.units import how_often, plural, seconds, share
 _STALL_SHARE = 0.2
 _IDLE_SHARE = 0.25
 _HOST_SHARE = 0.5
-# A launch takes the host 5 to 50 µs with the Python around it. Far more is work of another kind.
-_LONGEST_LAUNCH_SECONDS = 200e-6
 # `wall` within this factor of `host` means that a synchronize after the call changes little.
 _SAME_RATIO = 1.15
 
@@ -25,12 +24,12 @@ class Bottleneck:
         sites: Sequence[StallSite],
         times: CallTimes,
         lines: Mapping[Line, LineCost],
+        host: HostTime,
     ) -> None:
-        self._times, self._sites, self._lines = times, sites, lines
+        self._times, self._sites, self._lines, self._host = times, sites, lines, host
         self.launches = sum(bool(call.work) for call in typical.api_calls)
         self._stalled = sum(site.idle for site in sites)
         self._starved = max(0.0, times.period - times.on_gpu - self._stalled)
-        self._working = max(0.0, times.host - sum(site.wait for site in sites))
         transfers = [work for work in typical.work if work.name.startswith(("Memcpy HtoD", "Memcpy DtoH"))]
         self._copying = total_nanoseconds(transfers) * NANOSECOND
         self.limit = self._limit(total_nanoseconds(typical.work) * NANOSECOND)
@@ -39,11 +38,12 @@ class Bottleneck:
         period = self._times.period
         if not self.launches:
             return "host"
-        host_is_busy = self._working >= _HOST_SHARE * period
+        host_is_busy = self._host.working + self._host.input >= _HOST_SHARE * period
         if self._stalled >= _STALL_SHARE * period and (self._stalled >= self._starved or not host_is_busy):
             return "stalls"
         if self._starved >= (_IDLE_SHARE if host_is_busy else _HOST_SHARE) * period:
-            return "host" if period > self.launches * _LONGEST_LAUNCH_SECONDS else "launching"
+            idle = self._host.idle
+            return "host" if idle.input + idle.cpu_tensors + idle.python > idle.launching else "launching"
         return "copies" if self._copying > gpu_seconds / 2 else "gpu"
 
     def summary(self, wall: float, has_unlocated_stall: bool, calls_watched: int) -> str:
@@ -58,13 +58,16 @@ class Bottleneck:
         used = f"the GPU works for {share(min(1.0, times.on_gpu / times.period))} of that"
         launches = plural(self.launches, "launch", "launches")
         busiest = max(self._lines, key=lambda line: self._lines[line].host - self._lines[line].wait)
+        doing = f"The host works longest on {busiest}"
+        if self._host.idle.input > self._starved / 2:
+            doing = f"The host spends {seconds(self._host.input)} getting data"
         evidence = {
             "gpu": f", and {used}",
             "copies": f", of which {seconds(min(self._copying, times.period))} is copying between host "
             "and GPU",
             "stalls": f", of which stalls leave the GPU idle for {seconds(self._stalled)}",
             "launching": f" for {launches}, and {used}",
-            "host": f", and {used}. The host works longest on {busiest}",
+            "host": f", and {used}. {doing}",
         }
         takes = f"one synchronized call takes {seconds(times.period)} (wall)"
         if times.is_of_loop:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from syncpoint.contract.diagnosis import Cost, KernelCost, LineCost, ModuleCost
+from syncpoint.diagnose.roofline.totals import Roofline
 from syncpoint.diagnose.stalls.cost import awaited_work, longest_awaited
 from syncpoint.diagnose.stalls.detect import Stall
 from syncpoint.protocol.trace import (
@@ -33,29 +34,36 @@ _HEADING = re.compile(r"\s*(@|def .*[:(]\s*$)")
 class _Tally:
     host: int = 0
     wait: int = 0
-    gpu: int = 0
-    launches: int = 0
+    calls: list[ApiCall] = field(default_factory=list)
     awaited: list[Counter[Line]] = field(default_factory=list)
 
-    def add_work(self, call: ApiCall) -> None:
-        self.gpu += total_nanoseconds(call.work)
-        self.launches += len(call.work)
+    def cost(self, roofline: Roofline | None) -> Cost:
+        work = [op for call in self.calls for op in call.work]
+        times = (self.host, min(self.wait, self.host), total_nanoseconds(work))
+        host, wait, gpu = (round(time * NANOSECOND, 9) for time in times)
+        cost = Cost(host=host, wait=wait, gpu=gpu, launches=len(work))
+        if roofline and work:
+            total = roofline.total_of(self.calls)
+            cost.unmodelled = round(total.unmodelled, 9)
+            if total.modelled:
+                cost.flops, cost.bytes, cost.efficiency = (
+                    round(total.flops),
+                    round(total.bytes),
+                    total.efficiency,
+                )
+        return cost
 
-    def cost(self) -> Cost:
-        host, wait, gpu = (
-            round(time * NANOSECOND, 9) for time in (self.host, min(self.wait, self.host), self.gpu)
-        )
-        return Cost(host=host, wait=wait, gpu=gpu, launches=self.launches)
 
-
-def total(profiled: ProfiledCall, stalls: Sequence[Stall]) -> Cost:
+def total(profiled: ProfiledCall, stalls: Sequence[Stall], roofline: Roofline | None) -> Cost:
     wait = sum(stall.end - stall.start for stall in stalls)
-    gpu = total_nanoseconds(profiled.work)
-    return _Tally(profiled.end - profiled.start, wait, gpu, len(profiled.work)).cost()
+    return _Tally(profiled.end - profiled.start, wait, profiled.api_calls).cost(roofline)
 
 
 def by_line(
-    profiled: ProfiledCall, stalls: Sequence[Stall], sources: Mapping[str, list[str]]
+    profiled: ProfiledCall,
+    stalls: Sequence[Stall],
+    sources: Mapping[str, list[str]],
+    roofline: Roofline | None,
 ) -> tuple[list[LineCost], list[LineCost]]:
     """Returns a diagnosis's `lines` and `helpers`."""
     tallies: dict[tuple[str, int], _Tally] = defaultdict(_Tally)
@@ -70,7 +78,7 @@ def by_line(
             tally.host += end - start
     for call in profiled.api_calls:
         for tally in of(call.frame):
-            tally.add_work(call)
+            tally.calls.append(call)
     for stall, awaited in awaited_work(profiled, stalls).items():
         for tally in of(stall.frame):
             tally.wait += stall.end - stall.start
@@ -80,7 +88,11 @@ def by_line(
         tally = tallies[file, line]
         waited = longest_awaited(tally.awaited, NANOSECOND)
         return LineCost(
-            file=file, line=line, code=sources[file][line - 1], waited_for=waited, **dict(tally.cost())
+            file=file,
+            line=line,
+            code=sources[file][line - 1],
+            waited_for=waited,
+            **dict(tally.cost(roofline)),
         )
 
     ran = [(file, line) for file, line in sorted(tallies) if 0 < line <= len(sources[file])]
@@ -123,7 +135,9 @@ def module_times(profiled: ProfiledCall, matches: Mapping[ApiCall, ApiCall]) -> 
             yield ModuleTime(min(start, call.end), call, modules, match.in_backward)
 
 
-def by_module(found: Sequence[ModuleTime], stalls: Sequence[Stall]) -> list[ModuleCost]:
+def by_module(
+    found: Sequence[ModuleTime], stalls: Sequence[Stall], roofline: Roofline | None
+) -> list[ModuleCost]:
     tallies: dict[tuple[Module, ...], tuple[_Tally, _Tally]] = defaultdict(lambda: (_Tally(), _Tally()))
     waited = {stall.call: stall.end - stall.start for stall in stalls}
     for start, call, modules, in_backward in found:
@@ -131,7 +145,7 @@ def by_module(found: Sequence[ModuleTime], stalls: Sequence[Stall]) -> list[Modu
             tally = tallies[modules[: depth + 1]][in_backward]
             tally.host += call.end - start
             tally.wait += waited.get(call, 0)
-            tally.add_work(call)
+            tally.calls.append(call)
     # Each module comes before those that it calls, and they in the order in which they first ran.
     order = {path: index for index, path in enumerate(tallies)}
     kept = sorted(tallies, key=len)[:_MOST_MODULES]
@@ -141,14 +155,16 @@ def by_module(found: Sequence[ModuleTime], stalls: Sequence[Stall]) -> list[Modu
             name=path[-1].name,
             type=path[-1].type,
             depth=len(path) - 1,
-            forward=tallies[path][0].cost(),
-            backward=tallies[path][1].cost(),
+            forward=tallies[path][0].cost(roofline),
+            backward=tallies[path][1].cost(roofline),
         )
         for path in kept
     ]
 
 
-def by_kernel(profiled: ProfiledCall, matches: Mapping[ApiCall, ApiCall]) -> list[KernelCost]:
+def by_kernel(
+    profiled: ProfiledCall, matches: Mapping[ApiCall, ApiCall], roofline: Roofline | None
+) -> list[KernelCost]:
     """Returns the longest first. The last row may sum up all further kernels, so that the rows add up."""
     groups: dict[tuple[str, str | None], list[GpuOp]] = defaultdict(list)
     for op in profiled.work:
@@ -156,6 +172,8 @@ def by_kernel(profiled: ProfiledCall, matches: Mapping[ApiCall, ApiCall]) -> lis
         groups[op.name, operator].append(op)
     ranked = sorted(groups.items(), key=lambda item: -total_nanoseconds(item[1]))
     rows = [_kernel_cost(name, operator, group) for (name, operator), group in ranked[:_MOST_KERNELS]]
+    for row, (_, group) in zip(rows, ranked, strict=False):
+        row.efficiency = roofline.total_of({op.call for op in group}).efficiency if roofline else None
     if others := [op for _, group in ranked[_MOST_KERNELS:] for op in group]:
         name = f"{len(ranked) - len(rows):,} other kernels"
         rows.append(_kernel_cost(name, None, others, is_remainder=True))

@@ -52,8 +52,17 @@ def library_frame(innermost: StackFrame | None) -> StackFrame | None:
     )
 
 
-def is_convolution(operators: Sequence[str]) -> bool:
-    return any("convolution" in operator for operator in operators)
+def is_autotuning(operators: Sequence[str], frame: StackFrame | None) -> bool:
+    """Takes those of a synchronize."""
+    return any("convolution" in operator for operator in operators) or is_in_tritons_autotuner(frame)
+
+
+def is_in_tritons_autotuner(frame: StackFrame | None) -> bool:
+    return any(one.file == "triton/runtime/autotuner.py" for one in (frame.stack if frame else ()))
+
+
+def is_compiled(operators: Sequence[str]) -> bool:
+    return any("Compiled" in operator for operator in operators)
 
 
 def operator_label(operators: Sequence[str], in_backward: bool = False) -> str | None:

@@ -11,10 +11,10 @@ from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Note, Result
 from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.timeline import Timeline
-from syncpoint.diagnose import conditions, timeline
+from syncpoint.diagnose import conditions, memory, timeline
 from syncpoint.diagnose.analysis import Analysis
 from syncpoint.diagnose.conditions import GpuReading
-from syncpoint.diagnose.findings import Context, detect_all
+from syncpoint.diagnose.findings import Context, detect_all, memory_growth
 from syncpoint.diagnose.gpu_metrics import add_gpu_metrics
 from syncpoint.diagnose.host_metrics import add_host_metrics, count_metric
 from syncpoint.diagnose.rates import add_rates
@@ -22,6 +22,7 @@ from syncpoint.diagnose.stalls import detect
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.observations import KernelTrace, Observations, Outcome, ProfilerFailure
+from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.text import storable
 from syncpoint.protocol.trace import Profile
 
@@ -42,6 +43,7 @@ def build_result(
     outcome: Outcome,
     readings: Sequence[GpuReading] = (),
     max_sm_mhz: int | None = None,
+    peaks: Peaks | None = None,
 ) -> tuple[Result, Timeline | None]:
     benchmark, (observed, failure) = case.benchmark, _keep_timings(outcome)
     result = Result(
@@ -58,6 +60,9 @@ def build_result(
     if failure:
         result.error, result.error_kind = storable(failure.message), failure.kind
         result.traceback = failure.traceback and storable(failure.traceback)
+        if observed.held_at_failure and failure.kind == "out_of_memory":
+            result.memory_at_failure = memory.at_failure(observed.held_at_failure)
+            result.findings = memory_growth.at_failure(observed, result.memory_at_failure)
         return result, None
 
     result.notes = [Note(kind=note.kind, message=note.message) for note in outcome.notes]
@@ -74,11 +79,14 @@ def build_result(
         message = f"Recompilation could not be watched in this version of torch ({observed.compiler.error})."
         result.notes.append(Note(kind="unobserved", message=message))
 
-    if observed.work:
-        add_rates(result, observed.work)
+    for part, error in (observed.unobserved or {}).items():
+        result.notes.append(
+            Note(kind="unobserved", message=storable(f"Syncpoint could not see {part} ({error})."))
+        )
 
     result.undiagnosed = _why_undiagnosed(observed, device, benchmark.diagnose)
-    drawn = _add_findings(result, Context(observed, readings, dict(result.metrics), analysis=None))
+    analysis, drawn = _add_findings(result, Context(observed, readings, dict(result.metrics), None), peaks)
+    add_rates(result, observed, analysis)
     measured = result.metrics.keys() - result.unmeasured.keys()
     result.metrics = {name: result.metrics[name] for name in METRICS if name in measured}
     return result, drawn
@@ -109,15 +117,21 @@ def _why_undiagnosed(observed: Observations, device: Device, is_wanted: bool) ->
     return None
 
 
-def _add_findings(result: Result, context: Context) -> Timeline | None:
+def _add_findings(
+    result: Result, context: Context, peaks: Peaks | None
+) -> tuple[Analysis | None, Timeline | None]:
     """Adds the stalls, findings and diagnosis. A fault in the profile's analysis never costs the timings."""
     trace, events, profile = context.observed.trace, context.observed.events, context.observed.profile
     if isinstance(trace, KernelTrace) and isinstance(profile, Profile) and not result.undiagnosed:
         try:
             stalls = detect.detect(trace, events, profile)
-            analysis = Analysis(profile, stalls, context.metrics, bool(result.held))
+            analysis = Analysis(profile, context.observed, stalls, context.metrics, peaks)
             findings = detect_all(dataclasses.replace(context, analysis=analysis))
-            diagnosis, notes, drawn = analysis.diagnosis(), analysis.blind_spots(), timeline.build(analysis)
+            diagnosis, notes, drawn = (
+                analysis.diagnosis(findings),
+                analysis.blind_spots(),
+                timeline.build(analysis),
+            )
         except Exception as fault:
             _log.exception("the analysis of a profile failed")
             reason = f"Syncpoint's analysis failed ({type(fault).__name__}: {fault})"
@@ -126,11 +140,11 @@ def _add_findings(result: Result, context: Context) -> Timeline | None:
             _add_stalls_metric(result, stalls)
             result.findings, result.diagnosis = findings, diagnosis
             result.notes += notes
-            return drawn
+            return analysis, drawn
     if isinstance(trace, KernelTrace):
         _add_stalls_metric(result, detect.detect(trace, events, profile=None))
     result.findings = detect_all(context)
-    return None
+    return None, None
 
 
 def _add_stalls_metric(result: Result, stalls: detect.Stalls) -> None:

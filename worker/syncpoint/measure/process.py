@@ -12,7 +12,7 @@ from typing import NoReturn, assert_never
 
 from syncpoint.measure import descendants, failure, preloading
 from syncpoint.measure.reporter import Reporter
-from syncpoint.measure.tasks import check_outputs, discover, interleave, measure, rerun
+from syncpoint.measure.tasks import check_outputs, discover, interleave, measure, peaks, rerun
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol import codec, requests
 from syncpoint.protocol.messages import Finished
@@ -78,5 +78,7 @@ def _run(request: requests.Request, reporter: Reporter, commands: int) -> None:
             reporter.send(check_outputs.run(task))
         case requests.Rerun():
             rerun.run(task, reporter)
+        case requests.MeasurePeaks():
+            reporter.send(peaks.run())
         case _:
             assert_never(task)

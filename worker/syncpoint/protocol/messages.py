@@ -6,10 +6,11 @@ from typing import NamedTuple
 from syncpoint.protocol.codec import Tagged
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.observations import Observations, Phase, WorkloadNote
+from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.requests import Variation
 
 # Raise it with any change to this package's types. A worker refuses a fork server of another version.
-PROTOCOL_VERSION = 6
+PROTOCOL_VERSION = 7
 
 
 class TorchBuild(NamedTuple):
@@ -116,5 +117,5 @@ class OutputsChecked(Tagged):
     incomplete: bool = False
 
 
-Answer = SetUp | WarmedUp | Timed | Traced | Discovered | OutputsChecked
+Answer = SetUp | WarmedUp | Timed | Traced | Discovered | OutputsChecked | Peaks
 Message = PhaseStarted | Observed | Noted | Finished | Answer

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from syncpoint.protocol.codec import Tagged
 from syncpoint.protocol.failures import Failure
+from syncpoint.protocol.memory import AllocatorReading, Holdings, KeptTensors
 from syncpoint.protocol.trace import Profile
 
 # Why sampling ended: the interval was tight, the budget was spent, or there were enough samples.
@@ -100,9 +101,23 @@ class Compilation:
     lines: list[tuple[str, int]]
 
 
+class GraphBreak(NamedTuple):
+    reason: str
+    # The stack as files, lines and functions, outermost first. It starts at the compiled function.
+    stack: list[tuple[str, int, str]]
+    # Whether the compiler gave up on the whole function, as it does for a break in a loop.
+    skips_function: bool
+
+
+class SkippedCudaGraph(NamedTuple):
+    reason: str
+    # The user's line that the reason names.
+    line: tuple[str, int] | None
+
+
 @dataclass(frozen=True)
 class CompilerActivity:
-    """What torch.compile did after the first call."""
+    """What torch.compile did after the first call, and what it could not do at any time."""
 
     compilations: list[Compilation] = field(default_factory=list)
     # A function that reached the recompile limit, and whether it had done so before the first call.
@@ -110,6 +125,38 @@ class CompilerActivity:
     gave_up_in_setup: bool = False
     # Why the compiler could not be watched.
     error: str | None = None
+    graph_breaks: list[GraphBreak] = field(default_factory=list)
+    skipped_graphs: list[SkippedCudaGraph] = field(default_factory=list)
+
+
+class GcPauses(NamedTuple):
+    # The length of each collection of the oldest generation, and of all collections together.
+    full: list[float]
+    total: float
+    # They happened over this many calls, which took this long.
+    calls: int
+    seconds: float
+    # Whether the benchmark has called gc.freeze().
+    has_frozen: bool = False
+
+
+class LoaderSettings(NamedTuple):
+    dataset: str
+    workers: int
+    batch_size: int | None
+    has_persistent_workers: bool
+
+
+class InputWait(NamedTuple):
+    """Means for a call, over a steady run of calls."""
+
+    seconds: float
+    # The part of that spent starting epochs.
+    starting: float
+    loop: float
+    # The line that waited longest.
+    line: tuple[str, int] | None
+    loader: LoaderSettings
 
 
 @dataclass(frozen=True)
@@ -147,6 +194,18 @@ class Observations:
     events: EventTimings | None = None
     trace: KernelTrace | ProfilerFailure | None = None
     profile: Profile | ProfilerFailure | None = None
+    # The remaining evidence for a diagnosis. `measure.profile.watch` says when each part is taken.
+    allocator: list[AllocatorReading] | None = None
+    gc: GcPauses | None = None
+    input_wait: InputWait | None = None
+    detects_anomalies: bool | None = None
+    kept_at_first: KeptTensors | None = None
+    kept_at_last: KeptTensors | None = None
+    # Samples of `busy` with a cold L2.
+    cold_busy: list[float] | None = None
+    held_at_failure: Holdings | None = None
+    # Why a part of that evidence could not be taken, by its name in words.
+    unobserved: dict[str, str] | None = None
     # The metrics that were skipped, each with the reason.
     unmeasured: dict[str, str] | None = None
     # These two plan a comparison's further processes. The shares are of the host's and the GPU's memory.

@@ -148,7 +148,12 @@ class Rerun(Tagged):
     outputs_file: str
 
 
-Task = Measure | Interleave | Discover | CheckOutputs | Rerun
+@dataclass(frozen=True)
+class MeasurePeaks(Tagged):
+    """Is answered by `Peaks`."""
+
+
+Task = Measure | Interleave | Discover | CheckOutputs | Rerun | MeasurePeaks
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, Self
 
 from syncpoint.protocol.codec import Shared, Tagged
+from syncpoint.protocol.memory import Holdings
+from syncpoint.protocol.operators import Operator
 from syncpoint.snippets.pasted import SETUP_NAME, STMT_NAME
 
 NANOSECOND = 1e-9
@@ -120,6 +122,8 @@ class ApiCall:
     in_backward: bool = False
     # In the backward pass, the frame of the forward operator that is being differentiated.
     forward_frame: StackFrame | None = None
+    # The innermost operator with its arguments, which only the first detailed call has.
+    operator: Operator | None = None
 
     def __post_init__(self) -> None:
         for op in self.work:
@@ -140,6 +144,24 @@ class LineEvent(NamedTuple):
 class FrameSpan(NamedTuple):
     start: int
     end: int
+    frame: StackFrame | None
+
+
+class Allocation(NamedTuple):
+    """Of the GPU's memory. A free has negative bytes, and no frames. The address is 0 if it is not known."""
+
+    time: int
+    address: int
+    bytes: int
+    frame: StackFrame | None = None
+    in_backward: bool = False
+    forward_frame: StackFrame | None = None
+
+
+class HostOperator(NamedTuple):
+    """An operator that launched nothing."""
+
+    operator: Operator
     frame: StackFrame | None
 
 
@@ -176,6 +198,11 @@ class ProfiledCall:
     slow_lines: list[FrameSpan] = field(default_factory=list)
     # Where the user's code read a clock.
     clock_readings: list[LineEvent] = field(default_factory=list)
+    # Only the first detailed call has the rest. `held` is what was allocated when it began.
+    held: Holdings | None = None
+    allocations: list[Allocation] = field(default_factory=list)
+    # Those that took the host some time, and those that store a parameter's gradient.
+    host_operators: list[HostOperator] = field(default_factory=list)
 
     @cached_property
     def work(self) -> list[GpuOp]:

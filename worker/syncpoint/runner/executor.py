@@ -14,6 +14,7 @@ from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.job_context import JobContext, JobError
 from syncpoint.runner.kinds import KINDS
 from syncpoint.runner.observer import Observer, SuiteStore
+from syncpoint.runner.peaks import PeakStore
 from syncpoint.runner.process.pool import ForkServerPool
 from syncpoint.runner.process.server import ForkServerError
 from syncpoint.settings import StartupError
@@ -37,6 +38,7 @@ class Executor:
         self._confinement = confinement or Confinement()
         self._confinement.account.remove_abandoned_folders()
         self._pool = ForkServerPool(device, python, self._confinement.account)
+        self._peaks = PeakStore(device)
         self._running_job: JobContext | None = None
         self._last_disruption: str | None = None
         # Whether a failure in the last job showed that the GPU is out of this process's reach.
@@ -75,6 +77,7 @@ class Executor:
             job = self._running_job = JobContext(
                 self.device,
                 self._pool,
+                self._peaks,
                 self._confinement,
                 observer,
                 store,

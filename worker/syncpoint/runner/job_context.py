@@ -1,6 +1,7 @@
 """Gives every kind of job its measuring processes, its remaining time, and a way to report results."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,15 +18,19 @@ from syncpoint.protocol import requests
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.observations import Observations, Outcome, Phase
+from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.requests import Preload
 from syncpoint.report.units import case_label
 from syncpoint.runner import cuda_errors
 from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.gpu import GpuMonitor
 from syncpoint.runner.observer import Artifacts, Observer, SuiteStore
-from syncpoint.runner.process.child import Child, Limits
+from syncpoint.runner.peaks import PeakStore
+from syncpoint.runner.process.child import Child, ChildError, Limits
 from syncpoint.runner.process.pool import Env, ForkServerPool
 from syncpoint.runner.process.server import ForkServer, ForkServerError, ForkServerKilledError
+
+_log = logging.getLogger(__name__)
 
 # Indices into any pair of sides.
 BASELINE, CANDIDATE = 0, 1
@@ -101,6 +106,7 @@ class Measured(NamedTuple):
 class JobContext:
     device: Device
     pool: ForkServerPool
+    peaks: PeakStore
     confinement: Confinement
     observer: Observer
     store: SuiteStore | None
@@ -176,20 +182,39 @@ class JobContext:
 
     def measure(self, side: Side, label: str, is_compared: bool) -> Measured:
         """Takes all the metrics and the diagnosis, in a fresh process that has the device to itself."""
-        monitor = None
+        monitor, peaks = None, None
         if side.failure or self.seconds_left <= 0:
             late = f"Not run: the job's timeout of {self.timeout_seconds:g} s had run out."
             outcome = Outcome(failure=side.failure or Failure("timeout", late))
         else:
             try:
                 outcome, monitor = self._run_measure_task(side, label, is_compared)
+                if not outcome.failure and outcome.observations.profile:
+                    peaks = self._card_peaks()
             except ForkServerError as error:
                 outcome = Outcome(failure=self.server_failed(error))
         self.seconds_left -= outcome.seconds_used
         self.lost_gpu |= bool(outcome.failure and outcome.failure.is_gpu_lost)
-        watched = (monitor.readings, monitor.max_sm_mhz) if monitor else ((), None)
-        result, timeline = build_result(side.case, self.device, outcome, *watched)
+        readings, max_sm_mhz = (monitor.readings, monitor.max_sm_mhz) if monitor else ([], None)
+        result, timeline = build_result(side.case, self.device, outcome, readings, max_sm_mhz, peaks)
         return Measured(result, {"timeline": timeline} if timeline else {}, outcome.observations)
+
+    def _card_peaks(self) -> Peaks | None:
+        """Measures them if need be. That follows the timing, so that it cannot heat the card for it."""
+
+        def measure() -> Peaks | None:
+            self.say("Measuring the GPU's peaks")
+            # Without the benchmark's variables, which can change what the card does.
+            [server] = self.servers([{}], Preload())
+            try:
+                with GpuMonitor(self.device) as monitor, self.child(server, requests.MeasurePeaks()) as child:
+                    peaks = child.result(Peaks)
+            except ChildError as error:
+                _log.warning("The GPU's peaks could not be measured: %s", error.failure.message)
+                return None
+            return None if any((one.processes or 0) > 1 for one in monitor.readings) else peaks
+
+        return self.peaks.get(measure)
 
     def _run_measure_task(
         self, side: Side, label: str, is_compared: bool

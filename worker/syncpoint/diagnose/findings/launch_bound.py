@@ -1,7 +1,11 @@
 """Reports a call whose kernels are so short that the GPU waits for the host to launch them."""
 
+from collections.abc import Sequence
+
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose.findings import Context, located
+from syncpoint.diagnose.frames import is_compiled
+from syncpoint.protocol.trace import ApiCall
 from syncpoint.report.units import seconds, share
 
 # Fewer launches than this are not worth a CUDA graph.
@@ -14,8 +18,11 @@ def detect(context: Context) -> list[Finding]:
     launches, times = analysis.bottleneck.launches, analysis.times
     if analysis.bottleneck.limit != "launching" or launches < _FEWEST_LAUNCHES:
         return []
+    # Either of these is why launching is slow, and has its own fix.
+    if context.found("anomaly_detection", "cuda_graph_skipped", "autotune"):
+        return []
     line, worst = max(analysis.lines.items(), key=lambda item: (item[1].launches, item[1].host))
-    saving = times.period - times.on_gpu
+    saving = times.period - max(times.on_gpu, analysis.host.input + sum(analysis.host.cpu_tensors.values()))
     how_many = "all" if worst.launches >= launches else f"{worst.launches:,} of them"
     caveat = " Any stall, even a harmless one, prevents a graph across it." if analysis.sites else ""
     return [
@@ -27,8 +34,28 @@ def detect(context: Context) -> list[Finding]:
             **located(line),
             count=launches,
             saving=saving,
-            fix="Launch fewer, larger operations: a bigger batch, torch._foreach_ functions, or "
-            f'torch.compile(mode="reduce-overhead"), which fuses them and replays a CUDA graph.{caveat}',
+            fix=_fix(analysis.profile.detailed[0].api_calls) + caveat,
             risk="A graph needs fixed shapes and reuses its output's memory, and compiling takes time.",
         )
     ]
+
+
+def _fix(calls: Sequence[ApiCall]) -> str:
+    """Leaves out what the code does already."""
+    if any("GraphLaunch" in call.name for call in calls):
+        return (
+            "Part of the call replays a CUDA graph. Bring the other launches into it, or use a bigger batch."
+        )
+    if sum(is_compiled(call.operators) for call in calls) > len(calls) / 2:
+        return (
+            'Pass mode="reduce-overhead" to torch.compile, which replays a CUDA graph. Or use a bigger batch.'
+        )
+    lists = (
+        ""
+        if any("_foreach_" in name for call in calls for name in call.operators)
+        else " torch._foreach_ functions,"
+    )
+    return (
+        f"Launch fewer, larger operations: a bigger batch,{lists} or "
+        'torch.compile(mode="reduce-overhead"), which fuses them and replays a CUDA graph.'
+    )

@@ -21,13 +21,27 @@ _LOOKS_SLOW_RATIO = 10
 def detect(context: Context) -> list[Finding]:
     if not (analysis := context.analysis):
         return []
-    return [_finding(site, analysis) for site in analysis.sites if not _is_autotuning(site.example, analysis)]
+    found = []
+    for site in analysis.sites:
+        if not _is_autotuning(site.example, analysis):
+            found.append(finding := _finding(site, analysis))
+            if cause := _underlying_cause(site.example, context):
+                finding.fix, finding.risk = cause.fix, cause.risk
+    return found
+
+
+def _underlying_cause(stall: Stall, context: Context) -> Finding | None:
+    """Returns the finding that explains a wait which the user did not write."""
+    if stall.cause == "allocator":
+        return context.found("allocator_retries")
+    is_check = stall.cause == "read_back" and stall.match and stall.match.in_backward
+    return context.found("anomaly_detection") if is_check else None
 
 
 def _is_autotuning(stall: Stall, analysis: Analysis) -> bool:
     """`autotune` reports these. A search differs from call to call, so its stalls may have no match."""
-    return stall.statement in analysis.cudnn_searches and (
-        not stall.match or frames.is_convolution(stall.operators)
+    return stall.statement in analysis.searches and (
+        not stall.match or frames.is_autotuning(stall.operators, stall.full_frame)
     )
 
 

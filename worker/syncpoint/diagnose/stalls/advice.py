@@ -65,6 +65,13 @@ _FIXES = (
         "find out.",
         "True with a mask that is not causal gives wrong results.",
     ),
+    Fix(
+        "read_back",
+        r"torch_geometric/utils/(_scatter|_softmax|num_nodes|_to_dense_\w+|_degree)\.py",
+        "Give PyG the size, so that it need not read the largest index back: size=batch.num_graphs for a "
+        "global pool, dim_size= for scatter, and num_nodes= or batch_size= elsewhere.",
+        "A size that is too small is an error on the GPU, which ends the process.",
+    ),
     # generate() makes a mask of its own if it is given none.
     Fix("read_back", r"transformers/generation/"),
     Fix(

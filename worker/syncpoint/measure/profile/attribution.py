@@ -1,24 +1,30 @@
 """Joins the profiler's records to the Python lines that were running. It needs no GPU."""
 
+import functools
 import itertools
 import linecache
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from syncpoint.measure.profile.lines import RawEvent, RawFrame
+from syncpoint.measure.profile.operators import WHOLE_CALL, OperatorDetails
 from syncpoint.measure.timers.trace_reading import MARKER_NAME, IncompleteTraceError, Record
 from syncpoint.measure.workloads.base import Workload
+from syncpoint.protocol.memory import Holdings
+from syncpoint.protocol.operators import Operator
 from syncpoint.protocol.trace import (
     KERNEL_LAUNCH,
     QUEUE_FULL,
+    Allocation,
     ApiCall,
     Block,
     EndMarker,
     FrameSpan,
     GpuOp,
+    HostOperator,
     LineEvent,
     ProfiledCall,
     StackFrame,
@@ -30,6 +36,9 @@ ANCHORS = 8
 # The profiler reports an API call that it has no name for as "INVALID".
 _CUDA_CALL = re.compile(rf"(cu(da)?[A-Z]\w*|INVALID|{QUEUE_FULL})$")
 _BACKWARD_NODE = "autograd::engine::evaluate_function: "
+_STORES_GRADIENT = "torch::autograd::AccumulateGrad"
+# A view or an allocation takes the host less than this under the profiler.
+_NOTABLE_HOST_NANOSECONDS = 20_000
 _LONGEST_NAME = 300
 _MOST_LINE_CHARACTERS = 200
 
@@ -46,6 +55,7 @@ class HostLog:
     block_launches: list[tuple[int, int]] = field(default_factory=list)
     block_nanoseconds: int = 0
     clock_readings: list[RawEvent] = field(default_factory=list)
+    held: Holdings | None = None
 
 
 class FrameTable:
@@ -104,7 +114,9 @@ class Session:
         self._moments = [self._to_host((call.start + call.end) // 2) for call in self._calls]
         self._read_operators(operators)
 
-    def join(self, log: HostLog, origin: int, with_line_events: bool) -> ProfiledCall:
+    def join(
+        self, log: HostLog, origin: int, with_line_events: bool, details: OperatorDetails | None = None
+    ) -> ProfiledCall:
         """Returns one call of the benchmark, with its times counted from `origin`."""
         convert, times = self._frames.convert, [time for time, _ in log.events]
 
@@ -118,8 +130,22 @@ class Session:
         def line_events(events: Sequence[RawEvent]) -> list[LineEvent]:
             return [LineEvent(time - origin, convert(raw)) for time, raw in events]
 
+        @functools.cache
+        def operator(correlation: int) -> Operator | None:
+            if not details or correlation not in self._operators:
+                return None
+            record, caller = self._operators[correlation]
+            name = record.name[:_LONGEST_NAME]
+            return Operator(name, operator(caller), *span(record), details.arguments(correlation))
+
+        def differentiated(chain: Sequence[Record]) -> tuple[bool, StackFrame | None]:
+            """Says whether it is in the backward pass, and then for which frame of the forward pass."""
+            node = next((op for op in reversed(chain) if op.name.startswith(_BACKWARD_NODE)), None)
+            moment = self._forward_moment_of.get(node.correlation) if node else None
+            return node is not None, None if moment is None else frame_at(moment)
+
         block_launches = {index for launch in log.block_launches for index in self._between(*launch)}
-        calls, blocks, forward = list[ApiCall](), list[Block](), None
+        calls, blocks, launching = list[ApiCall](), list[Block](), set[int]()
         for index in self._between(log.start, log.end):
             call = self._calls[index]
             launched = self._launched_by(call)
@@ -127,10 +153,8 @@ class Session:
                 blocks += [Block(span(call)[0], *span(op), op.lane) for op in launched]
                 continue
             chain = self._chain(call.operator)
-            node = next((op for op in reversed(chain) if op.name.startswith(_BACKWARD_NODE)), None)
-            # A node with no operator of its own, such as AccumulateGrad, follows the one that fed it.
-            if node and node.sequence in self._forward_moments:
-                forward = frame_at(self._forward_moments[node.sequence])
+            launching.update(op.correlation for op in chain)
+            in_backward, forward = differentiated(chain)
             calls.append(
                 ApiCall(
                     call.name,
@@ -139,10 +163,21 @@ class Session:
                     frame=frame_at(self._moments[index]),
                     work=[GpuOp(op.name[:_LONGEST_NAME], *span(op), op.lane) for op in launched],
                     operators=tuple(op.name.removeprefix(_BACKWARD_NODE)[:_LONGEST_NAME] for op in chain),
-                    in_backward=node is not None,
-                    forward_frame=forward if node else None,
+                    in_backward=in_backward,
+                    forward_frame=forward,
+                    operator=operator(call.operator) if launched else None,
                 )
             )
+
+        allocations, host_operators = list[Allocation](), list[HostOperator]()
+        for time, address, size, within in details.allocations if details else ():
+            if log.start <= (moment := self._to_host(time)) <= log.end:
+                where = (frame_at(moment), *differentiated(self._chain(within))) if size > 0 else ()
+                allocations.append(Allocation(moment - origin, address, size, *where))
+        for record in self._host_operators(launching) if details else ():
+            moment = self._to_host((record.start + record.end) // 2)
+            if log.start <= moment <= log.end and (found := operator(record.correlation)):
+                host_operators.append(HostOperator(found, frame_at(moment)))
 
         marker_calls = self._between(*log.end_marker_launch) if log.end_marker_launch else ()
         markers = [op for index in marker_calls for op in self._launched_by(self._calls[index])]
@@ -161,7 +196,20 @@ class Session:
                 if end - start > log.block_nanoseconds / 2
             ],
             clock_readings=line_events(log.clock_readings),
+            held=log.held,
+            allocations=allocations,
+            host_operators=host_operators,
         )
+
+    def _host_operators(self, launching: Collection[int]) -> Iterator[Record]:
+        for correlation, (op, caller) in self._operators.items():
+            is_long = op.name.startswith("aten::") and op.end - op.start > _NOTABLE_HOST_NANOSECONDS
+            if op.name == _STORES_GRADIENT or (
+                is_long
+                and correlation not in launching
+                and not any(outer.name.startswith("aten::") for outer in self._chain(caller))
+            ):
+                yield op
 
     def _between(self, start: int, end: int) -> range:
         return range(bisect_left(self._moments, start), bisect_right(self._moments, end))
@@ -210,20 +258,26 @@ class Session:
 
     def _read_operators(self, operators: list[Record]) -> None:
         self._operators: dict[int, tuple[Record, int]] = {}
-        self._forward_moments: dict[int, int] = {}
+        # When the forward operator ran: by its sequence number, and by each backward node's correlation.
+        forward_moments: dict[int, int] = {}
+        self._forward_moment_of: dict[int, int | None] = {}
+        latest = None
         open_by_thread: dict[int, list[Record]] = defaultdict(list)
         for op in sorted(operators, key=lambda op: (op.start, -op.end)):
             # The profiler's notes on its own work are linked to an operator, as CUDA calls are.
-            if op.operator or op.correlation <= 0:
+            if op.operator or op.correlation <= 0 or op.name == WHOLE_CALL:
                 continue
             enclosing = open_by_thread[op.lane]
             while enclosing and enclosing[-1].end <= op.start:
                 enclosing.pop()
             self._operators.setdefault(op.correlation, (op, enclosing[-1].correlation if enclosing else 0))
             enclosing.append(op)
+            if op.name.startswith(_BACKWARD_NODE):
+                # A node with no operator of its own, such as AccumulateGrad, follows the one that fed it.
+                latest = self._forward_moment_of[op.correlation] = forward_moments.get(op.sequence, latest)
             # Operators that make no node carry the next one's number, so the last to carry it made it.
-            if op.sequence >= 0 and not any(outer.name.startswith(_BACKWARD_NODE) for outer in enclosing):
-                self._forward_moments[op.sequence] = self._to_host((op.start + op.end) // 2)
+            elif op.sequence >= 0 and not any(outer.name.startswith(_BACKWARD_NODE) for outer in enclosing):
+                forward_moments[op.sequence] = self._to_host((op.start + op.end) // 2)
 
     def _chain(self, correlation: int) -> list[Record]:
         """Returns an operator and those that it runs within, outermost first."""

@@ -2,11 +2,11 @@
 
 isolated: each call starts on an idle GPU, and only the user's lines are traced. It gives all reported times.
 looped:   calls run back to back, to show how long the GPU is idle after a stall.
-detailed: every line of every library is traced, with operators. Blocking kernels show what waits for the GPU.
+detailed: every line of every library is traced, with operators, their arguments, and allocations. Blocking
+          kernels show what waits for the GPU.
 delayed:  other streams are delayed, to show whether the call waits for them.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -20,11 +20,14 @@ from syncpoint.measure.profile.gpu_blocker import GpuBlocker, SideStreamBlocker
 from syncpoint.measure.profile.library_lines import LibraryLineTracer
 from syncpoint.measure.profile.lines import LineTracer
 from syncpoint.measure.profile.module_names import name_modules
+from syncpoint.measure.profile.operators import WHOLE_CALL, OperatorDetails
+from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.blocking_kernel import launch_marker
 from syncpoint.measure.timers.gpu_call import GpuCall
 from syncpoint.measure.timers.kernel_trace import profiled, retried
 from syncpoint.measure.timers.trace_reading import IncompleteTraceError
 from syncpoint.measure.workloads.base import Workload
+from syncpoint.protocol.memory import Holdings
 from syncpoint.protocol.observations import KernelTrace, ProfilerFailure
 from syncpoint.protocol.trace import LAUNCH_QUEUE_DEPTH, SYNCHRONIZE, Profile, ProfiledCall
 
@@ -63,8 +66,10 @@ class TimingHints:
 
 
 class Profiler:
-    def __init__(self, workload: Workload, gpu: GpuCall, hints: TimingHints) -> None:
-        self._workload, self._gpu, self._hints = workload, gpu, hints
+    def __init__(
+        self, workload: Workload, gpu: GpuCall, hints: TimingHints, holdings: Callable[[], Holdings | None]
+    ) -> None:
+        self._workload, self._gpu, self._hints, self._holdings = workload, gpu, hints, holdings
         self._frames = FrameTable(workload)
         self._modules: dict[int, torch.nn.Module] = {}
         self._limits: set[Literal["blocking", "lines"]] = set()
@@ -115,12 +120,19 @@ class Profiler:
         """Runs one or more passes in a profiler session, and returns the calls of each."""
 
         def attempt() -> list[list[ProfiledCall]]:
-            with profiled(with_operators) as records:
+            with profiled(with_operators) as found:
                 anchors = _anchors()
                 passes = run_passes()
                 anchors += _anchors()
-            session = Session(records, anchors, self._frames)
-            return [[session.join(log, logs[0].start, with_line_events) for log in logs] for logs in passes]
+            session = Session(found.records, anchors, self._frames)
+            details = OperatorDetails(found.results) if with_operators else None
+            return [
+                [
+                    session.join(log, logs[0].start, with_line_events, details if log is logs[0] else None)
+                    for log in logs
+                ]
+                for logs in passes
+            ]
 
         return retried(attempt)
 
@@ -146,9 +158,11 @@ class Profiler:
             share = max(_SHORTEST_BLOCK_SHARE, min(1, _STALLS_AT_FULL_BLOCK / max(self._most_suspects, 1)))
             blocks = [seconds * share for seconds in _BLOCK_SECONDS]
         longest = _LONGEST_BLOCKING_SECONDS + _DETAILED_SLOWDOWN * self._hints.call_seconds
+        held = self._holdings()
         logs = [self._call_in_detail(GpuBlocker(self._gpu.block, seconds, longest)) for seconds in blocks]
-        until = time.perf_counter() + _RARE_STALL_PASS_SECONDS
-        while has_rare_stall and len(logs) < self._calls and time.perf_counter() < until:
+        logs[0].held = held
+        until = clock.seconds() + _RARE_STALL_PASS_SECONDS
+        while has_rare_stall and len(logs) < self._calls and clock.seconds() < until:
             logs.append(self._call_in_detail(GpuBlocker(self._gpu.block)))
         return logs
 
@@ -159,7 +173,7 @@ class Profiler:
     def _call_in_detail(self, blocker: GpuBlocker) -> HostLog:
         tracer = LibraryLineTracer(self._workload.is_users, blocker, self._modules)
         self._cool_down()
-        with tracer.installed():
+        with torch.autograd.profiler.record_function(WHOLE_CALL), tracer.installed():
             log = self._call(tracer, with_marker=True)
         log.block_nanoseconds, log.block_launches = blocker.block_nanoseconds, blocker.launches
         log.clock_readings = tracer.clock_readings

@@ -1,26 +1,49 @@
-"""Records each time that torch.compile compiles. It costs nothing in a call that does not compile."""
+"""Records when torch.compile compiles, and what it cannot. A call that does not compile pays nothing."""
 
 import contextlib
+import itertools
+import logging
 import re
 import sys
-import time
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-from syncpoint.measure.workloads.base import Workload
-from syncpoint.protocol.observations import Compilation, CompiledFunction, CompilerActivity
+from syncpoint.measure.timers import clock
+from syncpoint.measure.workloads.base import Workload, library_file
+from syncpoint.protocol.observations import (
+    Compilation,
+    CompiledFunction,
+    CompilerActivity,
+    GraphBreak,
+    SkippedCudaGraph,
+)
 
 _MOST_REASON_CHARACTERS = 300
 _GAVE_UP = re.compile(r"recompile.limit", re.IGNORECASE)
 _AROUND_GUARD = re.compile(r"^[\d/]+: |(\s+# |\n).*", re.DOTALL)
+_TRACEBACK_LINE = re.compile(r'File "(.+?)", line (\d+)')
+_MOST_GRAPH_BREAKS = 200
+
+
+class SkippedGraphLog(logging.Handler):
+    """Make one before the set-up. The compiler says why it skips CUDA graphs only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+        logging.getLogger("torch._inductor").addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()).startswith("skipping cudagraphs"):
+            self.messages.append(message)
 
 
 class CompilerWatch:
     """Make one after the set-up, and start it after the first call, which is expected to compile."""
 
-    def __init__(self, workload: Workload) -> None:
-        self._workload = workload
+    def __init__(self, workload: Workload, log: SkippedGraphLog) -> None:
+        self._workload, self._log = workload, log
         self._compilations: list[Compilation] = []
         self._started: float | None = None
         self._error: str | None = None
@@ -44,7 +67,33 @@ class CompilerWatch:
     def stop(self) -> CompilerActivity:
         self._is_watching, gave_up = False, self._gave_up()
         in_setup = gave_up is not None and gave_up == self._gave_up_in_setup
-        return CompilerActivity(self._compilations, gave_up, in_setup, self._error)
+        breaks, skipped = list[GraphBreak](), list[SkippedCudaGraph]()
+        if self._dynamo:
+            with self._noting_errors():
+                breaks += itertools.islice(self._graph_breaks(), _MOST_GRAPH_BREAKS)
+                skipped += self._skipped_graphs()
+        return CompilerActivity(self._compilations, gave_up, in_setup, self._error, breaks, skipped)
+
+    def _graph_breaks(self) -> Iterator[GraphBreak]:
+        def shown(file: str, line: int, function: str) -> tuple[str, int, str]:
+            return *(self._workload.users_line(file, line) or (library_file(file), line)), function
+
+        for found in self._dynamo.utils.graph_break_reasons:
+            stack = [shown(frame.filename, frame.lineno, frame.name) for frame in found.user_stack]
+            yield GraphBreak(_first_line(found.reason), stack, skips_function=False)
+        for record in self._dynamo.utils.get_compilation_metrics():
+            if record.fail_user_frame_lineno and not _GAVE_UP.search(str(record.fail_reason)):
+                stack = [
+                    shown(record.co_filename, record.co_firstlineno, record.co_name),
+                    shown(record.fail_user_frame_filename, record.fail_user_frame_lineno, record.co_name),
+                ]
+                yield GraphBreak(_first_line(record.fail_reason), stack, skips_function=True)
+
+    def _skipped_graphs(self) -> Iterator[SkippedCudaGraph]:
+        for reason in dict.fromkeys(self._log.messages):
+            named = [(file, int(line)) for file, line in _TRACEBACK_LINE.findall(reason)]
+            lines = (self._workload.users_line(*at) for at in reversed(named))
+            yield SkippedCudaGraph(_first_line(reason), next(filter(None, lines), None))
 
     def _gave_up(self) -> CompiledFunction | None:
         with self._noting_errors():
@@ -65,11 +114,11 @@ class CompilerWatch:
     def _on_start(self, arguments: Any) -> None:
         with self._noting_errors():
             if self._is_watching and arguments.callback_trigger.name == "DYNAMO":
-                self._started = time.perf_counter()
+                self._started = clock.seconds()
 
     def _on_end(self, _: object) -> None:
         if self._started is not None:
-            seconds, self._started = time.perf_counter() - self._started, None
+            seconds, self._started = clock.seconds() - self._started, None
             with self._noting_errors():
                 self._compilations.append(self._compilation(seconds))
 
@@ -91,3 +140,7 @@ class CompilerWatch:
         )
         defined = f"{code.co_filename}:{code.co_firstlineno}" if code else None
         return CompiledFunction(code.co_name if code else None, defined, reason)
+
+
+def _first_line(reason: object) -> str:
+    return str(reason).strip().partition("\n")[0][:_MOST_REASON_CHARACTERS]

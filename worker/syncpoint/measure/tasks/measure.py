@@ -10,7 +10,8 @@ from syncpoint.estimate import percentile
 from syncpoint.measure import environment, memory
 from syncpoint.measure.preloading import ImportRecorder
 from syncpoint.measure.profile.passes import Profiler, TimingHints
-from syncpoint.measure.profile.recompiles import CompilerWatch
+from syncpoint.measure.profile.recompiles import CompilerWatch, SkippedGraphLog
+from syncpoint.measure.profile.watch import BenchmarkWatch
 from syncpoint.measure.reporter import Reporter
 from syncpoint.measure.timers import clock, stopping, warmup
 from syncpoint.measure.timers.cuda_events import LONGEST_BLOCK_SECONDS, EventTimer
@@ -22,7 +23,6 @@ from syncpoint.measure.workloads import builder, work
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.observations import HostTimings, Observations, Phase, ProfilerFailure, WarmUpSummary
 from syncpoint.protocol.requests import Measure
-from syncpoint.protocol.trace import Profile
 
 _HOST_PRECISION = 0.01
 # Take enough samples for a p99, while the budget lasts.
@@ -59,24 +59,35 @@ _EARLY_RATIO = 2
 _LATE_SHARE = 0.8
 
 _NO_TIME = "There was not enough time left before the job's timeout."
+_NO_COLD_LOOP = "With a cold L2 there is no unbroken run of calls: each needs a flush first."
 
 
 def run(task: Measure, reporter: Reporter, own_directory: str) -> None:
     """`own_directory` holds the benchmark's own modules."""
-    _Measurement(task, reporter, own_directory).run()
+    device = builder.start_device(task.benchmark)
+    with BenchmarkWatch(task, reporter, first_call=_Measurement.first_call) as watch:
+        _Measurement(task, reporter, own_directory, device, watch).run()
 
 
 class _Measurement:
-    def __init__(self, task: Measure, reporter: Reporter, own_directory: str) -> None:
-        self._task, self._reporter = task, reporter
-        self._device = device = builder.start_device(task.benchmark)
+    def __init__(
+        self,
+        task: Measure,
+        reporter: Reporter,
+        own_directory: str,
+        device: torch.device,
+        watch: BenchmarkWatch,
+    ) -> None:
+        self._task, self._reporter, self._device, self._watch = task, reporter, device, watch
         self._imports = ImportRecorder(own_directory)
+        self._skipped_graphs = SkippedGraphLog()
         self._deadline = clock.seconds() + task.seconds_left
         self._workload = workload = builder.build(task.benchmark, device, reporter)
         reporter.observe(Observations(work=work.evaluate(task.benchmark.work, workload)))
         self._on_gpu = device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and task.benchmark.cold_l2 else None
         self._timer = HostTimer.on(device, workload.call, self._flush)
+        watch.follow(workload, self._timer, self._flush)
         # The median of `wall`, its mean (which includes rare slow calls), and the p90 of `host`.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._sometimes_late = False
@@ -84,8 +95,8 @@ class _Measurement:
 
     def run(self) -> None:
         self._reporter.phase("warmup")
-        compiler = CompilerWatch(self._workload)
-        first_call = self._first_call()
+        compiler = CompilerWatch(self._workload, self._skipped_graphs)
+        first_call = self.first_call()
         self._reporter.observe(
             Observations(
                 first_call=first_call,
@@ -93,7 +104,8 @@ class _Measurement:
             )
         )
         compiler.start()
-        warmed = warmup.warm_up(self._timer.wall_round)
+        with self._watch.warming_up():
+            warmed = warmup.warm_up(self._timer.wall_round)
         compiler.is_timing = True
         self._wall_seconds = warmed.call_seconds
 
@@ -108,9 +120,9 @@ class _Measurement:
             self._reporter.observe(Observations(imports=self._imports.so_far(), memory_shares=shares))
         timed = self._time_on_gpu() if self._on_gpu else None
         if timed and self._task.diagnose:
-            self._reporter.observe(Observations(profile=self._profile(*timed)))
+            self._diagnose(*timed)
 
-    def _first_call(self) -> float:
+    def first_call(self) -> float:
         returned: list[object] = []
         seconds, _ = HostTimer.on(
             self._device, lambda: returned.append(self._workload.call()), self._flush
@@ -146,13 +158,15 @@ class _Measurement:
 
     def _time_on_host(self) -> bool:
         """Times `wall`, `host` and `loop`, and returns whether the call's time was steady throughout."""
-        wall = self._time_wall()
-        if self._flush:
-            self._skip(
-                ("loop",), "With a cold L2 there is no unbroken run of calls: each needs a flush first."
-            )
-        else:
-            self._time_loop()
+        with self._watch.timing():
+            wall = self._time_wall()
+            self._watch.read_allocator()
+            if self._flush:
+                self._skip(("loop",), _NO_COLD_LOOP)
+            else:
+                self._time_loop()
+        if self._fits(self._watch.input_wait_calls(0) * self._mean_seconds + self._budget("loop")):
+            self._watch.time_input_wait(math.ceil(self._budget("loop") / self._mean_seconds))
         if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS or not self._fits(
             _RECHECK_ROUNDS * max(wall)
         ):
@@ -224,9 +238,13 @@ class _Measurement:
             return None
         return gpu_call, TimingHints(self._wall_seconds, trace, stayed_blocked, self._sometimes_late)
 
-    def _profile(self, gpu_call: GpuCall, hints: TimingHints) -> Profile | ProfilerFailure:
+    def _diagnose(self, gpu_call: GpuCall, hints: TimingHints) -> None:
         seconds = _DIAGNOSIS_CALLS * self._mean_seconds
         self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 10 * seconds)
         if not self._fits(seconds):
-            return ProfilerFailure("there was not enough time left before the job's timeout")
-        return Profiler(self._workload, gpu_call, hints).profile()
+            late = ProfilerFailure("there was not enough time left before the job's timeout")
+            self._reporter.observe(Observations(profile=late))
+            return
+        profiler = Profiler(self._workload, gpu_call, hints, lambda: self._watch.holdings(gpu_call))
+        self._reporter.observe(Observations(profile=profiler.profile()))
+        self._watch.finish(gpu_call, hints.trace)

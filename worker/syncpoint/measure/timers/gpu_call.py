@@ -25,6 +25,7 @@ class ReferenceKernel:
 
     def __init__(self) -> None:
         self._value = torch.zeros(1024, dtype=torch.float32, device="cuda")
+        self.address = self._value.data_ptr()
         self()
 
     def __call__(self) -> None:

@@ -65,6 +65,7 @@ class HostTimer:
     def loop(self, calls: int) -> float:
         """Returns the seconds per call in a back-to-back loop that is synchronized only at its ends."""
         call, synchronize, now = self._call, self._synchronize, self._now
+        self.calls += calls
         if synchronize:
             synchronize()
         start = now()

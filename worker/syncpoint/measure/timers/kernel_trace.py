@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch
 from torch._C._autograd import DeviceType
@@ -30,30 +31,54 @@ _TRIES = 3
 # torch reuses a few streams for each priority. Benchmarks rarely ask for the highest.
 _MARKER_PRIORITY = -100
 _BLOCKING_PROBE_SECONDS = 0.002
+_ALLOCATOR_EVENTS = ("[memory]", "[OutOfMemory]")
+
+
+@dataclass
+class Profiled:
+    """Is filled when its session ends."""
+
+    records: list[Record] = field(default_factory=list)
+    # The profiler's own object, which also has the operators' arguments and the allocations.
+    results: Any = None
 
 
 @contextlib.contextmanager
-def profiled(with_operators: bool) -> Iterator[list[Record]]:
-    """Runs a profiler session. The list is filled when the session ends."""
-    session, records = profile(use_device="cuda", use_cpu=with_operators, use_kineto=True), list[Record]()
+def profiled(with_operators: bool) -> Iterator[Profiled]:
+    """Runs a profiler session."""
+    session = profile(
+        use_device="cuda",
+        use_cpu=with_operators,
+        use_kineto=True,
+        record_shapes=with_operators,
+        profile_memory=with_operators,
+    )
+    found = Profiled()
     try:
         with profiler_log.captured():
             session.__enter__()
     except (RuntimeError, AssertionError) as error:
         raise IncompleteTraceError(f"the profiler did not start: {error}") from error
     try:
-        yield records
+        with profiler_log.captured() if with_operators else contextlib.nullcontext():
+            yield found
     finally:
         with profiler_log.captured():
             session.__exit__(None, None, None)
-    assert session.kineto_results is not None
-    for event in session.kineto_results.events():
-        on_device, start = event.device_type() == DeviceType.CUDA, event.start_ns()
+    found.results = session.kineto_results
+    found.records = read_records(found.results, with_operators)
+
+
+def read_records(results: Any, with_operators: bool) -> list[Record]:
+    records = []
+    for event in results.events():
+        name, on_device, start = event.name(), event.device_type() == DeviceType.CUDA, event.start_ns()
         # A named range is copied onto the device's timeline, where it would count as a kernel.
-        if not (on_device and event.is_user_annotation()):
+        if not ((on_device and event.is_user_annotation()) or name in _ALLOCATOR_EVENTS):
             links = (event.linked_correlation_id(), event.sequence_nr()) if with_operators else (0, -1)
             end, lane = start + event.duration_ns(), event.device_resource_id()
-            records.append(Record(event.correlation_id(), event.name(), on_device, start, end, lane, *links))
+            records.append(Record(event.correlation_id(), name, on_device, start, end, lane, *links))
+    return records
 
 
 def retried(session: Callable[[], T]) -> T:
@@ -81,16 +106,19 @@ class KernelTracer:
         return KernelTrace(self._calls, stop, self._references, self._launches_block())
 
     def record(self, calls: int) -> list[Record]:
-        with profiled(with_operators=False) as records:
+        with profiled(with_operators=False) as session:
             self._run(calls)
-        return records
+        return session.records
 
-    def _session(self, calls: int) -> list[float]:
+    def trace(self, calls: int) -> list[TracedCall]:
         traced, reference = retried(lambda: read_session(self.record(calls), calls))
         self._calls += traced
         self._references.append(reference)
+        return traced
+
+    def _session(self, calls: int) -> list[float]:
         # The stopping rule takes positive figures, and a call may launch nothing.
-        return [max(call.busy, 1e-9) for call in traced]
+        return [max(call.busy, 1e-9) for call in self.trace(calls)]
 
     def _run(self, calls: int) -> None:
         with torch.cuda.stream(self._markers):

@@ -12,6 +12,7 @@ class L2Flush:
         cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
         self._buffer = torch.empty(_CACHE_SIZES * cache_bytes // 4, dtype=torch.int32, device="cuda")
         self.allocated_bytes = torch.cuda.memory_allocated() - before
+        self.address = self._buffer.data_ptr()
 
     def __call__(self) -> None:
         self._buffer.zero_()

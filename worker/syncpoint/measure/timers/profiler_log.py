@@ -15,6 +15,8 @@ from collections.abc import Iterator
 WARNING_LEVEL = "2"
 
 _LINE = re.compile(rb"(VERBOSE|INFO|WARNING|STAGE|ERROR|USDT):\d{4}-\d\d-\d\d [\d:]+ \d+:\d+ \S+\] (.*)\n")
+# torch says this of any host tensor that is older than a session which records memory.
+_UNKNOWN_BLOCK = re.compile(rb"\[W[^\]]*CPUAllocator\.cpp:\d+\] Memory block of unknown size.*\n")
 _MOST_KEPT = 20
 
 # Kept for the whole process, since a failure to start CUPTI is logged only for the first session.
@@ -31,7 +33,7 @@ def captured() -> Iterator[None]:
         finally:
             os.dup2(standard_error.fileno(), 2)
             log.seek(0)
-            standard_error.write(_LINE.sub(_keep_warning, log.read()))
+            standard_error.write(_UNKNOWN_BLOCK.sub(b"", _LINE.sub(_keep_warning, log.read())))
 
 
 def _keep_warning(line: re.Match[bytes]) -> bytes:

@@ -15,6 +15,9 @@ from syncpoint.measure.outputs.observable import Observable
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.snippets.pasted import SOURCE_NAMES, STMT_NAME
 
+# Takes a file's path and a line. Returns them as they are shown, if that line is the user's.
+UsersLine = Callable[[str, int], tuple[str, int] | None]
+
 
 class Items(NamedTuple):
     """What one call handles, such as 32 images."""
@@ -31,6 +34,7 @@ class Workload:
     is_users: Callable[[CodeType], bool]
     # The file and line under which a line of any code is shown.
     locate: Callable[[CodeType, int | None], tuple[str, int]]
+    users_line: UsersLine
     # Modules are named after these.
     variables: Mapping[str, object]
     observable: Observable
@@ -43,7 +47,15 @@ class Workload:
 
 def of_snippet(call: Callable[[], object], scope: Mapping[str, object], observable: Observable) -> Workload:
     sources = {name: "".join(linecache.getlines(name)) for name in SOURCE_NAMES}
-    return Workload(call, sources, lambda code: code.co_filename in sources, _locate, scope, observable)
+
+    def is_users(code: CodeType) -> bool:
+        return code.co_filename in sources
+
+    return Workload(call, sources, is_users, _locate, snippets_line, scope, observable)
+
+
+def snippets_line(file: str, line: int) -> tuple[str, int] | None:
+    return (file, line) if file in SOURCE_NAMES and line else None
 
 
 def of_function(call: Callable[[], object], variables: Mapping[str, object]) -> Workload:
@@ -56,8 +68,12 @@ def of_function(call: Callable[[], object], variables: Mapping[str, object]) -> 
     def is_users(code: CodeType) -> bool:
         return code is own
 
+    def users_line(file: str, line: int) -> tuple[str, int] | None:
+        return locate(own, line) if file == own.co_filename and 0 < line - definition < len(lines) else None
+
     sources = {STMT_NAME: textwrap.dedent("".join(lines[1:]))}
-    return Workload(call, sources, is_users, locate, variables, Observable.of_function(call, is_users))
+    observable = Observable.of_function(call, is_users)
+    return Workload(call, sources, is_users, locate, users_line, variables, observable)
 
 
 def of_checkout(call: Callable[[], object], checkout: Checkout, variables: Mapping[str, object]) -> Workload:
@@ -79,13 +95,17 @@ def of_checkout(call: Callable[[], object], checkout: Checkout, variables: Mappi
     def is_users(code: CodeType) -> bool:
         return name_of(code.co_filename) is not None
 
-    return Workload(call, sources, is_users, locate, variables, Observable.of_function(call, is_users))
+    observable = Observable.of_function(call, is_users)
+    return Workload(call, sources, is_users, locate, checkout.users_line, variables, observable)
 
 
 def _locate(code: CodeType, line: int | None) -> tuple[str, int]:
+    return library_file(code.co_filename), line or 0
+
+
+def library_file(file: str) -> str:
     """Names a library's file by its import path, which is short and the same on every host."""
-    file = code.co_filename
     roots = [root for root in sys.path if root and file.startswith(root.rstrip("/") + "/")]
     if roots:
         file = file[len(max(roots, key=len).rstrip("/")) + 1 :]
-    return (Path(file).name if file.startswith("/") else file), line or 0
+    return Path(file).name if file.startswith("/") else file

@@ -38,6 +38,9 @@ class Checkout:
         inside = os.path.normpath(file).removeprefix(f"{self.root}/")
         return inside if file.startswith("/") and not inside.startswith("/") else None
 
+    def users_line(self, file: str, line: int) -> tuple[str, int] | None:
+        return (name, line) if (name := self.name_of(file)) else None
+
     def files_run_for(self, file: str) -> list[Path]:
         """Returns the __init__.py of each enclosing package, outermost first, and then the file."""
         files, folder = [self.root / file], (self.root / file).parent

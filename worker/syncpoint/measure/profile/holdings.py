@@ -1,0 +1,148 @@
+"""Lists the allocations that are alive on the GPU, with the line that made each and what it is for."""
+
+import contextlib
+import gc
+import linecache
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from syncpoint.measure.profile.module_names import name_modules
+from syncpoint.measure.workloads.base import UsersLine
+from syncpoint.protocol.memory import HeldBlock, Holdings, OptimizerFacts, Role
+
+_MOST_LINE_CHARACTERS = 200
+
+
+class AllocationStacks:
+    """Has the allocator keep each block's Python stack. That takes microseconds, so it ends before timing."""
+
+    def __init__(self, first_call: Callable[..., object]) -> None:
+        """A block is from the first call if the function `first_call` is in its stack."""
+        self._first_call = (first_call.__code__.co_filename, first_call.__code__.co_name)
+        # The cudaMallocAsync allocator keeps no records.
+        self.is_supported = torch.cuda.get_allocator_backend() == "native"
+        self.at_last_failure: list[Any] | None = None
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        vars(torch._C)["_cuda_attach_out_of_memory_observer"](self._on_out_of_memory)
+        torch.cuda.memory._record_memory_history("state", context="state", stacks="python")
+        try:
+            yield
+        finally:
+            torch.cuda.memory._record_memory_history(None)
+
+    def _on_out_of_memory(self, *_: object) -> None:
+        # By the time that the exception is caught, the operator and autograd have freed what they held.
+        self.at_last_failure = live_blocks()
+
+    def describe(
+        self, blocks: list[Any], variables: Mapping[str, object], users_line: UsersLine, ours: Collection[int]
+    ) -> Holdings:
+        """Leaves out Syncpoint's own buffers, which are at the addresses in `ours`."""
+        owners, held = Owners(variables), Holdings([], [], {})
+        for block in (one for one in blocks if one["address"] not in ours):
+            address, frames, line = block["address"], block.get("frames", ()), None
+            for frame in frames:
+                if line := users_line(frame["filename"], frame["line"]):
+                    text = linecache.getline(frame["filename"], frame["line"]).strip()
+                    held.code[f"{line[0]}:{line[1]}"] = text[:_MOST_LINE_CHARACTERS]
+                    break
+            is_first = any((frame["filename"], frame["name"]) == self._first_call for frame in frames)
+            held.blocks.append(
+                HeldBlock(
+                    address,
+                    block["size"],
+                    "first_call" if is_first else "setup" if frames else "unknown",
+                    line,
+                    address in owners.tensors,
+                    owners.roles.get(address),
+                    owners.modules.get(address),
+                )
+            )
+        held.optimizers.extend(owners.optimizers)
+        return held
+
+
+def live_blocks() -> list[Any]:
+    with _without_importing_the_compiler():
+        segments = torch.cuda.memory._snapshot()["segments"]
+    return [block for one in segments for block in one["blocks"] if block["state"] == "active_allocated"]
+
+
+@contextlib.contextmanager
+def _without_importing_the_compiler() -> Iterator[None]:
+    """To name a stack's frames torch looks up `torch._inductor`, and that lookup imports it for seconds."""
+    is_absent = vars(torch).setdefault("_inductor", None) is None
+    try:
+        yield
+    finally:
+        if is_absent:
+            del vars(torch)["_inductor"]
+
+
+class Owners:
+    """Finds every tensor, module and optimizer through the garbage collector, so none needs a name."""
+
+    def __init__(self, variables: Mapping[str, object]) -> None:
+        objects = gc.get_objects()
+        # A set-up that calls gc.freeze() hides its objects, so the variables' own are added.
+        objects += variables.values()
+        by_type = defaultdict[type, list[Any]](list)
+        for one in objects:
+            by_type[type(one)].append(one)
+
+        def every(kind: type) -> list[Any]:
+            found = (one for own, group in by_type.items() if issubclass(own, kind) for one in group)
+            return list({id(one): one for one in found}.values())
+
+        # By a storage's address.
+        self.roles: dict[int, Role] = {}
+        self.modules: dict[int, str] = {}
+        self.tensors = {address_of(tensor) for tensor in every(torch.Tensor)}
+        # One whose constructor failed has no tables.
+        modules = [module for module in every(torch.nn.Module) if "_modules" in vars(module)]
+        modules = list({id(one): one for root in modules for one in torch.nn.Module.modules(root)}.values())
+        for module, named in zip(modules, name_modules(modules, variables), strict=True):
+            for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+                self.modules.setdefault(address_of(tensor), named.name)
+            for parameter in module.parameters(recurse=False):
+                self._add_parameter(parameter)
+        for parameter in every(torch.nn.Parameter):
+            self._add_parameter(parameter)
+        optimizers = every(torch.optim.Optimizer)
+        self.optimizers = [self._add_optimizer(one) for one in optimizers if "param_groups" in vars(one)]
+
+    def _add_parameter(self, parameter: torch.Tensor) -> None:
+        self.roles[address_of(parameter)] = "parameters"
+        if parameter.is_leaf and parameter.grad is not None:
+            self._add(parameter.grad, "gradients", parameter)
+
+    def _add_optimizer(self, optimizer: Any) -> OptimizerFacts:
+        parameter_bytes = state_bytes = 0
+        for parameter in (one for group in optimizer.param_groups for one in group["params"]):
+            self._add_parameter(parameter)
+            parameter_bytes += parameter.numel() * parameter.element_size() * parameter.requires_grad
+            for state in optimizer.state.get(parameter, {}).values():
+                if isinstance(state, torch.Tensor):
+                    self._add(state, "optimizer_state", parameter)
+                    state_bytes += state.numel() * state.element_size()
+        return OptimizerFacts(type(optimizer).__name__, parameter_bytes, state_bytes)
+
+    def _add(self, tensor: torch.Tensor, role: Role, parameter: torch.Tensor) -> None:
+        self.roles[address_of(tensor)] = role
+        if module := self.modules.get(address_of(parameter)):
+            self.modules[address_of(tensor)] = module
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    """Returns its storage's address, or 0 if it has none of its own, as when it is sparse, fake or lazy."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return 0
+    try:
+        return tensor.data_ptr() - int(tensor.storage_offset()) * tensor.element_size()
+    except RuntimeError:
+        return 0
