@@ -10,6 +10,7 @@ from syncpoint.cli.main import main
 from syncpoint.contract.alerts import AlertDetail
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
+from syncpoint.contract.findings import KINDS
 from syncpoint.contract.history import PointDetail, Standing
 from syncpoint.contract.job import Job
 from syncpoint.contract.result import Result
@@ -51,6 +52,10 @@ def test_every_setting_and_option_of_the_gate_is_documented():
     settings = [f"`{field.alias}`" for field in Config.model_fields.values()]
     options = [(option.secondary_opts or option.opts)[-1] for option in main.commands["ci"].params[1:]]
     assert missing_from("ci.md", settings + options) == []
+
+
+def test_every_kind_of_finding_is_documented():
+    assert missing_from("diagnosis.md", [f"`{kind}`" for kind in KINDS]) == []
 
 
 def test_every_cause_of_a_stall_is_documented():

@@ -18,6 +18,8 @@ class Tensor(NamedTuple):
     on_gpu: bool
     # The address of its storage, which its views share.
     address: int
+    # Tells apart views that differ only in their offset, which the profiler does not record.
+    identity: int = 0
 
     @property
     def elements(self) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -204,15 +205,20 @@ class JobContext:
 
         def measure() -> Peaks | None:
             self.say("Measuring the GPU's peaks")
-            # Without the benchmark's variables, which can change what the card does.
-            [server] = self.servers([{}], Preload())
             try:
+                # Without the benchmark's variables, which can change what the card does.
+                [server] = self.servers([{}], Preload())
                 with GpuMonitor(self.device) as monitor, self.child(server, requests.MeasurePeaks()) as child:
                     peaks = child.result(Peaks)
-            except ChildError as error:
-                _log.warning("The GPU's peaks could not be measured: %s", error.failure.message)
+            except (ChildError, ForkServerError) as error:
+                failure = error.failure if isinstance(error, ChildError) else self.server_failed(error)
+                _log.warning("The GPU's peaks could not be measured: %s", failure.message)
                 return None
-            return None if any((one.processes or 0) > 1 for one in monitor.readings) else peaks
+            # The driver can list the benchmark's process for a moment after it has ended.
+            if statistics.median(one.processes or 0 for one in monitor.readings) > 1:
+                _log.warning("The GPU's peaks were discarded, since another process had the GPU open")
+                return None
+            return peaks
 
         return self.peaks.get(measure)
 

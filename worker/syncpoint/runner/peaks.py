@@ -22,7 +22,8 @@ _RETRY_SECONDS = 600
 
 class PeakStore:
     def __init__(self, device: Device, folder: Path | None = None) -> None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        # Path.expanduser raises for a user with no home, as in some containers.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
         self._device, self._folder = device, folder or cache / "syncpoint"
         self._peaks: Peaks | None = None
         self._expires = 0.0

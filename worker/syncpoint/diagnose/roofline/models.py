@@ -6,7 +6,8 @@ that makes several passes, or builds a large temporary, shows as inefficient.
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from syncpoint.protocol.operators import Operator, Tensor
@@ -22,8 +23,21 @@ class OperatorWork(NamedTuple):
     dtype: str | None = None
 
 
-# Takes the operator, and the bytes that it allocated and returned.
-_Model = Callable[[Operator, int], OperatorWork | None]
+class Allocated(NamedTuple):
+    # The bytes that the operator allocated and returned.
+    output_bytes: int
+    # The size of each block that is alive, by its address.
+    blocks: Mapping[int, int]
+
+    def bytes_of(self, tensors: Iterable[Tensor]) -> int:
+        """`x + x` reads x once, and views that overlap, as in `x[1:] - x[:-1]`, no more than their block."""
+        by_block = Counter[int]()
+        for tensor in set(tensors):
+            by_block[tensor.address] += tensor.bytes if tensor.on_gpu else 0
+        return sum(min(size, self.blocks.get(address, size)) for address, size in by_block.items())
+
+
+_Model = Callable[[Operator, Allocated], OperatorWork | None]
 
 # The position of the first factor.
 _MATMULS = {
@@ -70,13 +84,13 @@ def has_own_model(operator: Operator) -> bool:
     return _own_model(operator) is not None
 
 
-def work_of(operator: Operator, output_bytes: int) -> OperatorWork | None:
+def work_of(operator: Operator, allocated: Allocated) -> OperatorWork | None:
     """Returns None if there is no model for it."""
     tensors = operator.tensors
     if not operator.name.startswith("aten::") or any(len(one.strides) != len(one.sizes) for one in tensors):
         return None
     try:
-        return (_own_model(operator) or _streaming)(operator, output_bytes)
+        return (_own_model(operator) or _streaming)(operator, allocated)
     except (LookupError, TypeError, ValueError):
         # Another version of torch may give it other arguments.
         return None
@@ -97,17 +111,17 @@ def factors(matmul: Operator) -> tuple[Tensor, Tensor]:
     return a, b
 
 
-def _matmul(operator: Operator, output_bytes: int) -> OperatorWork:
+def _matmul(operator: Operator, allocated: Allocated) -> OperatorWork:
     a, b = factors(operator)
     columns = b.sizes[-1] if len(b.sizes) > 1 else 1
     written = math.prod(a.sizes[:-1]) * columns * a.element_bytes
-    read = _distinct_bytes([a, b, *operator.arguments.tensors[0]])
+    read = allocated.bytes_of([a, b, *operator.arguments.tensors[0]])
     return OperatorWork(
-        "matmul", 2 * a.elements * columns, read + min(written, output_bytes or written), a.dtype
+        "matmul", 2 * a.elements * columns, read + min(written, allocated.output_bytes or written), a.dtype
     )
 
 
-def _convolution(operator: Operator, _: int) -> OperatorWork:
+def _convolution(operator: Operator, _: Allocated) -> OperatorWork:
     [image], [weight] = operator.arguments.tensors[:2]
     stride, padding, dilation, is_transposed, extra, groups = operator.arguments.values[3:9]
     sides, window = image.sizes[2:], weight.sizes[2:]
@@ -127,10 +141,10 @@ def _convolution(operator: Operator, _: int) -> OperatorWork:
     return OperatorWork("convolution", 2 * positions * weight.elements, moved, image.dtype)
 
 
-def _convolution_backward(operator: Operator, _: int) -> OperatorWork:
+def _convolution_backward(operator: Operator, _: Allocated) -> OperatorWork:
     [gradient], [image], [weight] = operator.arguments.tensors[:3]
     is_transposed, wanted = operator.arguments.values[7], operator.arguments.values[10]
-    for_image, for_weight, _ = _per_side(wanted, 3)
+    for_image, for_weight = _per_side(wanted, 3)[:2]
     positions = image.sizes[0] * math.prod((image if is_transposed else gradient).sizes[2:])
     moved = gradient.bytes + (for_image + for_weight) * weight.bytes
     moved += for_image * image.bytes + for_weight * _convolved_bytes(image, weight, positions)
@@ -148,7 +162,7 @@ def _per_side(value: object, sides: int) -> Sequence[int]:
     return [int(one) for one in (values * sides if len(values) == 1 else values)]
 
 
-def _attention(operator: Operator, _: int) -> OperatorWork:
+def _attention(operator: Operator, allocated: Allocated) -> OperatorWork:
     """Leaves out what a causal mask hides, and the scores that a fused backward computes again."""
     name = short_name(operator)
     is_backward = name.endswith("_backward")
@@ -159,7 +173,7 @@ def _attention(operator: Operator, _: int) -> OperatorWork:
         pairs -= min(queries, keys) * (2 * keys - min(queries, keys) - 1) // 2
     heads = math.prod(query.sizes[:-2])
     flops = 2 * heads * pairs * (query.sizes[-1] + value.sizes[-1])
-    moved = _distinct_bytes(operator.tensors)
+    moved = allocated.bytes_of(operator.tensors)
     if is_backward:
         return OperatorWork(
             "attention", 2 * flops, moved + query.bytes + key.bytes + value.bytes, query.dtype
@@ -168,15 +182,15 @@ def _attention(operator: Operator, _: int) -> OperatorWork:
     return OperatorWork("attention", flops, moved + written, query.dtype)
 
 
-def _streaming(operator: Operator, output_bytes: int) -> OperatorWork | None:
+def _streaming(operator: Operator, allocated: Allocated) -> OperatorWork | None:
     """Models whatever passes over its tensors: elementwise work, reductions, norms, indexing and copies."""
-    name, arguments = short_name(operator), operator.arguments.tensors
+    name, arguments, output_bytes = short_name(operator), operator.arguments.tensors, allocated.output_bytes
     if _UNMODELLED.search(name):
         return None
     first, others = (arguments[0] if arguments else []), [one for given in arguments[1:] for one in given]
     if name == "_local_scalar_dense" or (name == "copy_" and first[0].on_gpu != others[0].on_gpu):
         return OperatorWork("transfer", 0, min(one.bytes for one in operator.tensors))
-    own, rest = _distinct_bytes(first), _distinct_bytes(others)
+    own, rest = allocated.bytes_of(first), allocated.bytes_of(others)
     if _SCATTERS.fullmatch(name):
         # The profiler does not record a list of indices, so one value may go to any number of places.
         return (
@@ -188,10 +202,10 @@ def _streaming(operator: Operator, output_bytes: int) -> OperatorWork | None:
         return OperatorWork("other", 0, min(own, written) + rest + output_bytes)
     if _IGNORES_INPUT.fullmatch(name):
         arguments = [first, *arguments[2:]]
-    moved = _distinct_bytes(one for given in arguments for one in given) + output_bytes
+    moved = allocated.bytes_of(one for given in arguments for one in given) + output_bytes
     if name.startswith(("_fused_adam", "_fused_sgd", "_fused_adagrad")):
         # It writes all that it reads, but for the gradients.
-        moved = 2 * moved - _distinct_bytes(arguments[1])
+        moved = 2 * moved - allocated.bytes_of(arguments[1])
     elif name.endswith("_") and not _WRITES_ONLY.fullmatch(name):
         moved += own
     if name == "sort":
@@ -202,8 +216,3 @@ def _streaming(operator: Operator, output_bytes: int) -> OperatorWork | None:
     elements = max((sum(one.elements for one in given if one.on_gpu) for given in arguments), default=0)
     each = next((flops for pattern, flops in _FLOPS_PER_ELEMENT if pattern.search(name)), 1)
     return OperatorWork("other", 0 if _WRITES_ONLY.fullmatch(name) else each * elements, moved)
-
-
-def _distinct_bytes(tensors: Iterable[Tensor]) -> int:
-    """`x + x` reads x once. The profiler gives no offsets, so equal views of one storage also count once."""
-    return sum(tensor.bytes for tensor in set(tensors) if tensor.on_gpu)

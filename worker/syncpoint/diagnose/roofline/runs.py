@@ -99,12 +99,17 @@ def operator_runs(
             run.matches += [match] if match and match.work else []
             for op in (match and match.work) or call.work:
                 run.kernels[op.name] += (op.end - op.start) * NANOSECOND
-    times = [allocation.time for allocation in detailed.allocations]
+    allocations, reached = detailed.allocations, 0
+    times = [allocation.time for allocation in allocations]
+    blocks = {block.address: block.bytes for block in (detailed.held.blocks if detailed.held else ())}
     for run in runs.values():
-        if run.operator:
-            during = slice(bisect_left(times, run.operator.start), bisect_right(times, run.operator.end))
-            run.outputs = _returned(detailed.allocations[during])
-            _add_floor(run, run.operator, peaks, cudnn_uses_tf32)
+        if operator := run.operator:
+            first, last = bisect_left(times, operator.start), bisect_right(times, operator.end)
+            blocks |= {one.address: one.bytes for one in allocations[reached:first] if one.bytes > 0}
+            reached, run.outputs = max(reached, first), _returned(allocations[first:last])
+            allocated = models.Allocated(sum(output.bytes for output in run.outputs), blocks)
+            if run.seconds and (work := models.work_of(operator, allocated)):
+                _add_floor(run, work, peaks, _precisions(operator, work, cudnn_uses_tf32))
     return list(runs.values())
 
 
@@ -125,18 +130,20 @@ def _returned(allocations: Sequence[Allocation]) -> list[Allocation]:
     return list(alive.values())
 
 
-def _add_floor(run: OperatorRun, operator: Operator, peaks: Peaks, cudnn_uses_tf32: bool) -> None:
-    work = models.work_of(operator, sum(output.bytes for output in run.outputs))
-    if not (work and run.seconds):
-        return
+def _precisions(operator: Operator, work: models.OperatorWork, cudnn_uses_tf32: bool) -> Sequence[str | None]:
+    """Returns the peaks to try in turn. Attention uses TF32 unasked, which shows if it beats float32's."""
+    if work.dtype != "float32":
+        return [work.dtype]
+    uses_tf32 = {"matmul": operator.arguments.allows_tf32, "convolution": cudnn_uses_tf32}
+    return ["tf32"] if uses_tf32.get(work.family) else ["float32", "tf32"]
+
+
+def _add_floor(
+    run: OperatorRun, work: models.OperatorWork, peaks: Peaks, precisions: Sequence[str | None]
+) -> None:
     if work.family == "transfer":
         run.work, run.floor = work, Floor(work.bytes / peaks.transfer, "transfer")
         return
-    precisions = [work.dtype]
-    if work.dtype == "float32":
-        uses_tf32 = {"matmul": operator.arguments.allows_tf32, "convolution": cudnn_uses_tf32}
-        # Attention's kernels choose for themselves, which shows if they beat float32's peak.
-        precisions = ["tf32"] if uses_tf32.get(work.family) else ["float32", "tf32"]
     is_direct = not any(sign in name.lower() for name in run.kernels for sign in _FAST_CONVOLUTIONS)
     for precision in precisions:
         usual, best = (floors.peak_of(peaks, precision or "", on_zeros) for on_zeros in (False, True))

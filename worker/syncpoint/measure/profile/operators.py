@@ -70,7 +70,14 @@ class OperatorDetails:
 
     def _tensor(self, given: Any) -> Tensor:
         on_gpu, address = given.device.type == self._device_type, given.storage_data_ptr or 0
-        return Tensor(tuple(given.sizes), tuple(given.strides), *_describe(given.dtype), on_gpu, address)
+        return Tensor(
+            tuple(given.sizes),
+            tuple(given.strides),
+            *_describe(given.dtype),
+            on_gpu,
+            address,
+            given.impl_ptr or 0,
+        )
 
 
 def _is_tensor(value: object) -> bool:
