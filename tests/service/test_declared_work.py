@@ -79,3 +79,6 @@ def test_only_the_first_releases_client_is_spared_the_later_metrics(embedded, tm
         "results"
     ]
     assert "wall" in result["metrics"] and result["metrics"].keys() <= set(FIRST_METRICS)
+    assert "flop_rate" in job["results"][0]["unmeasured"] and result["unmeasured"].keys() <= set(
+        FIRST_METRICS
+    )

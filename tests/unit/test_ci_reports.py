@@ -18,6 +18,7 @@ from syncpoint.contract.job import Job, Progress
 from syncpoint.report import junit, markdown
 from tests.support import recordings
 from tests.support.github import stand_in
+from tests.support.peaks import training
 
 URL = "http://127.0.0.1/jobs/1"
 AWKWARD = "::error::a|b `c` <img src=x> @team #1 [x](y) \\| 100%, ##[group] ]]> &amp; *é*"
@@ -136,3 +137,16 @@ def test_outputs_that_differ_are_annotated_whatever_the_timing(slower, agree, fa
 def test_a_change_that_was_not_measured_is_the_first_annotation(slower):
     first, *_ = github.annotations(job_of(slower, "a", unmeasured_changes=["requirements.txt"]))
     assert first.startswith("::warning title=Not measured::") and "requirements.txt" in first
+
+
+def test_every_report_names_the_line_whose_memory_grew(capsys):
+    grown = training(hidden=600).model_copy(update={"file": "bench.py", "line": 3})
+    grown.comparison = of_stored(training(), grown, Thresholds())
+    job = job_of(grown, "a", "b")
+    print_gate(job, to_stderr=False)
+    sentence = "src/model.py:2 holds 200 MiB more at the peak, in activations (400 MiB → 600 MiB)."
+    for text in (capsys.readouterr().out, markdown.report(job, URL), junit.report([(job, URL)])):
+        assert sentence in text and "h = net.encode(x)" in text
+    assert [line for line in github.annotations(job) if sentence in line] == [
+        f"::warning file=src/model.py,line=2,title=Holds more memory::a: {sentence}"
+    ]

@@ -9,7 +9,8 @@ import httpx2
 
 from syncpoint.ci import CiError
 from syncpoint.contract.job import Job
-from syncpoint.report import comparison, gate, markdown
+from syncpoint.contract.result import Result
+from syncpoint.report import comparison, gate, markdown, memory_change
 
 # GitHub's limits. A comment's is in characters, of which UTF-8 never has more than bytes.
 _MAX_COMMENT_BYTES = 65_536
@@ -24,6 +25,7 @@ _TIMEOUT_SECONDS = 20
 def annotations(job: Job) -> list[str]:
     """Returns workflow commands. GitHub shows ten of each level, so stalls come first, one for each line."""
     stalls: dict[object, str] = {}
+    grown: dict[object, str] = {}
     others = []
     for label, result in zip(comparison.labels(job.results), job.results, strict=True):
         compared = result.comparison
@@ -43,13 +45,36 @@ def annotations(job: Job) -> list[str]:
         elif compared and any(one.verdict == "slower" and one.threshold for one in compared.metrics.values()):
             message = f"{label}: {comparison.headline(compared)}"
             others.append(_command("error", result.file, result.line, "Benchmark is slower", message))
+            for place, command in _grown_line(label, result).items():
+                grown.setdefault(place, command)
         if compared and compared.outputs and compared.mismatch:
             level = "error" if compared.mismatch == "failed" else "warning"
             message = f"{label}: {compared.outputs.message}"
             others.append(_command(level, result.file, result.line, "Outputs differ", message))
     unmeasured = gate.unmeasured(job)
     first = [_command("warning", None, None, "Not measured", unmeasured)] if unmeasured else []
-    return [*first, *stalls.values(), *others]
+    return [*first, *stalls.values(), *others, *grown.values()]
+
+
+def _grown_line(label: str, result: Result) -> dict[object, str]:
+    """Annotates the line that grew most, by its place, if memory failed the gate.
+
+    It is a warning, so that it takes none of the ten errors, of which the benchmark has one already.
+    """
+    compared = result.comparison
+    if not (compared and compared.memory and compared.metrics["memory"].verdict == "slower"):
+        return {}
+    lines = [line for line in memory_change.named(compared.memory) if line.file and result.file]
+    return {
+        (line.file, line.line): _command(
+            "warning",
+            line.file,
+            line.line,
+            "Holds more memory",
+            f"{label}: {memory_change.line_sentence(line)}",
+        )
+        for line in lines[:1]
+    }
 
 
 def why_unchecked(job: Job, environ: Mapping[str, str]) -> str | None:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from syncpoint.compare import kernels, noise, ratios, stalls
+from syncpoint.compare import kernels, memory, noise, ratios, stalls, work
 from syncpoint.compare.measurements import INTERLEAVED_METRICS, SOLO_METRICS, Measurements
 from syncpoint.contract.comparison import (
     Comparison,
     KernelChange,
+    MemoryChange,
     Method,
     MetricChange,
     StallChange,
@@ -89,6 +90,7 @@ class Judgement:
             metrics=changes,
             kernels=self._kernels(changes.get("busy")),
             stalls=stall_changes,
+            memory=self._memory(changes.get("memory")),
             warnings=self._warnings,
         )
 
@@ -100,13 +102,11 @@ class Judgement:
     def _change(self, name: str) -> MetricChange | None:
         if name == "stalls" and not stalls.are_counted_alike(*self._sides):
             return None
-        # A ratio of images to tokens would mean nothing.
-        if METRICS[name].work == "items" and len({one.items and one.items.name for one in self._sides}) > 1:
+        if not (all(name in one.metrics for one in self._sides) and work.is_comparable(name, *self._sides)):
             return None
         if name in self._measured.exact:
             return self._exact(name)
-        is_on_both_sides = all(name in one.metrics for one in self._sides)
-        return self._timed(name) if is_on_both_sides and timing_of(name) in self._measured.solo else None
+        return self._timed(name) if timing_of(name) in self._measured.solo else None
 
     def _timed(self, name: str) -> MetricChange:
         ratio = self._measured.ratio(name)
@@ -200,6 +200,11 @@ class Judgement:
         is_significant = busy and not (busy.low or 0) <= 1 <= (busy.high or 0) and busy.verdict != "same"
         added = busy.candidate - busy.baseline if busy and is_significant else 0
         return kernels.compare(self._old.diagnosis, self._new.diagnosis, added)
+
+    def _memory(self, metric: MetricChange | None) -> MemoryChange | None:
+        if not (self._old.diagnosis and self._new.diagnosis and metric and memory.has_changed(metric)):
+            return None
+        return memory.compare(self._old.diagnosis, self._new.diagnosis, metric.candidate - metric.baseline)
 
 
 def _does_no_gpu_work(result: Result) -> bool:

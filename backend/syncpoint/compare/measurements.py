@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from syncpoint.compare import noise, ratios
+from syncpoint.compare import noise, ratios, work
 from syncpoint.compare.ratios import LogTime, Paired, Ratio
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
@@ -49,8 +49,8 @@ class Measurements:
         """Estimates the ratio of a timing, or of a rate from the rounds of its timing."""
         sides = (self.baseline, self.candidate)
         if timing := METRICS[name].per:
-            old_work, new_work = (one.metrics[name].median * one.metrics[timing].median for one in sides)
-            return self.ratio(timing).as_rate(old_work, new_work)
+            old_work, new_work = (work.amount(name, one) for one in sides)
+            return self.ratio(timing).as_rate(old_work, new_work).widened(work.margin(name, *sides))
         if pairs := self.interleaved.get(name):
             return ratios.of_pairs(pairs, max(map(noise.interleaved, sides)))
         old, new = zip(*self.solo[name], strict=True)

@@ -47,6 +47,9 @@ class Ratio(NamedTuple):
         old, new, more_work = old_work / self.baseline, new_work / self.candidate, new_work / old_work
         return Ratio(old, new, more_work / self.high, more_work / self.low, self.processes)
 
+    def widened(self, factor: float) -> "Ratio":
+        return self._replace(low=self.low / factor, high=self.high * factor)
+
 
 def log_time(samples: Sequence[float]) -> LogTime:
     logs = [math.log(sample) for sample in samples]

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from syncpoint.contract.diagnosis import Finding
+from syncpoint.contract.memory import Category
 
 Verdict = Literal["slower", "faster", "unsure", "same"]
 _PRECEDENCE: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
@@ -61,6 +62,54 @@ class StallChange(BaseModel):
     candidate_count: int | float
 
 
+class LineMemoryChange(BaseModel):
+    """The bytes that one line holds at each side's peak."""
+
+    # As in `LineMemory`. They are the new code's, unless `of_baseline` says that only the baseline has them.
+    file: str | None
+    line: int | None
+    code: str
+    of_baseline: bool = False
+    # What the line read before, if it was edited.
+    baseline_code: str | None = None
+    baseline: int
+    candidate: int
+    # New minus baseline.
+    categories: dict[Category, int]
+    # Whether it accounts for the change. Any other line may differ only because the peak moved.
+    explains: bool = False
+
+    @property
+    def added(self) -> int:
+        return self.candidate - self.baseline
+
+
+class MovedPeak(BaseModel):
+    """The line that was running at each side's peak, as in "line 3" or "src/model.py:41"."""
+
+    baseline: str
+    candidate: str
+
+
+class MemoryChange(BaseModel):
+    # The peaks of one profiled call on each side, in bytes.
+    baseline: int
+    candidate: int
+    # Whether those differ about as `memory` does. If not, the remaining fields are empty.
+    reproduced: bool = True
+    # New minus baseline.
+    categories: dict[Category, int] = {}
+    # Those that explain the change come first, and those that changed the other way last.
+    lines: list[LineMemoryChange] = []
+    # By how much all the lines that changed the other way did so, whether listed or not.
+    offset: int = 0
+    moved: MovedPeak | None = None
+
+    @property
+    def added(self) -> int:
+        return self.candidate - self.baseline
+
+
 class OutputCheck(BaseModel):
     # None if they could not be compared.
     agree: bool | None
@@ -84,6 +133,8 @@ class Comparison(BaseModel):
     metrics: dict[str, MetricChange] = {}
     kernels: list[KernelChange] = []
     stalls: list[StallChange] = []
+    # None unless the metric changed, and both sides have their memory by line.
+    memory: MemoryChange | None = None
     outputs: OutputCheck | None = None
     # The comparison's limits, and how the two environments differ.
     warnings: list[str] = []

@@ -91,8 +91,10 @@ class Result(BaseModel):
     baseline: "Result | None" = None
 
     def keep_metrics(self, names: Collection[str]) -> None:
-        """Drops any other metric, for a reader that has no entry for it."""
+        """Drops any other metric, and what is said about it, for a reader that has no entry for it."""
         self.metrics = {name: one for name, one in self.metrics.items() if name in names}
+        self.unmeasured = {name: reason for name, reason in self.unmeasured.items() if name in names}
+        self.notes = [note for note in self.notes if note.metric is None or note.metric in names]
         if compared := self.comparison:
             compared.metrics = {name: one for name, one in compared.metrics.items() if name in names}
         if self.baseline:

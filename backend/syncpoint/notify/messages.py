@@ -29,7 +29,7 @@ def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -
         ]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"And {plural(len(lines) - _MOST_LINES, 'more alert')}."]
-        cause = [f"{words.cause(first)}. {words.reason(first)}"] if event == "opened" else []
+        cause = _causes(ordered) if event == "opened" else []
         return _for_slack(f"{title}.", ["\n".join(lines), *cause], url)
     data = {
         "project": first.project,
@@ -39,6 +39,16 @@ def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -
         "url": url,
     }
     return _event(f"alerts.{event}", data | {"alerts": [one.model_dump(mode="json") for one in ordered]})
+
+
+def _causes(ordered: Sequence[Alert]) -> list[str]:
+    """Explains the leading alert, and one on memory too, since a timing's cause does not name its line."""
+    first = ordered[0]
+    causes = [f"{words.cause(first)}. {words.reason(first)}"]
+    memory = next((one for one in ordered if one.metric == "memory"), first)
+    if words.reason(memory) != words.reason(first):
+        causes.append(f"{words.label(memory)}, memory: {words.reason(memory)}")
+    return causes
 
 
 def test(form: str, project: str) -> Body:

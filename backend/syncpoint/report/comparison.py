@@ -8,7 +8,7 @@ from syncpoint.contract.comparison import Comparison, KernelChange, MetricChange
 from syncpoint.contract.job import Job, SuiteCase
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
-from syncpoint.report import causes, ratios
+from syncpoint.report import causes, memory_change, ratios
 from syncpoint.report.units import case_label, figure, how_often, joined, plural, seconds
 
 # One benchmark's outcome in a word. It is "measured" if no comparison was asked for.
@@ -105,7 +105,10 @@ def _reason(name: str, metric: MetricChange, compared: Comparison) -> str:
     as_factor = uses_factors(compared)
     span = interval(name, metric, as_factor)
     text = f"{name} {difference(name, metric, as_factor)}" + (span and f" ({span})")
-    return f"{text} against a threshold of {threshold(metric)}" if metric.verdict == "unsure" else text
+    if metric.verdict == "unsure":
+        return f"{text} against a threshold of {threshold(metric)}"
+    line = memory_change.main_line(compared.memory) if name == "memory" and compared.memory else None
+    return f"{text}, mostly at {memory_change.place(line)}" if line else text
 
 
 def _caveats(compared: Comparison) -> str:

@@ -7,7 +7,7 @@ from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, gated
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison, findings
+from syncpoint.report import comparison, findings, memory_change
 from syncpoint.report.units import figure, joined, plural, uncertainty
 
 _WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "measured")
@@ -141,20 +141,24 @@ def remarks(result: Result) -> list[str]:
     # The table has a column for outputs that agree.
     outputs = compared.outputs
     details = [outputs.message] if outputs and (compared.mismatch or outputs.incomplete) else []
-    details += changes(compared) + findings.new_since_baseline(result)
+    # Memory that is not gated, or stays within its threshold, is not worth a remark.
+    memory = compared.metrics.get("memory")
+    with_memory = bool(memory and memory.verdict not in (None, "same"))
+    details += changes(compared, with_memory) + findings.new_since_baseline(result)
     if compared.error and not result.baseline and result.file:
         details.append("If this change fixes the base, leave the benchmark out of this one run with -k.")
     return [comparison.headline(compared), *details] if details or compared.verdict != "same" else []
 
 
-def changes(compared: Comparison) -> list[str]:
-    """Lists the stalls and kernels that changed, and the warnings."""
+def changes(compared: Comparison, with_memory: bool = True) -> list[str]:
+    """Lists the stalls, the memory and the kernels that changed, and the warnings."""
     lines = []
     for stall in compared.stalls[:_MOST_STALLS]:
         lines.append(comparison.stall_sentence(stall))
         if stall.change == "gained":
             lines += [f"    {code}"] if (code := comparison.stall_code(stall)) else []
             lines += [f"    Fix: {stall.finding.fix}"] if stall.finding.fix else []
+    lines += memory_change.details(compared) if with_memory else []
     lines += [comparison.kernel_sentence(kernel) for kernel in compared.kernels[:_MOST_KERNELS]]
     for noun, omitted in (
         ("stall", compared.stalls[_MOST_STALLS:]),

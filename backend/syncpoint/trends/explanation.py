@@ -10,6 +10,7 @@ from syncpoint.contract.spec import SuiteBenchmark
 from syncpoint.jobs import stored_comparisons
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.report import comparison as words
+from syncpoint.report import memory_change
 from syncpoint.report.units import joined
 from syncpoint.store.database import Database
 from syncpoint.trends import environment_changes
@@ -50,12 +51,15 @@ def explain(
         if all(flag in point.flags for point in after) and not any(flag in point.flags for point in before)
     }
     evidence, is_same_code = list(conditions.values()), False
+    memory = None
     if "shared_gpu" in conditions:
         changes["shared_gpu"] = "another process on the GPU"
     if both := sides(database, series_id, before[-1].job_id, after[0].job_id):
         old, new = both
         changes |= _clock_changes(old.result, new.result, is_throttled="throttled" in after[0].flags)
-        evidence = _evidence(stored_comparisons.compare(old, new)) + evidence
+        compared = stored_comparisons.compare(old, new)
+        evidence = _evidence(compared, metric) + evidence
+        memory = compared.memory if metric == "memory" else None
         is_same_code = _code(old) == _code(new)
     is_exact = metric in METRICS and METRICS[metric].is_exact
     suspects = [text for name, text in changes.items() if not (is_exact and name in _HARDWARE)]
@@ -63,6 +67,8 @@ def explain(
     cause, summary = _likely_cause(suspects, is_same_code, is_known)
     if evidence and cause == "code":
         summary = f"{evidence[0]} No recorded version changed."
+    elif memory and memory_change.named(memory):
+        summary = f"{summary} {memory_change.lead(memory)}"
     return Explanation(cause=cause, summary=summary, environment=list(changes.values()), evidence=evidence)
 
 
@@ -98,10 +104,19 @@ def _clock_changes(old: Result, new: Result, is_throttled: bool) -> dict[str, st
     return changes
 
 
-def _evidence(compared: Comparison) -> list[str]:
+def _evidence(compared: Comparison, alerted: str) -> list[str]:
+    """The first sentence becomes the summary, so it must bear on the metric that has the alert."""
     text = [words.stall_sentence(stall) for stall in compared.stalls if stall.change != "unclear"]
     text += [words.kernel_sentence(kernel) for kernel in compared.kernels[:_MOST_KERNELS]]
-    for name, metric in compared.metrics.items():
-        if METRICS[name].is_exact and len(set(values := words.values(name, metric))) > 1:
-            text.append(f"{name.capitalize()} went from {values[0]} to {values[1]}.")
-    return text
+    counts = {
+        name: f"{'FLOPs' if name == 'flops' else name.capitalize()} went from {values[0]} to {values[1]}."
+        for name, metric in compared.metrics.items()
+        if METRICS[name].is_exact and len(set(values := words.values(name, metric))) > 1
+    }
+    memory = [counts.pop("memory")] if "memory" in counts else []
+    if alerted != "memory":
+        return [*text, *counts.values(), *memory]
+    if change := compared.memory:
+        lines = [memory_change.line_sentence(line) for line in memory_change.named(change)]
+        memory = [*lines, *memory] if lines else [*memory, memory_change.lead(change)]
+    return [*memory, *text, *counts.values()]
