@@ -2,10 +2,13 @@
 
 import pytest
 
+from syncpoint.contract.alerts import Alert
+from syncpoint.diagnose.host_metrics import count_metric
 from syncpoint.jobs import attempts
-from syncpoint.notify import alert_notifications
+from syncpoint.notify import alert_notifications, messages
 from tests.support import recordings, webhooks
 from tests.support.histories import Worker, altered, noisy
+from tests.support.peaks import training
 from tests.support.service import wait_for
 
 BENCHMARK = {"name": "step", "stmt": "old"}
@@ -42,6 +45,34 @@ def test_a_new_driver_is_named(server, clean, new_code_from, cause):
     alerts = store(server, f"driver-{cause}", [clean] * 8 + after, new_code_from)
     assert list(alerts) == ["busy"] and alerts["busy"]["explanation"]["cause"] == cause
     assert alerts["busy"]["explanation"]["environment"] == [f"Driver {clean.environment['driver']} → 999"]
+
+
+@pytest.mark.parametrize("environment", [{}, {"driver": "999"}])
+def test_an_alert_on_memory_names_the_line_that_grew(server, environment):
+    grown = altered(training(hidden=600, first_line=11), {"busy": 1.2}, **environment)
+    alerts = store(server, f"memory-{len(environment)}", [training()] * 8 + [grown] * 3, new_code_from=8)
+    sentence = "src/model.py:12 holds 200 MiB more at the peak, in activations (400 MiB → 600 MiB)."
+    assert sentence in alerts["memory"]["explanation"]["summary"]
+    assert sentence not in str(alerts["busy"]["explanation"])
+    assert "<code>h = net.encode(x)</code>" in server.http.get(f"/alerts/{alerts['memory']['id']}").text
+    both = [Alert.model_validate(alert) for alert in alerts.values()]
+    assert messages.of_alerts("slack", "opened", both, server.url)["text"].count(sentence) == 1
+
+
+def test_work_has_a_history_but_no_alert_and_no_row_of_its_own(server, clean):
+    def working(flops):
+        result = clean.model_copy(deep=True)
+        result.metrics |= {"flops": count_metric([flops]), "efficiency": count_metric([flops / 1e10])}
+        return result
+
+    assert store(server, "work", [working(4e9)] * 8 + [working(2e9)] * 4, new_code_from=8) == {}
+    [row] = server.items("work", "trends")
+    assert server.items("work", "trends", metric="efficiency")[0]["clear"]
+    address = f"/series/{row['series']}?metric=efficiency"
+    page = server.http.get(address).text
+    assert row["metric"] == "busy" and "efficiency is 20%" in page and "have no efficiency" not in page
+    Worker(server).store("work", 12, clean, BENCHMARK)
+    assert "The latest results have no efficiency" in server.http.get(address).text
 
 
 def test_wall_alerts_only_within_a_host_and_once_for_all_hosts(server, clean):

@@ -51,6 +51,13 @@ def headline(standing: Standing, steps: Sequence[Alert]) -> str:
     )
 
 
+def lapse(standing: Standing, main: Standing) -> str | None:
+    """Warns that a metric's latest value is old, although its series goes on. `main` is its main metric."""
+    if not (standing.time and main.time and standing.time < main.time):
+        return None
+    return f"The latest results have no {standing.metric}, so this is an earlier one's. Their jobs say why."
+
+
 def change_size(standing: Standing) -> str:
     if standing.before is None or standing.after is None:
         return ""

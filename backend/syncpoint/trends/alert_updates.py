@@ -45,7 +45,7 @@ def plan(
 ) -> AlertUpdates:
     """Finds the steps in each host's track, and matches them with the existing alerts. It writes nothing."""
     if not watching.is_watched(trend):
-        return AlertUpdates()
+        return AlertUpdates(steps=_steps_without_alerts(trend, tracks))
 
     def explained(track: Sequence[Point], step: Step) -> dict[str, Any]:
         found = explanation.explain(database, trend.series_id, trend.metric, track, step.index or 0, facts)
@@ -89,6 +89,16 @@ def plan(
     return AlertUpdates(
         changed, new, [(values["point_key"], values["after"] - values["before"]) for values in current]
     )
+
+
+def _steps_without_alerts(
+    trend: TrendRow, tracks: Mapping[str | None, list[Point]]
+) -> list[tuple[str, float]]:
+    """Finds the steps in work or a rate, which the dashboard would otherwise call noise."""
+    if not watching.is_of_work(trend) or len(tracks) != 1:
+        return []
+    track = next(iter(tracks.values()))[-_MOST_POINTS:]
+    return [(track[step.index].point_key, step.after - step.before) for step in watching.steps(trend, track)]
 
 
 def _position(alert: AlertRow) -> dict[str, Any]:

@@ -22,6 +22,10 @@ def is_watched(trend: TrendRow) -> bool:
     return METRICS[trend.metric].watched if _is_built_in(trend) else trend.series.kind == "imported"
 
 
+def is_of_work(trend: TrendRow) -> bool:
+    return _is_built_in(trend) and bool(METRICS[trend.metric].work)
+
+
 def is_bound_to_host(trend: TrendRow) -> bool:
     """Says whether each host needs its own track. Hosts differ in speed by far more than most steps."""
     return _is_built_in(trend) and trend.series.kind == "gpu" and depends_on_host(trend.metric)

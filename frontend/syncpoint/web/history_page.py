@@ -59,13 +59,16 @@ def history_page(
     lines = [chart.line(database, shown, metric, since, view.until) for shown in (series_id, *overlaid)]
     line, newest_first = lines[0], lines[0].points[::-1]
     names = words.distinguishing([found, *related])
+    standing = dashboard.of_series(database, series_id, metric, view.period).standing
+    main = standing if metric == headline else dashboard.of_series(database, series_id, None, "all").standing
     return render(
         request,
         "history.html",
         series=found,
         settings=series.settings_of(found),
         project=projects.describe(database, found.project),
-        standing=dashboard.of_series(database, series_id, metric, view.period).standing,
+        standing=standing,
+        lapse=words.lapse(standing, main) if found.kind != "imported" else None,
         metrics=metrics,
         metric=metric,
         view=view,
