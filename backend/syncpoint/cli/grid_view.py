@@ -18,7 +18,7 @@ _MOST_LABELS = 4
 def print_grid(job: Job, results: Mapping[int, Result], with_remarks: bool) -> None:
     """Takes one benchmark's results, by their positions in the job."""
     console, first = wide_in_a_log(Console()), next(iter(results.values()))
-    table, varied = grid.Table([*results.values()]), _varied(results)
+    table, varied = grid.Table([*results.values()], [job.cases()[min(results)]]), _varied(results)
     labels = {at: assignments({name: one.params[name] for name in varied}) for at, one in results.items()}
     shared = {name: value for name, value in first.params.items() if name not in varied}
     say(console, f"{case_label(first.benchmark, shared)}, on {sentences.device(first)}", "bold")

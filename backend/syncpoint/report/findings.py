@@ -4,14 +4,22 @@ from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Finding, Frame, LineCost, ModuleCost
 from syncpoint.contract.findings import KINDS, title_of
+from syncpoint.contract.memory import ModuleMemory
 from syncpoint.contract.result import Result
 from syncpoint.report import causes
-from syncpoint.report.units import plural, seconds
+from syncpoint.report.units import joined, plural, seconds
 from syncpoint.snippets.pasted import SETUP_NAME, STMT_NAME
 
 NO_FIX = "No fix is known for this one."
 
 _FILES = {STMT_NAME: "Line", SETUP_NAME: "Set-up, line"}
+_IDLE_CAUSES = {
+    "input": "getting data",
+    "cpu_tensors": "tensor work on the CPU",
+    "python": "other Python",
+    "launching": "launching kernels",
+    "stalls": "catching up after stalls",
+}
 _LEADING_STALLS = 5
 _FEW_FINDINGS = 3
 _MOST_NAMED_LINES = 3
@@ -20,6 +28,7 @@ _NAMED_SHARE = 0.02
 _MOST_MODULE_ROWS = 20
 _NOTABLE_RATIO = 1.1
 _NOTABLE_GPU_RATIO = 1.05
+_NOTABLE_IDLE_SHARE = 0.02
 
 
 def title(finding: Finding) -> str:
@@ -62,16 +71,24 @@ def key_frames(finding: Finding) -> list[Frame]:
 
 
 def leading_and_minor(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """Sets the smaller stalls apart: a real model has dozens, of which few matter."""
-    if len(findings) <= _FEW_FINDINGS:
-        return list(findings), []
+    """Sets apart the stalls that another finding explains, and the smaller ones: a real model has dozens."""
     stalls = [finding for finding in findings if finding.kind == "stall"]
-    shown = [finding for finding in stalls if not finding.harmless][:_LEADING_STALLS]
+    shown = [finding for finding in stalls if not _explanation(finding, findings)]
+    if len(findings) > _FEW_FINDINGS:
+        shown = [finding for finding in shown if not finding.harmless][:_LEADING_STALLS]
     minor = [finding for finding in stalls if finding not in shown]
     return [finding for finding in findings if finding.kind != "stall" or finding in shown], minor
 
 
-def minor_label(minor: Sequence[Finding]) -> str:
+def _explanation(stall: Finding, findings: Sequence[Finding]) -> Finding | None:
+    """A stall that is only a symptom has the fix of the finding that names its cause."""
+    return next((one for one in findings if one.kind != "stall" and one.fix and one.fix == stall.fix), None)
+
+
+def minor_label(minor: Sequence[Finding], findings: Sequence[Finding] = ()) -> str:
+    if all(explanations := [_explanation(stall, findings) for stall in minor]):
+        titles = dict.fromkeys(f'"{title(one)}"' for one in explanations if one)
+        return f"{plural(len(minor), 'stall')}, explained by {joined([*titles])}"
     kind = "harmless stall" if all(finding.harmless for finding in minor) else "smaller stall"
     cost = seconds(sum(finding.saving or 0 for finding in minor))
     return f"{plural(len(minor), kind)}, costing {cost} a call in all"
@@ -119,7 +136,18 @@ def observer_effect(result: Result) -> str:
     return said
 
 
-def module_depth(modules: Sequence[ModuleCost]) -> int:
+def idle_causes(result: Result) -> list[tuple[str, float]]:
+    """Returns what the host does while the GPU is idle, the longest first, unless that is negligible."""
+    if not (result.diagnosis and result.diagnosis.idle and result.diagnosis.total.launches):
+        return []
+    times = [(name, getattr(result.diagnosis.idle, field)) for field, name in _IDLE_CAUSES.items()]
+    least = _NOTABLE_IDLE_SHARE * result.metrics["wall"].median
+    if sum(time for _, time in times) < least:
+        return []
+    return sorted((one for one in times if one[1]), key=lambda one: -one[1])
+
+
+def module_depth(modules: Sequence[ModuleCost | ModuleMemory]) -> int:
     """Returns the greatest depth at which the table of modules is still short."""
     depths = sorted(module.depth for module in modules)
     return (

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from syncpoint.contract.metrics import HEADLINES, METRICS
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison
+from syncpoint.contract.spec import Case
+from syncpoint.report import comparison, sentences
 from syncpoint.report.units import figure, uncertainty
 
 _TIMINGS = {"cuda": ("wall", "gpu", "busy"), "cpu": ("wall", "loop")}
@@ -19,15 +20,23 @@ class Cell(NamedTuple):
 class Table:
     """A result is a row, with a column for each metric. A comparison needs four, so it has a row for each."""
 
-    def __init__(self, results: Sequence[Result]) -> None:
+    def __init__(self, results: Sequence[Result], cases: Sequence[Case] = ()) -> None:
+        """Beside `efficiency`, it has only the rates of the work that one of the `cases` declares."""
         compared = [one.comparison for one in results if one.comparison and one.comparison.metrics]
         self.is_compared = bool(compared)
         # Factors and percentages in one column would be hard to compare.
         self._as_factor = any(map(comparison.uses_factors, compared))
         measured = {name for one in results for name in one.metrics}
         shown = {name for name in measured if METRICS[name].per}
-        self.has_rates = bool(shown)
+        if "efficiency" in shown:
+            declared = {work for case in cases for work in case.benchmark.work()}
+            shown -= {
+                name for name in sentences.RATES_BEHIND_EFFICIENCY if METRICS[name].work not in declared
+            }
+        self.has_rates = bool(shown - {"efficiency"})
         if compared:
+            # Unless the work has changed, it would repeat the row of `busy`.
+            shown.discard("efficiency")
             shown |= measured.intersection(HEADLINES)
             # Whatever else gave a row its verdict, such as memory.
             changes = [change for one in compared for change in one.metrics.items()]
@@ -58,4 +67,8 @@ class Table:
 
 def _own(result: Result, name: str) -> Cell:
     metric = result.metrics.get(name)
-    return Cell(figure(name, metric.median, result.items), uncertainty(name, metric)) if metric else Cell()
+    if not metric:
+        return Cell()
+    # The interval of `efficiency` is that of `busy`, which is beside it.
+    interval = "" if name == "efficiency" else uncertainty(name, metric)
+    return Cell(figure(name, metric.median, result.items), interval)

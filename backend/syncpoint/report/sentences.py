@@ -4,10 +4,13 @@ from collections.abc import Collection
 
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
+from syncpoint.report import roofline
 from syncpoint.report.units import figure, joined, plural, seconds, share, uncertainty
 
 # Kinds of note that are no cause for worry.
-ROUTINE_NOTES = ("restored", "unheld", "unobserved", "graph_memory")
+ROUTINE_NOTES = ("restored", "unheld", "unobserved", "graph_memory", "unmodelled")
+# Beside `efficiency`, which sums them up, these are detail.
+RATES_BEHIND_EFFICIENCY = ("flop_rate", "bandwidth")
 
 # Timings are taken at different moments, so a smaller difference may be noise in the host's speed.
 _CLEAR_RATIO = 1.3
@@ -28,12 +31,16 @@ def headline(result: Result) -> str:
         return result.error
     wall, busy = result.metrics["wall"], result.metrics.get("busy")
     sentence = f"A call takes {seconds(wall.median)} (wall, {uncertainty('wall', wall)}) on {device(result)}."
+    efficiency = result.metrics.get("efficiency")
     if busy:
-        sentence += f" Its kernels run for {seconds(busy.median)} (busy, {uncertainty('busy', busy)})."
+        sentence += f" Its kernels run for {seconds(busy.median)} (busy, {uncertainty('busy', busy)})"
+        peak = roofline.peak_name(result.diagnosis)
+        sentence += f", at {share(efficiency.median)} of {peak}." if efficiency else "."
+    summed_up = ("efficiency", *RATES_BEHIND_EFFICIENCY) if efficiency else ()
     rates = [
         f"{figure(name, metric.median, result.items)} ({name}, from {METRICS[name].per})"
         for name, metric in result.metrics.items()
-        if METRICS[name].per
+        if METRICS[name].per and name not in summed_up
     ]
     return f"{sentence} It reaches {joined(rates)}." if rates else sentence
 
@@ -107,7 +114,9 @@ def slow_calls(result: Result) -> list[str]:
 
 def unmeasured(result: Result) -> list[str]:
     """Says why metrics are missing, with each reason once."""
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in result.unmeasured.items():
-        by_reason.setdefault(reason, []).append(name)
-    return [f"Not measured: {', '.join(names)}. {reason}" for reason, names in by_reason.items()]
+    return [unmeasured_for(result, reason) for reason in dict.fromkeys(result.unmeasured.values())]
+
+
+def unmeasured_for(result: Result, reason: str) -> str:
+    names = [name for name, given in result.unmeasured.items() if given == reason]
+    return f"Not measured: {', '.join(names)}. {reason}"
