@@ -13,8 +13,8 @@ from syncpoint.jobs import code_changes, derive, reading, submission
 from syncpoint.report import gate
 from syncpoint.report.environment import environment_rows
 from syncpoint.store import projects
-from syncpoint.web import submit_page
-from syncpoint.web.figures import Figure, distribution, grid, timeline
+from syncpoint.web import sections, submit_page
+from syncpoint.web.figures import Figure, distribution, grid, memory, roofline, timeline
 from syncpoint.web.rendering import link, redirect, render
 
 router = APIRouter()
@@ -111,12 +111,19 @@ def _details(
     timing = timing if timing in result.metrics and METRICS[timing].is_time else "wall"
     benchmark, metric = cases[position].benchmark, result.metrics.get(timing)
     siblings = {index: one for index, one in enumerate(job.results) if cases[index].benchmark is benchmark}
-    by_link = {link("jobs", job.id, result=index, clock=timing): one for index, one in siblings.items()}
+    by_link = {
+        link("jobs", job.id, result=index, clock=timing) + sections.start(one): one
+        for index, one in siblings.items()
+    }
+    diagnosis, line_links = result.diagnosis, sections.line_links(result.diagnosis)
     return {
         "result": result,
         "timing": timing,
         "histogram": metric and distribution.histogram(timing, metric),
         "sequence": metric and distribution.sequence(timing, metric),
+        "line_links": line_links,
+        "roofline": diagnosis and roofline.figure(diagnosis, line_links),
+        "memory": diagnosis and diagnosis.memory and memory.figure(diagnosis.memory, line_links),
         "siblings": siblings,
         "grid": grid.figure(benchmark.params, by_link, timing),
         "environment": environment_rows(result.environment),

@@ -15,12 +15,27 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from syncpoint.contract.access import SHORTEST_PASSWORD
+from syncpoint.contract.memory import CATEGORIES
 from syncpoint.contract.metrics import METRICS, gated
 from syncpoint.contract.parsing import InvalidInputError
-from syncpoint.report import alerts, comparison, findings, gate, grid, history, ratios, sentences, units
+from syncpoint.report import (
+    alerts,
+    answer,
+    comparison,
+    findings,
+    gate,
+    grid,
+    history,
+    memory,
+    ratios,
+    roofline,
+    sentences,
+    units,
+)
 from syncpoint.report.kernels import short_name
-from syncpoint.web import assets, form_keys
+from syncpoint.web import assets, form_keys, sections
 from syncpoint.web.figures import interval
+from syncpoint.web.figures.memory import TONES
 from syncpoint.web.figures.timeline import line_colour
 
 
@@ -83,6 +98,10 @@ _templates.globals.update(
     interval_positions=interval.positions,
     line_colour=line_colour,
     alert_words=alerts,
+    answer=answer,
+    memory=memory,
+    roofline=roofline,
+    sections=sections,
     ratios=ratios,
     comparison=comparison,
     history=history,
@@ -92,6 +111,8 @@ _templates.globals.update(
     sentences=sentences,
     units=units,
     METRICS=METRICS,
+    MEMORY_CATEGORIES=CATEGORIES,
+    MEMORY_TONES=TONES,
     gated_metrics=gated,
     SHORTEST_PASSWORD=SHORTEST_PASSWORD,
 )
