@@ -11,6 +11,7 @@ from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.memory import LineMemory
 from syncpoint.diagnose.memory import _FURTHER
 from syncpoint.report import comparison, gate, memory_change
+from tests.support import recordings
 from tests.support.histories import altered
 from tests.support.peaks import MIB, Step, result_of, training
 
@@ -139,6 +140,11 @@ def test_no_line_is_named_if_the_profiled_calls_do_not_show_the_change():
     assert "the profiled calls peak at 900 MiB and 920 MiB" in memory_change.lead(compared.memory)
 
 
+def test_amounts_that_differ_from_the_metrics_change_are_called_rough():
+    compared = compare(training(), altered(training(hidden=600), {"memory": 1050 / 1100}))
+    assert memory_change.details(compared)[-1].endswith("differ by 150 MiB, so these amounts are rough.")
+
+
 def test_an_older_result_gets_its_verdict_and_says_why_it_has_no_line():
     old = training()
     old.diagnosis.memory = None
@@ -156,3 +162,19 @@ def test_the_gate_keeps_quiet_about_memory_that_it_allows(hidden, threshold):
 
 def test_rounding_is_no_change():
     assert compare(training(), training(hidden=404)).memory is None
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "kinds"),
+    [
+        ("sdpa_math_fallback", "scaled_dot_product_attention", "activations"),
+        ("kv_cache_by_cat", "torch.cat", "activations"),
+        ("unfused_adamw", "opt.step()", "temporaries"),
+        ("weights_cast_in_every_call", "torch.nn.Linear", "parameters"),
+    ],
+)
+def test_recorded_changes_name_their_line_either_way(name, code, kinds):
+    large, small = recordings.result(name), recordings.result(f"{name}, fixed")
+    for sides in ((small, large), (large, small)):
+        named = memory_change.named(compare(*sides).memory)
+        assert any(code in line.code and memory_change.kinds(line) == kinds for line in named)

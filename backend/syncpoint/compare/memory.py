@@ -51,7 +51,7 @@ def compare(baseline: Diagnosis, candidate: Diagnosis, memory_change: float) -> 
     if not (baseline.memory and candidate.memory):
         return None
     old, new = _side(baseline, baseline.memory), _side(candidate, candidate.memory)
-    change = MemoryChange(baseline=old.use.peak, candidate=new.use.peak)
+    change = MemoryChange(baseline=old.use.peak, candidate=new.use.peak, measured=round(memory_change))
     added = new.use.peak - old.use.peak
     if not 1 / _MOST_DISAGREEMENT <= added / memory_change <= _MOST_DISAGREEMENT:
         return change.model_copy(update={"reproduced": False})

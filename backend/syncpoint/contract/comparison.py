@@ -95,7 +95,9 @@ class MemoryChange(BaseModel):
     # The peaks of one profiled call on each side, in bytes.
     baseline: int
     candidate: int
-    # Whether those differ about as `memory` does. If not, the remaining fields are empty.
+    # The change in the `memory` metric, which is from the timed calls.
+    measured: int
+    # Whether the peaks differ by about that. If not, the remaining fields are empty.
     reproduced: bool = True
     # New minus baseline.
     categories: dict[Category, int] = {}

@@ -93,6 +93,8 @@ def context(change: MemoryChange) -> list[str]:
     parts = [f"{_NOUNS[name]} {size(added)}" for name, added in _notable(change.categories, change.added)]
     said = [f"The profiled call's peak {'rose' if change.added > 0 else 'fell'} by {_bytes(change.added)}"]
     said[0] += f": {'; '.join(parts)}." if parts else "."
+    if abs(change.added - change.measured) > abs(change.measured) * _NOTABLE_SHARE:
+        said.append(f"The timed calls differ by {_bytes(change.measured)}, so these amounts are rough.")
     if moved := change.moved:
         said.append(f"It moved from {moved.baseline} of the baseline to {moved.candidate}.")
     if _is_offset(change):

@@ -119,4 +119,5 @@ def _evidence(compared: Comparison, alerted: str) -> list[str]:
     if change := compared.memory:
         lines = [memory_change.line_sentence(line) for line in memory_change.named(change)]
         memory = [*lines, *memory] if lines else [*memory, memory_change.lead(change)]
+        memory += [" ".join(said)] if (said := memory_change.context(change)) else []
     return [*memory, *text, *counts.values()]
