@@ -24,7 +24,7 @@ from syncpoint.report.units import quantity, seconds
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from tests.fixtures import further_causes, real_models, tuned_workloads
-from tests.support import cases, causes, recordings
+from tests.support import causes, recordings
 
 SLOW_TO_IMPORT = ("torch._dynamo", "torchvision", "transformers")
 NEEDS_THOSE = re.compile(r"compile|optim|torchvision|torch_geometric|transformers|timm")
@@ -178,11 +178,8 @@ def check_efficiency(measured):
     )
 
 
-def check_quiet(measured):
-    """The warnings must stay quiet on snippets that were written for another purpose."""
-    results = measured.results(
-        [cases.benchmark(case) | {"name": f"stalls.json: {case['name']}"} for case in cases.KNOWN]
-    )
+def check_warnings(measured):
+    """Lists the warnings in all that FILE has, other than the one that a case is about."""
     warnings = {
         "warm_l2",
         "zero_inputs",
@@ -192,8 +189,16 @@ def check_quiet(measured):
         "memory_growth",
         "gc_pauses",
     }
+    about = {name for name, case in causes.BY_NAME.items() if case["finding"] in warnings} | set(
+        further_causes.OUT_OF_MEMORY
+    )
+    results = [
+        recordings.build(one)[0]
+        for name, one in measured.stored.items()
+        if "outcome" in one and name.removesuffix(", fixed") not in about and name != "cost"
+    ]
     warned = [f"{one.benchmark} {one.kinds & warnings}" for one in results if one.kinds & warnings]
-    print(f"Warnings on {len(results)} ordinary snippets: {'; '.join(warned) or 'none'}.\n")
+    print(f"Warnings on {len(results)} other benchmarks: {'; '.join(warned) or 'none'}.\n")
 
 
 def check_cost(measured):
@@ -222,9 +227,9 @@ def check_cost(measured):
 
     def added():
         measured.recorder.measure([{"name": "cost", "budget": 0.2, **step}])
-        return measured.recorder.added_seconds["cost"]
+        return {"seconds": measured.recorder.added_seconds["cost"]}
 
-    rows.append([name, f"{measured.once(f'cost of {name}', added):.2f} s", "–", "–"])
+    rows.append([name, f"{measured.once(f'cost of {name}', added)['seconds']:.2f} s", "–", "–"])
     print_table(["Workload", "Time added by the diagnosis", "`wall`, on against off", "`busy`"], rows)
 
 
@@ -249,7 +254,7 @@ PARTS = {
     "tuned": check_tuned,
     "efficiency": check_efficiency,
     "models": check_models,
-    "quiet": check_quiet,
+    "warnings": check_warnings,
     "cost": check_cost,
 }
 

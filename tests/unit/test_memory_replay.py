@@ -1,6 +1,8 @@
 """What holds the peak, on real allocations from a CPU and on made-up ones."""
 
+import gc
 import itertools
+import weakref
 
 import torch
 from hypothesis import given
@@ -62,3 +64,15 @@ def test_the_rows_add_up_to_the_peak_even_where_addresses_are_unknown(held, step
     peak = max(itertools.accumulate((event.bytes for event in events), initial=sum(held)))
     assert use.peak == peak == sum(line.bytes for line in use.lines) == sum(use.categories.values())
     assert max(sum(step.categories.values()) for step in use.steps) == peak and len(use.steps) <= 400
+
+
+def test_looking_for_owners_keeps_nothing_alive():
+    variables = {"y": torch.ones(4), "net": torch.nn.Linear(2, 2)}
+    output = weakref.ref(variables["y"])
+    gc.disable()
+    try:
+        assert address_of(variables["y"]) in Owners(variables).tensors
+        variables["y"] = None
+        assert output() is None
+    finally:
+        gc.enable()

@@ -34,6 +34,8 @@ from syncpoint.report.units import joined, plural, quantity, seconds, share
 # Kernel times repeat much better than the host's, so a difference in them says more.
 _GPU_WEIGHT = 10
 _NOTABLE_UNMATCHED_SHARE = 0.02
+# Of a launch's host time, the rest is the Python around it, which stays.
+_SPARED_SHARE = 0.6
 
 _LIMITS = {
     "lines": "A call runs too many lines of Python to trace them all. Its later part has no library frames "
@@ -97,9 +99,13 @@ class Analysis:
         """The GPU's idle time for each call of a loop."""
         return self.host.gpu_idle
 
-    def saving_of(self, gpu_seconds: float) -> float:
-        """Returns what a loop gains from that much less GPU time. It cannot outrun the host."""
-        return max(0.0, min(gpu_seconds, self.times.period - self.host.working - self.host.input))
+    def saving_of(self, gpu_seconds: float, launches: int = 0) -> float:
+        """Returns what a loop gains from that much less GPU time, and that many fewer launches.
+
+        It cannot outrun the host.
+        """
+        spared = self.host.launching * min(1, launches / max(1, self.bottleneck.launches)) * _SPARED_SHARE
+        return max(0.0, min(gpu_seconds, self.times.period - self.host.working - self.host.input + spared))
 
     def diagnosis(self, findings: Sequence[Finding]) -> Diagnosis:
         stalls, roofline, peaks = self.stalls.of[self.typical], self.roofline, self.peaks

@@ -2,7 +2,9 @@
 
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose import frames
+from syncpoint.diagnose.analysis import Analysis
 from syncpoint.diagnose.findings import Context, located
+from syncpoint.protocol.trace import total_nanoseconds
 from syncpoint.report.units import line_or_call, seconds
 
 # What searches and why, the fix, and its risk.
@@ -40,9 +42,20 @@ def detect(context: Context) -> list[Finding]:
                 stack=frames.shown_stack(example.frame),
                 frame=frames.shown_library_frame(example.frame),
                 operator=frames.operator_label(example.operators, example.in_backward),
-                saving=analysis.idle if calls == "every call" else None,
+                saving=analysis.idle + _trial_seconds(analysis) if calls == "every call" else None,
                 fix=fix,
                 risk=risk,
             )
         )
     return found
+
+
+def _trial_seconds(analysis: Analysis) -> float:
+    """Returns a call's GPU time in Triton's trials. cuDNN's cannot be told from the convolution itself."""
+    work = analysis.profile.detailed[0].work
+    trials = (
+        op
+        for op in work
+        if op.call.frame and any(one.function.endswith("._bench") for one in op.call.frame.stack)
+    )
+    return analysis.times.on_gpu * total_nanoseconds(trials) / max(1, total_nanoseconds(work))

@@ -62,7 +62,7 @@ def detect(context: Context) -> list[Finding]:
             "data_movement",
             analysis,
             runs,
-            analysis.saving_of(seconds_of(runs)),
+            analysis.saving_of(seconds_of(runs), launches=len(runs)),
             f"Operators {about.where(runs)} that only {verb} tensors take "
             f"{about.time_taken(analysis, seconds_of(runs))}, and move {moved}. The largest is {called} of "
             f"{largest}.",

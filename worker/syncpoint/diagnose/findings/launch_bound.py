@@ -21,6 +21,8 @@ def detect(context: Context) -> list[Finding]:
     # Either of these is why launching is slow, and has its own fix.
     if context.found("anomaly_detection", "cuda_graph_skipped", "autotune"):
         return []
+    if (optimizer := context.found("unfused_optimizer")) and (optimizer.count or 0) > launches / 2:
+        return []
     line, worst = max(analysis.lines.items(), key=lambda item: (item[1].launches, item[1].host))
     saving = times.period - max(times.on_gpu, analysis.host.input + sum(analysis.host.cpu_tensors.values()))
     how_many = "all" if worst.launches >= launches else f"{worst.launches:,} of them"

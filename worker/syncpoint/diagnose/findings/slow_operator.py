@@ -7,7 +7,7 @@ from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose import operator_findings as about
 from syncpoint.diagnose.findings import Context
 from syncpoint.diagnose.roofline.runs import OperatorRun, seconds_of
-from syncpoint.diagnose.roofline.totals import describe_inputs, is_channels_last, is_contiguous, label
+from syncpoint.diagnose.roofline.totals import describe_inputs, label
 from syncpoint.report.kernels import short_name
 from syncpoint.report.units import quantity, seconds
 
@@ -32,8 +32,8 @@ _HINTS = (
     ),
     (
         r"scan_outer_dim|scan_innermost_dim",
-        "A scan runs in parallel across its other dimensions, and here those are small. Scan along the last "
-        "dimension of a contiguous tensor, or each row alone as a 1D tensor, or in blocks.",
+        "A scan runs in parallel only across its other dimensions, and here those are small. Scan each long "
+        "row or column alone, as a 1D tensor, which has a kernel that uses the whole GPU.",
     ),
     (
         r"kthvalue|median|mode |sbtopk",
@@ -49,6 +49,11 @@ _HINTS = (
         r"scatter|index_add|index_reduce|histc|bincount|embedding_dense_backward",
         "Many elements probably go to few places, and atomic additions there take turns, above all in 16 "
         "bits. Accumulate in float32, or sort the indices and use torch.segment_reduce.",
+    ),
+    (
+        r"upsample\w+_backward",
+        "All the outputs add to their few inputs atomically, one after the other. Use channels_last, whose "
+        "kernel spreads those additions over the channels. To enlarge a 1 × 1 map, use .expand().",
     ),
     (
         r"convolution",
@@ -104,7 +109,10 @@ def detect(context: Context) -> list[Finding]:
 
 def _hint(run: OperatorRun) -> str:
     known = (hint for pattern, hint in _HINTS if re.search(pattern, f"{run.name} {run.kernel}"))
+    # Each read fetches 32 bytes, of which such a tensor uses one element.
     is_strided = any(
-        not (is_contiguous(one) or is_channels_last(one) or 0 in one.strides) for one in run.tensors
+        one.elements > 1
+        and all(stride > 1 for size, stride in zip(one.sizes, one.strides, strict=True) if size > 1)
+        for one in run.tensors
     )
     return next(known, _STRIDED if is_strided else _GENERAL)

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import linecache
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -88,32 +87,23 @@ class Owners:
     """Finds every tensor, module and optimizer through the garbage collector, so none needs a name."""
 
     def __init__(self, variables: Mapping[str, object]) -> None:
-        objects = gc.get_objects()
-        # A set-up that calls gc.freeze() hides its objects, so the variables' own are added.
-        objects += variables.values()
-        by_type = defaultdict[type, list[Any]](list)
-        for one in objects:
-            by_type[type(one)].append(one)
-
-        def every(kind: type) -> list[Any]:
-            found = (one for own, group in by_type.items() if issubclass(own, kind) for one in group)
-            return list({id(one): one for one in found}.values())
-
+        every = _instances((torch.Tensor, torch.nn.Module, torch.optim.Optimizer), variables)
         # By a storage's address.
         self.roles: dict[int, Role] = {}
         self.modules: dict[int, str] = {}
-        self.tensors = {address_of(tensor) for tensor in every(torch.Tensor)}
+        self.tensors = {address_of(tensor) for tensor in every[torch.Tensor]}
         # One whose constructor failed has no tables.
-        modules = [module for module in every(torch.nn.Module) if "_modules" in vars(module)]
+        modules = [module for module in every[torch.nn.Module] if "_modules" in vars(module)]
         modules = list({id(one): one for root in modules for one in torch.nn.Module.modules(root)}.values())
         for module, named in zip(modules, name_modules(modules, variables), strict=True):
             for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
                 self.modules.setdefault(address_of(tensor), named.name)
             for parameter in module.parameters(recurse=False):
                 self._add_parameter(parameter)
-        for parameter in every(torch.nn.Parameter):
-            self._add_parameter(parameter)
-        optimizers = every(torch.optim.Optimizer)
+        for tensor in every[torch.Tensor]:
+            if type(tensor) is torch.nn.Parameter:
+                self._add_parameter(tensor)
+        optimizers = every[torch.optim.Optimizer]
         self.optimizers = [self._add_optimizer(one) for one in optimizers if "param_groups" in vars(one)]
 
     def _add_parameter(self, parameter: torch.Tensor) -> None:
@@ -136,6 +126,17 @@ class Owners:
         self.roles[address_of(tensor)] = role
         if module := self.modules.get(address_of(parameter)):
             self.modules[address_of(tensor)] = module
+
+
+def _instances(kinds: tuple[type, ...], variables: Mapping[str, object]) -> dict[type, list[Any]]:
+    """Keeps no other object, since a cycle through them would keep the last call's outputs alive."""
+    # Not `[*gc.get_objects()]`, which would be among its own items.
+    objects = gc.get_objects()
+    # A set-up that calls gc.freeze() hides its objects, so the variables' own are added.
+    objects += variables.values()
+    types = {own for own in set(map(type, objects)) if issubclass(own, kinds)}
+    found = {id(one): one for one in objects if type(one) in types}
+    return {kind: [one for one in found.values() if issubclass(type(one), kind)] for kind in kinds}
 
 
 def address_of(tensor: torch.Tensor) -> int:
