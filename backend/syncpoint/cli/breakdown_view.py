@@ -1,13 +1,13 @@
 """Prints where a call's time goes in a terminal: by line, module, operator and kernel."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from rich.console import Console
 
 from syncpoint.cli.terminal import Row, plain, print_table, say
-from syncpoint.contract.diagnosis import Cost, Diagnosis, Finding, LineCost
+from syncpoint.contract.diagnosis import Cost, Diagnosis, Finding, LineCost, ModuleCost
 from syncpoint.contract.result import Result
 from syncpoint.report import findings, roofline
 from syncpoint.report.kernels import short_name
@@ -124,8 +124,16 @@ def _print_modules(console: Console, diagnosis: Diagnosis) -> None:
             # With two passes, the names need the room of a column that has nothing in it.
             if len(passes) == 1 or set(column) != {"–"}:
                 columns[f"{way}\n{name}" if len(passes) > 1 else name] = column
-    names = [" " * one.depth + one.name for one in shown]
-    print_table(console, ["module"], [*columns], [*zip(names, *columns.values(), strict=True)])
+    print_table(console, ["module"], [*columns], [*zip(_nested_names(shown), *columns.values(), strict=True)])
+
+
+def _nested_names(modules: Sequence[ModuleCost]) -> Iterator[str]:
+    """Below the first two levels, a name leaves out its parent's, so that it fits beside the figures."""
+    latest: dict[int, str] = {}
+    for module in modules:
+        latest[module.depth] = name = module.name
+        parent = latest.get(module.depth - 1, "") if module.depth > 1 else ""
+        yield " " * module.depth + (name.removeprefix(parent) if name.startswith(f"{parent}.") else name)
 
 
 def _longest(noun: str, rows: Sequence[object], most: int) -> str:
@@ -135,7 +143,7 @@ def _longest(noun: str, rows: Sequence[object], most: int) -> str:
 def _print_operators(console: Console, diagnosis: Diagnosis) -> None:
     rows: list[Row] = [
         [
-            plain(one.name + (" (backward)" if one.in_backward else ""))
+            plain(one.name + (" (backward)" if one.in_backward and "backward" not in one.name else ""))
             + plain(one.inputs and f"\n{one.inputs}", "dim"),
             line_tag(one.where) if one.where else "–",
             f"{one.count:,}",

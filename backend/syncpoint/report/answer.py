@@ -41,6 +41,10 @@ def is_warning(finding: Finding) -> bool:
     return finding.kind in KINDS and KINDS[finding.kind].rank in _WARNING_RANKS
 
 
+def warnings(found: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in found if is_warning(finding)]
+
+
 def limit(result: Result) -> str:
     """Says what limits a call, and the rates that the headline leaves out. The best fix has the saving."""
     said = [_SUMMARYS_SAVING.sub("", result.diagnosis.summary)] if result.diagnosis else []

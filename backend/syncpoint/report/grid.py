@@ -43,6 +43,9 @@ class Table:
             shown |= {name for name, change in changes if change.verdict not in (None, "same")}
         else:
             shown.update(_TIMINGS[results[0].device_type if results else "cpu"])
+            if self.has_rates and "efficiency" in shown:
+                # Eighty columns have no room for all of them, and `busy` says nearly the same.
+                shown.discard("gpu")
         self.metrics = [name for name in METRICS if name in shown]
         self.headings = ["metric", "baseline", "new", "change"] if compared else self.metrics
 
@@ -69,6 +72,6 @@ def _own(result: Result, name: str) -> Cell:
     metric = result.metrics.get(name)
     if not metric:
         return Cell()
-    # The interval of `efficiency` is that of `busy`, which is beside it.
-    interval = "" if name == "efficiency" else uncertainty(name, metric)
+    # A rate of `busy` has the same interval as `busy`, which is beside it.
+    interval = "" if METRICS[name].per == "busy" else uncertainty(name, metric)
     return Cell(figure(name, metric.median, result.items), interval)

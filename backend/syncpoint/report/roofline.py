@@ -1,6 +1,7 @@
 """Words how near the code comes to the card's peak, in the same way for a page and for a terminal."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Bound, Cost, Diagnosis, KernelCost, OperatorCost
 from syncpoint.report.units import share
@@ -13,8 +14,8 @@ _BOUNDS: dict[Bound, str] = {
     "transfer": "host transfers",
     "latency": "tiny kernels",
 }
-# One limit stands for the whole call if it applies to this share of the GPU's time.
-_MAIN_SHARE = 0.8
+# A limit, or else a precision, stands for the whole call if it applies to this share of the GPU's time.
+_MAIN_LIMIT_SHARE, _MAIN_PRECISION_SHARE = 0.8, 0.5
 _NOTABLE_SHARE = 0.01
 
 Measured = Cost | KernelCost | OperatorCost
@@ -49,11 +50,18 @@ def limit(operator: OperatorCost) -> str:
 
 def peak_name(diagnosis: Diagnosis | None) -> str:
     """Says which peak, if one dominates: code at float32's peak can still be far from the card's best."""
-    times = defaultdict[str, float](float)
-    for operator in diagnosis.operators if diagnosis else ():
-        times[limit(operator)] += operator.gpu
-    main = next((name for name, time in times.items() if time >= _MAIN_SHARE * sum(times.values())), "")
-    return f"the card's peak for {main}" if main else "the card's peak"
+    operators = diagnosis.operators if diagnosis else []
+    if main := _dominant([(limit(one), one.gpu) for one in operators], _MAIN_LIMIT_SHARE):
+        return f"the card's peak for {main}"
+    main = _dominant([(one.precision or "", one.gpu) for one in operators], _MAIN_PRECISION_SHARE)
+    return f"the card's peak in {main}" if main else "the card's peak"
+
+
+def _dominant(times: Sequence[tuple[str, float]], least_share: float) -> str:
+    totals = defaultdict[str, float](float)
+    for name, time in times:
+        totals[name] += time
+    return next((name for name in totals if name and totals[name] >= least_share * sum(totals.values())), "")
 
 
 def coverage(diagnosis: Diagnosis) -> str:

@@ -26,8 +26,10 @@ _OTHER_STYLE = ("good", "hexagon")
 _SMALLEST_PIXELS, _LARGEST_PIXELS = 7, 34
 # Room around the points and the roofs' corners, as a factor.
 _MARGIN = 4
-# The slowest operators may be below the chart if they take no more than this share of the time.
+# The slowest operators may be off the chart if they take no more than this share of the time.
 _CROPPED_SHARE = 0.02
+# They must also be below the memory roof at this many FLOPs per byte. A float32 add has 0.08.
+_LEAST_USUAL_INTENSITY = 0.003
 # This many characters fit across a phone.
 _HOVER_WIDTH = 44
 
@@ -50,12 +52,13 @@ def figure(diagnosis: Diagnosis, links: Mapping[Line | None, str]) -> Figure | N
         return None
     precisions = [*dict.fromkeys(point.operator.precision for point in points)]
     roofs = _roofs(peaks, precisions)
-    across = [*(point.intensity for point in points), *(rate / peaks.memory for rate in roofs.values())]
+    notable = _notable(points, peaks)
+    across = [*(point.intensity for point in notable), *(rate / peaks.memory for rate in roofs.values())]
     left, right = min(across) / _MARGIN, max(across) * _MARGIN
-    bottom = min(_lowest_notable_rate(points), left * peaks.memory, *roofs.values()) / 2
+    bottom = min(notable[0].rate, left * peaks.memory, *roofs.values()) / 2
     top = max([*(point.rate for point in points), *roofs.values()]) * _MARGIN
-    below = sum(point.rate < bottom for point in points)
-    cropped = f"<br>{plural(below, 'brief operator')} below the chart" if below else ""
+    outside = sum(point.rate < bottom or not left < point.intensity < right for point in points)
+    cropped = f"<br>{plural(outside, 'brief operator')} off the chart" if outside else ""
     ridge = max(roofs.values(), default=top) / peaks.memory
     name = f"memory, {quantity(peaks.memory, 'bytes/s')}"
     traces = [_roof(name, [left, ridge], [left * peaks.memory, ridge * peaks.memory], "text", "solid")]
@@ -78,11 +81,13 @@ def figure(diagnosis: Diagnosis, links: Mapping[Line | None, str]) -> Figure | N
     }
 
 
-def _lowest_notable_rate(points: Sequence[_Point]) -> float:
-    """An operator on a scalar runs a million times below the rest, and would squeeze them together."""
+def _notable(points: Sequence[_Point], peaks: CardPeaks) -> list[_Point]:
+    """Returns those that set the axes, the slowest first. One on a scalar would squeeze the rest together."""
     slowest_first = sorted(points, key=lambda point: point.rate)
     times = list(itertools.accumulate(point.operator.gpu for point in slowest_first))
-    return slowest_first[bisect.bisect(times, _CROPPED_SHARE * times[-1])].rate
+    brief = bisect.bisect(times, _CROPPED_SHARE * times[-1])
+    far_below = sum(point.rate < _LEAST_USUAL_INTENSITY * peaks.memory for point in points)
+    return slowest_first[min(brief, far_below) :]
 
 
 def _roofs(peaks: CardPeaks, precisions: Sequence[str | None]) -> dict[str, float]:

@@ -2,7 +2,10 @@
 (() => {
   const bar = document.querySelector(".sections");
   const links = [...bar.querySelectorAll("a")];
-  const topOf = (link) => document.getElementById(link.hash.slice(1)).getBoundingClientRect().top;
+  const topOf = (link) => {
+    const section = document.getElementById(link.hash.slice(1));
+    return section.getBoundingClientRect().top - parseFloat(getComputedStyle(section).scrollMarginTop);
+  };
 
   const mark = () => {
     const edge = parseFloat(getComputedStyle(document.documentElement).scrollPaddingTop) + 8;
