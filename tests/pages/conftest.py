@@ -4,7 +4,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support import recordings
 from tests.support.servers import require
+from tests.support.service import Service
 
 expect.set_options(timeout=60_000)
 
@@ -69,3 +71,21 @@ def open_page(browser, warm_tab, request):
         tab.context.clear_cookies()
         tab.evaluate("localStorage.clear()")
     assert problems == []
+
+
+@pytest.fixture(scope="module")
+def recorded_server(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("recorded"), "server") as service:
+        yield service
+
+
+@pytest.fixture
+def show(open_page, recorded_server):
+    """Opens the page of a job that is made of recordings."""
+
+    def show_(*recorded, operations=0, **options):
+        database = f"sqlite:///{recorded_server.folder}/.syncpoint/syncpoint.db"
+        job_id = recordings.store(database, *recorded, operations=operations)
+        return open_page(f"/jobs/{job_id}", service=recorded_server, **options)
+
+    return show_

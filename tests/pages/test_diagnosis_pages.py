@@ -7,23 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import recordings
-from tests.support.service import Service
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("recorded"), "server") as service:
-        yield service
-
-
-@pytest.fixture
-def show(open_page, server):
-    def show_(*recorded, operations=0, **options):
-        database = f"sqlite:///{server.folder}/.syncpoint/syncpoint.db"
-        job_id = recordings.store(database, *recorded, operations=operations)
-        return open_page(f"/jobs/{job_id}", service=server, **options)
-
-    return show_
 
 
 def window(page):

@@ -1,5 +1,7 @@
 """What the terminal prints for results that were recorded on a GPU."""
 
+import re
+
 import pytest
 
 from syncpoint.cli.job_view import print_job
@@ -55,3 +57,45 @@ def test_only_the_lines_that_did_not_run_are_left_out_and_counted(printed):
 def test_a_line_that_only_some_calls_run_is_kept_if_it_has_a_finding(printed):
     text = printed(recordings.result("every_fiftieth_call"))
     assert "x.sum().item()" in text and "Not shown" not in text
+
+
+def test_the_answer_and_the_best_fix_come_before_any_table(printed):
+    text = printed(recordings.result("tf32_off"))
+    first = text[: text.index("median")]
+    assert "% of the card's peak for float32 arithmetic." in first and "It is limited by the GPU" in first
+    assert "! Float32 without tensor cores, line 1 (best fix)" in first and "Risk: " in first
+    assert text.lower().count("could save") == 1
+    assert re.search(r"y = down\(h\) .* \d+%", text) and re.search(r"aten::addmm +1 +1 +\S+ ms +\d+%", text)
+    assert re.search(r"At its peak, a call holds \d+ MiB, mainly .* of parameters", text)
+
+
+def test_a_warning_comes_first_and_idle_time_has_its_causes(printed):
+    assert "(warning)" in printed(recordings.result("flattered_by_zeros")).partition("median")[0]
+    assert "busy with getting data (" in printed(recordings.result("dataloader_starves_gpu"))
+
+
+def test_work_with_no_model_is_unknown_and_its_reason_is_given_once(printed):
+    text = printed(recordings.result("graph_breaks_from_logging"))
+    assert re.search(r"y = fast\(x, g\) .* \?", text) and "not counted as zero" in text
+    assert text.count("Declare the benchmark's flops") == 1
+
+
+def test_a_result_without_counted_work_has_no_share_of_peak(printed):
+    assert "of peak" not in printed(recordings.result(recordings.TRAINING))
+
+
+def test_running_out_of_memory_shows_what_was_held(printed):
+    text = printed(recordings.result("activations_do_not_fit"))
+    assert re.search(r"When memory ran out, the code held \S+ GiB, mainly \S+ GiB of activations", text)
+
+
+@pytest.mark.parametrize("name", ["GPT-2 training", "anomaly_detection_left_on"])
+def test_a_terminal_of_80_columns_breaks_no_figure_or_heading(printed, monkeypatch, name):
+    for setting, value in {"TTY_COMPATIBLE": "1", "COLUMNS": "80", "TERM": "dumb"}.items():
+        monkeypatch.setenv(setting, value)
+    lines = printed(recordings.result(name)).splitlines()
+    assert max(map(len, lines)) <= 80
+    start = next(number for number, line in enumerate(lines) if line.startswith("  module "))
+    assert re.fullmatch(r" +module( +(host|waiting|kernels|of peak))+ *", lines[start])
+    for row in lines[start + 1 : start + 10]:
+        assert re.fullmatch(r" +\S+( +(\S+ [nµm]?s|\d+%\*?|–))+ *", row)
