@@ -1,5 +1,6 @@
 """`gpu` and the other timers, against a kernel trace from another process: python -m benchmarks.accuracy"""
 
+import argparse
 import json
 import statistics
 import subprocess
@@ -18,7 +19,7 @@ GROUPS = {
 SMALL_MICROSECONDS = 100
 
 
-def measure():
+def measure(peers):
     figures = {name: {} for name in WORKLOADS}
     with idle_service() as service:
         for timer, l2 in (("Syncpoint", "warm"), ("Syncpoint, cold", "cold")):
@@ -30,7 +31,7 @@ def measure():
                 figures[result["benchmark"]][timer] = result["metrics"]["gpu"]["median"] * 1e6
                 figures[result["benchmark"]]["launches"] = result["metrics"]["launches"]["median"]
     print_hardware(result)
-    for kind in ("trace", "timers", "nvbench"):
+    for kind in ("trace", *peers):
         with tempfile.NamedTemporaryFile() as file:
             command = [sys.executable, "-m", "benchmarks.peers", kind, file.name]
             peer = subprocess.run(command, capture_output=True, text=True)
@@ -64,7 +65,9 @@ def misses(figures):
 
 
 def main():
-    figures = measure()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-peers", action="store_true", help="leave out the other timers")
+    figures = measure(() if parser.parse_args().no_peers else ("timers", "nvbench"))
     small = [figures[name] for name in KERNELS if figures[name]["trace"] < SMALL_MICROSECONDS]
     means = {
         f"Mean error, single kernels under {SMALL_MICROSECONDS} µs": [

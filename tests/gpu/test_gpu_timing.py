@@ -11,13 +11,14 @@ from tests.support.service import kinds, medians, run_cli
 pytestmark = pytest.mark.gpu
 
 SMALL = {"setup": "x = torch.randn(1024, device='cuda')", "stmt": "x + x", "budget": 0.3}
+RATES = {"flops", "flop_rate", "bandwidth", "efficiency"}
 LARGE = {"setup": "x = torch.randn(4096, 4096, device=device)", "stmt": "x @ x", "budget": 0.5}
 
 
 def test_a_small_kernel_has_every_metric_and_its_environment(gpu):
     result = gpu.result(**SMALL | {"stmt": "y = x + x"})
     found = medians(result)
-    assert set(found) == {"wall", "loop", "host", "gpu", "busy", "launches", "stalls", "memory"}
+    assert set(found) == {*("wall", "loop", "host", "gpu", "busy", "launches", "stalls", "memory"), *RATES}
     assert (found["launches"], found["stalls"], found["memory"]) == (1, 0, 2 * 4096)
     assert found["gpu"] == pytest.approx(found["busy"], abs=0.5e-6)
     assert found["busy"] < found["host"] < found["wall"]

@@ -66,7 +66,7 @@ def test_only_full_collections_are_pauses():
     with GcWatch() as watch:
         gc.collect(0)
         gc.collect()
-    pauses = watch.pauses(7, has_frozen=False)
+    pauses = watch.pauses(7, gc.get_freeze_count())
     assert len(pauses.full) == 1 and pauses.full[0] < pauses.total < pauses.seconds
     assert gc.callbacks == callbacks
 

@@ -4,12 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from syncpoint.compare import memory
 from syncpoint.compare.judgement import of_stored
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.memory import LineMemory
-from syncpoint.diagnose.memory import _FURTHER
 from syncpoint.report import comparison, gate, memory_change
 from tests.support import recordings
 from tests.support.histories import altered
@@ -125,10 +123,16 @@ def test_no_other_line_is_ever_blamed_for_one_lines_change(tensors, chosen, adde
 
 
 def test_a_line_near_the_cut_of_a_long_list_is_not_new():
-    assert _FURTHER.code == memory._REMAINDER
     old = result_of(Step("a = f()", 100), Step("b = g()", 10), Step("c = h()", 10))
     new = result_of(Step("a = f()", 120), Step("b = g()", 10), Step("c = h()", 10))
-    rest = LineMemory(**_FURTHER._asdict(), bytes=10 * MIB, categories={"activations": 10 * MIB})
+    rest = LineMemory(
+        file=None,
+        line=None,
+        code="Others",
+        bytes=10 * MIB,
+        categories={"activations": 10 * MIB},
+        is_remainder=True,
+    )
     old.diagnosis.memory.lines[-1] = rest
     new.diagnosis.memory.lines.append(rest)
     assert blamed(old, new) == [(1, 20)]

@@ -26,8 +26,6 @@ _LISTED_SHARE, _NOTABLE_SHARE = 0.01, 0.1
 _MOST_LISTED_EACH_WAY = 10
 # These are alive throughout a call, so it does not matter when the peak is.
 _LASTING: tuple[Category, ...] = ("parameters", "optimizer_state", "other")
-# The row that sums up the lines that did not fit in the list.
-_REMAINDER = "Further lines"
 
 _Amounts = Mapping[Category, int]
 
@@ -62,7 +60,7 @@ def compare(baseline: Diagnosis, candidate: Diagnosis, memory_change: float) -> 
     change.categories = _difference(old.use.categories, new.use.categories)
     change.moved = _moved(old, new, pairs)
     change.offset = sum(abs(row.added) for row in rows if row.added * added < 0)
-    change.lines = _judged(rows, added, change.offset, _largest_unlisted((old if added > 0 else new).use))
+    change.lines = _judged(rows, added, change.offset, old.use, new.use)
     return change
 
 
@@ -92,9 +90,13 @@ def _row(old: _Side, before: SourceLine | None, new: _Side, after: SourceLine | 
     )
 
 
-def _judged(rows: list[LineMemoryChange], added: int, offset: int, unlisted: int) -> list[LineMemoryChange]:
+def _judged(
+    rows: list[LineMemoryChange], added: int, offset: int, old: MemoryUse, new: MemoryUse
+) -> list[LineMemoryChange]:
     """Marks the lines that account for the change, and lists those first. A fall is a rise in reverse."""
     sign, whole = (1 if added > 0 else -1), abs(added)
+    unlisted = _largest_unlisted(old if added > 0 else new)
+    remainders = {(one.file, one.code) for one in (*old.lines, *new.lines) if one.is_remainder}
     lasting_offset = sum(max(0, -sign * _lasting(row)) for row in rows)
     along = [row for row in rows if sign * row.added >= whole * _LISTED_SHARE]
     for row in along:
@@ -102,7 +104,7 @@ def _judged(rows: list[LineMemoryChange], added: int, offset: int, unlisted: int
         sure = max(size - offset, min(size, sign * _lasting(row)) - lasting_offset)
         if not (row.baseline and row.candidate):
             sure -= unlisted
-        is_remainder = row.file is None and row.code == _REMAINDER
+        is_remainder = (row.file, row.code) in remainders
         row.explains = not is_remainder and sure >= min(size / 2, whole * _NOTABLE_SHARE)
     against = [row for row in rows if -sign * row.added >= whole * _LISTED_SHARE]
     return [
@@ -118,8 +120,7 @@ def _lasting(row: LineMemoryChange) -> int:
 
 def _largest_unlisted(use: MemoryUse) -> int:
     """Bounds the lines cut from a long list. One near the cut may be listed on one side only."""
-    is_cut = len(use.lines) > 1 and use.lines[-1].file is None and use.lines[-1].code == _REMAINDER
-    return use.lines[-2].bytes if is_cut else 0
+    return use.lines[-2].bytes if len(use.lines) > 1 and use.lines[-1].is_remainder else 0
 
 
 def _moved(old: _Side, new: _Side, pairs: Mapping[SourceLine, SourceLine]) -> MovedPeak | None:

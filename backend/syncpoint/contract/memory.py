@@ -28,6 +28,8 @@ class LineMemory(BaseModel):
     code: str
     bytes: int
     categories: dict[Category, int]
+    # Whether this row sums up all the lines that did not fit in the list. It then comes last.
+    is_remainder: bool = False
 
     @property
     def where(self) -> Line | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from syncpoint.contract.diagnosis import Finding, Frame, LineCost, ModuleCost
-from syncpoint.contract.findings import KINDS, title_of
+from syncpoint.contract.findings import KINDS, Rank, title_of
 from syncpoint.contract.memory import ModuleMemory
 from syncpoint.contract.result import Result
 from syncpoint.report import causes
@@ -29,6 +29,8 @@ _MOST_MODULE_ROWS = 20
 _NOTABLE_RATIO = 1.1
 _NOTABLE_GPU_RATIO = 1.05
 _NOTABLE_IDLE_SHARE = 0.02
+# The factor by which a saving may differ from the slowdown that it explains.
+_MOST_MISMATCH = 4
 
 
 def title(finding: Finding) -> str:
@@ -44,15 +46,31 @@ def tags(findings: Sequence[Finding]) -> dict[str, bool]:
 
 
 def new_since_baseline(result: Result) -> list[str]:
-    """Describes the kinds of finding that may explain a slowdown, because its baseline has none of them."""
+    """Describes the findings that may explain a regression, and that its baseline lacks."""
     baseline, compared = result.baseline, result.comparison
     if not (baseline and compared and compared.verdict == "slower"):
         return []
     if baseline.undiagnosed and not result.undiagnosed:
         return []
-    # Stalls are compared one by one, and circumstances are not the change's fault.
-    skipped = {"stall", *baseline.kinds, *(name for name, kind in KINDS.items() if kind.casts_doubt)}
-    return [f"New finding: {title(one)}. {one.message}" for one in result.findings if one.kind not in skipped]
+    slower = [compared.metrics[name] for name in ("wall", "busy") if name in compared.metrics]
+    added = max((one.candidate - one.baseline for one in slower if one.verdict == "slower"), default=0)
+    known = {(one.kind, one.operator) for one in baseline.findings}
+    return [
+        f"New finding: {title(one)}. {one.message}"
+        for one in result.findings
+        if (one.kind, one.operator) not in known and _may_explain(one, added)
+    ]
+
+
+def _may_explain(finding: Finding, added_seconds: float) -> bool:
+    """A finding also appears when its saving just crosses a threshold, so it must fit the time added."""
+    if finding.kind == "stall":
+        # Stalls are compared one by one.
+        return False
+    if finding.kind not in KINDS or KINDS[finding.kind].rank == Rank.INVALID_FIGURES:
+        return True
+    saving = finding.saving or 0
+    return added_seconds / _MOST_MISMATCH < saving < added_seconds * _MOST_MISMATCH
 
 
 def frame_label(frame: Frame) -> str:

@@ -117,7 +117,9 @@ def _gradients(profiled: ProfiledCall) -> set[Allocation]:
 def _allocated(allocation: Allocation, is_gradient: bool) -> Block:
     frame = allocation.forward_frame or allocation.frame
     stack: Sequence[StackFrame] = frame.stack if frame else ()
-    own = next((one for one in reversed(stack) if one.is_users and one.line), None)
+    # A compiled function's own lines mean nothing, so it counts for the line that calls it.
+    calling = list(itertools.takewhile(lambda one: one.file != "torch/_dynamo/eval_frame.py", stack))
+    own = next((one for one in reversed(calling) if one.is_users and one.line), None)
     is_temporary = allocation.in_backward or any(one.file.startswith("torch/optim/") for one in stack)
     return Block(
         allocation.bytes,
@@ -175,7 +177,12 @@ def _use(blocks: Collection[Block]) -> MemoryUse:
         peak=_total(blocks),
         categories=_by_category(blocks),
         lines=[
-            LineMemory(**source._asdict(), bytes=_total(group), categories=_by_category(group))
+            LineMemory(
+                **source._asdict(),
+                bytes=_total(group),
+                categories=_by_category(group),
+                is_remainder=source == _FURTHER,
+            )
             for source, group in ranked
         ],
         modules=[

@@ -64,8 +64,8 @@ def detect(context: Context) -> list[Finding]:
             runs,
             analysis.saving_of(seconds_of(runs), launches=len(runs)),
             f"Operators {about.where(runs)} that only {verb} tensors take "
-            f"{about.time_taken(analysis, seconds_of(runs))}, and move {moved}. The largest is {called} of "
-            f"{largest}.",
+            f"{about.time_taken(analysis, seconds_of(runs))}, and move {moved}. The largest is "
+            f"{largest}, in {called}.",
             fix,
             risk,
         )

@@ -58,7 +58,7 @@ class BenchmarkWatch:
         self._ours: list[int] = []
         self._readings: list[AllocatorReading] = []
         self._unobserved: dict[str, str] = {}
-        # The fork server has frozen its own. Counting them takes milliseconds.
+        # The fork server has frozen its own.
         self._frozen_objects = gc.get_freeze_count() if self._is_on else 0
 
     def __enter__(self) -> Self:
@@ -103,7 +103,7 @@ class BenchmarkWatch:
         with GcWatch() as collections:
             yield
         self.read_allocator()
-        pauses = collections.pauses(self._timer.calls - calls, gc.get_freeze_count() > self._frozen_objects)
+        pauses = collections.pauses(self._timer.calls - calls, self._frozen_objects)
         self._reporter.observe(Observations(gc=pauses, detects_anomalies=torch.is_anomaly_enabled()))
 
     def read_allocator(self) -> None:

@@ -25,7 +25,9 @@ class GcWatch:
         if self._on_collection in gc.callbacks:
             gc.callbacks.remove(self._on_collection)
 
-    def pauses(self, calls: int, has_frozen: bool) -> GcPauses:
+    def pauses(self, calls: int, frozen_at_start: int) -> GcPauses:
+        # Counting takes milliseconds, in which a DataLoader's workers would catch up.
+        has_frozen = bool(self._full) and gc.get_freeze_count() > frozen_at_start
         return GcPauses(self._full[:_MOST_PAUSES], self._total, calls, self._elapsed, has_frozen)
 
     def _on_collection(self, phase: str, info: dict[str, int]) -> None:
