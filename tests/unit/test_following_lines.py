@@ -7,7 +7,7 @@ import types
 import pytest
 import torch
 
-from syncpoint.measure.profile.compiler_guard import hide_from_compiler
+from syncpoint.measure.compiler_guard import hide_from_compiler
 from syncpoint.measure.profile.library_lines import LibraryLineTracer
 from syncpoint.measure.profile.lines import LineTracer
 from syncpoint.measure.profile.module_names import name_modules

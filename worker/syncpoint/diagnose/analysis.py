@@ -42,6 +42,8 @@ _LIMITS = {
     "or modules, and a wait inside the driver would be missed there.",
     "blocking": "The GPU could not be kept busy through the whole call, as when it has thousands of "
     "stalls. A wait inside the driver could be missed.",
+    "operators": "The operators' arguments could not be read in this version of torch, so there are no "
+    "FLOPs, floors or memory by line.",
 }
 _UNLOCATED = "The timing showed signs of a stall that no profiled call had, so its line is not known."
 _UNMATCHED = (
@@ -73,7 +75,7 @@ class Analysis:
         )
         self.sites = cost.sites(isolated, typical, looped, self.times)
         self.roofline = None
-        if peaks:
+        if peaks and "operators" not in profile.limits:
             uses_tf32 = bool((observed.environment or {}).get("tf32_cudnn"))
             self.roofline = Roofline(operator_runs(detailed, typical, peaks, uses_tf32))
         self.memory = MemoryReplay(detailed, detailed.held) if detailed.held else None

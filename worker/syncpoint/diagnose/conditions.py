@@ -9,6 +9,15 @@ from syncpoint.contract.result import Note
 
 METRIC_OF_PHASE = {"wall": "wall", "loop": "loop", "gpu": "gpu", "trace": "busy"}
 BEFORE_START = "before"
+POWER_CAP = 0x04
+# NVML's other reasons, such as idleness or an operator's own clock setting, are not throttling.
+THROTTLE_REASONS = {
+    POWER_CAP: "its power cap",
+    0x08: "a hardware slowdown",
+    0x20: "its temperature",
+    0x40: "its temperature",
+    0x80: "the power supply's brake",
+}
 
 
 @dataclass(frozen=True)

@@ -232,8 +232,9 @@ class Profile(Tagged):
     looped: list[ProfiledCall]
     detailed: list[ProfiledCall]
     delayed: list[ProfiledCall]
-    # What the detailed pass could not keep up to the end of a call: tracing lines, or blocking the GPU.
-    limits: list[Literal["blocking", "lines"]]
+    # What the detailed pass could not keep up to the end of a call: tracing lines, or blocking the GPU. Or
+    # it could not read the operators' arguments.
+    limits: list[Literal["blocking", "lines", "operators"]]
 
     @cached_property
     def source_lines(self) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,15 +17,17 @@ from syncpoint.measure import scratch
 from syncpoint.protocol import requests
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.failures import Failure
+from syncpoint.protocol.messages import TorchBuild
 from syncpoint.protocol.observations import Observations, Outcome, Phase
 from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.requests import Preload
+from syncpoint.protocol.trace import Profile
 from syncpoint.report.units import case_label
 from syncpoint.runner import cuda_errors
 from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.gpu import GpuMonitor
 from syncpoint.runner.observer import Artifacts, Observer, SuiteStore
-from syncpoint.runner.peaks import PeakStore
+from syncpoint.runner.peaks import PeakStore, distrust
 from syncpoint.runner.process.child import Child, ChildError, Limits
 from syncpoint.runner.process.pool import Env, ForkServerPool
 from syncpoint.runner.process.server import ForkServer, ForkServerError, ForkServerKilledError
@@ -189,18 +190,20 @@ class JobContext:
             outcome = Outcome(failure=side.failure or Failure("timeout", late))
         else:
             try:
-                outcome, monitor = self._run_measure_task(side, label, is_compared)
-                if not outcome.failure and outcome.observations.profile:
-                    peaks = self._card_peaks()
+                self.say(f"{label}: {_PROGRESS['start']}")
+                [server] = self.servers([side.env], side.preload)
+                outcome, monitor = self._run_measure_task(server, side, label, is_compared)
+                self.lost_gpu |= bool(outcome.failure and outcome.failure.is_gpu_lost)
+                if isinstance(outcome.observations.profile, Profile) and not self.lost_gpu:
+                    peaks = self._card_peaks(server.torch)
             except ForkServerError as error:
                 outcome = Outcome(failure=self.server_failed(error))
         self.seconds_left -= outcome.seconds_used
-        self.lost_gpu |= bool(outcome.failure and outcome.failure.is_gpu_lost)
         readings, max_sm_mhz = (monitor.readings, monitor.max_sm_mhz) if monitor else ([], None)
         result, timeline = build_result(side.case, self.device, outcome, readings, max_sm_mhz, peaks)
         return Measured(result, {"timeline": timeline} if timeline else {}, outcome.observations)
 
-    def _card_peaks(self) -> Peaks | None:
+    def _card_peaks(self, build: TorchBuild) -> Peaks | None:
         """Measures them if need be. That follows the timing, so that it cannot heat the card for it."""
 
         def measure() -> Peaks | None:
@@ -214,20 +217,17 @@ class JobContext:
                 failure = error.failure if isinstance(error, ChildError) else self.server_failed(error)
                 _log.warning("The GPU's peaks could not be measured: %s", failure.message)
                 return None
-            # The driver can list the benchmark's process for a moment after it has ended.
-            if statistics.median(one.processes or 0 for one in monitor.readings) > 1:
-                _log.warning("The GPU's peaks were discarded, since another process had the GPU open")
+            if reason := distrust(monitor.readings):
+                _log.warning("The GPU's peaks were discarded, since %s", reason)
                 return None
             return peaks
 
-        return self.peaks.get(measure)
+        return self.peaks.get(build, measure)
 
     def _run_measure_task(
-        self, side: Side, label: str, is_compared: bool
+        self, server: ForkServer, side: Side, label: str, is_compared: bool
     ) -> tuple[Outcome, GpuMonitor | None]:
         device, spec = self.device, side.case.benchmark
-        self.say(f"{label}: {_PROGRESS['start']}")
-        [server] = self.servers([side.env], side.preload)
         monitor = GpuMonitor(device) if device.uuid else None
         heading = f"--- {label}\n" if self.total > 1 or is_compared else ""
 

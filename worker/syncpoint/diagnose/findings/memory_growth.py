@@ -46,13 +46,15 @@ def detect(context: Context) -> list[Finding]:
 def at_failure(observed: Observations, held: MemoryUse) -> list[Finding]:
     """For a benchmark that ran out of memory after several calls."""
     readings = observed.allocator or []
+    if len(readings) < 2 or readings[-1].calls < _FEWEST_CALLS:
+        return []
+    rate = (readings[-1].allocated - readings[0].allocated) / readings[-1].calls
+    # Memory that stayed level for some calls ran out for another reason, such as a larger input.
     if (
-        len(readings) < 2
-        or readings[-1].calls < _FEWEST_CALLS
+        min([rate, *_rates(readings[:-1])]) < _SMALLEST_RATE
         or readings[-1].allocated < 2 * readings[0].allocated
     ):
         return []
-    rate = (readings[-1].allocated - readings[0].allocated) / readings[-1].calls
     message, line = f"{_growing(rate)}, and ran out after {readings[-1].calls:,} calls.", None
     if (largest := held.lines[0]).file and largest.line and largest.file != SETUP_NAME:
         line = largest.where
@@ -64,13 +66,17 @@ def _growing(rate: float) -> str:
     return f"GPU memory grows by {quantity(rate, 'bytes')} with every call"
 
 
-def _rate(readings: Sequence[AllocatorReading]) -> float | None:
-    """Returns the bytes a call, if memory grew through the warm-up and through each timing."""
-    rates = [
+def _rates(readings: Sequence[AllocatorReading]) -> list[float]:
+    return [
         (later.allocated - earlier.allocated) / (later.calls - earlier.calls)
         for earlier, later in itertools.pairwise(readings)
         if later.calls > earlier.calls
     ]
+
+
+def _rate(readings: Sequence[AllocatorReading]) -> float | None:
+    """Returns the bytes a call, if memory grew through the warm-up and through each timing."""
+    rates = _rates(readings)
     if len(rates) < 2 or min(rates) < _SMALLEST_RATE or rates[-1] < rates[-2] * _STEADY_SHARE:
         return None
     return (readings[-1].allocated - readings[1].allocated) / (readings[-1].calls - readings[1].calls)

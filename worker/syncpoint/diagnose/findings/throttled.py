@@ -1,17 +1,9 @@
 """Reports a GPU that lowered its frequency while it was being timed."""
 
 from syncpoint.contract.diagnosis import Finding
-from syncpoint.diagnose.conditions import METRIC_OF_PHASE, while_timing
+from syncpoint.diagnose.conditions import METRIC_OF_PHASE, THROTTLE_REASONS, while_timing
 from syncpoint.diagnose.findings import Context
 
-# NVML's other reasons, such as idleness or an operator's own clock setting, are not throttling.
-_REASONS = {
-    0x04: "its power cap",
-    0x08: "a hardware slowdown",
-    0x20: "its temperature",
-    0x40: "its temperature",
-    0x80: "the power supply's brake",
-}
 # The power cap's flag can be set before the frequency has dropped at all.
 _SLOWED_SHARE = 0.98
 
@@ -23,7 +15,7 @@ def detect(context: Context) -> list[Finding]:
     slowed = [
         (reading.sm_mhz, METRIC_OF_PHASE[reading.phase], reason)
         for reading in timed
-        for flag, reason in _REASONS.items()
+        for flag, reason in THROTTLE_REASONS.items()
         if (reading.reasons or 0) & flag and reading.sm_mhz and reading.sm_mhz < full_mhz * _SLOWED_SHARE
     ]
     if not slowed:

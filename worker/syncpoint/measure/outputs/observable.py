@@ -51,7 +51,7 @@ class Observable:
                 name: value
                 for name, value in scope.items()
                 if not (name.startswith("__") or name in scratch)
-                and not (isinstance(value, numbers.Number) and name in used)
+                and not (issubclass(type(value), numbers.Number) and name in used)
             }
 
         return cls(evaluate, variables, ending, frozenset(named), frozenset(assigned & used))

@@ -7,15 +7,20 @@ import functools
 import itertools
 import numbers
 import random
-from collections.abc import Callable, Iterator, Mapping
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 
 # A variable can lead to a whole dataset or vocabulary of Python objects. These limits are for each variable.
 _MOST_OBJECTS, _MOST_NUMBERS = 20_000, 200
+# What a variable still gets, once those before it have used up a limit for all.
+_FEWEST_OBJECTS = 500
 _LONGEST_LIST_OF_NUMBERS = 200_000
+_INDEXING = ("__len__", "__iter__", "__getitem__")
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
 
@@ -36,17 +41,21 @@ class Search(NamedTuple):
     generators: list[Any]
 
 
-def search(variables: Mapping[str, object], is_users: IsUsers) -> Search:
+def search(variables: Mapping[str, object], is_users: IsUsers, most_in_all: int = sys.maxsize) -> Search:
     """Runs none of the objects' own code, such as properties, since that could change what is measured."""
     found = Search({}, [], [])
     for variable, root in variables.items():
         queue, seen = collections.deque([(variable, root, True)]), set[int]()
-        objects_left, numbers_left = _MOST_OBJECTS, _MOST_NUMBERS
+        objects_left, numbers_left = min(_MOST_OBJECTS, max(most_in_all, _FEWEST_OBJECTS)), _MOST_NUMBERS
         while queue:
             path, value, counts_numbers = queue.popleft()
+            most_in_all -= 1
+            # A proxy keeps nothing alive, and any use of a dead one raises.
+            if type(value) in weakref.ProxyTypes:
+                continue
             if _is_array(value):
                 found.by_path[path] = Found(variable, value)
-                if isinstance(value, torch.Tensor) and value.is_leaf and value.grad is not None:
+                if isinstance(value, torch.Tensor) and _is_leaf(value) and value.grad is not None:
                     found.by_path[f"{path}.grad"] = Found(variable, value.grad)
             elif counts_numbers and _is_numbers(value):
                 if (numbers_left := numbers_left - 1) >= 0:
@@ -86,23 +95,41 @@ def _is_array(value: object) -> bool:
     return hasattr(type(value), "__array_interface__") and not isinstance(value, numbers.Number)
 
 
+def _is_leaf(tensor: torch.Tensor) -> bool:
+    """Autograd raises for some views whose base was changed in place."""
+    try:
+        return tensor.is_leaf
+    except RuntimeError:
+        return False
+
+
+def _is_plain_sequence(value: object) -> TypeGuard[Sequence[object]]:
+    """Excludes a subclass with its own indexing, such as a dataset."""
+    kind = type(value)
+    return any(
+        issubclass(kind, base) and all(getattr(kind, name) is getattr(base, name) for name in _INDEXING)
+        for base in (list, tuple)
+    )
+
+
 def _is_numbers(value: object) -> bool:
     """A list of numbers or of scalar tensors counts as one tensor, as after the fix for `.item()`."""
-    if not isinstance(value, list | tuple):
-        return isinstance(value, numbers.Number)
-    if (
-        len(value) * (len(value[0]) if value and isinstance(value[0], list | tuple) else 1)
-        > _LONGEST_LIST_OF_NUMBERS
-    ):
+    if not _is_plain_sequence(value):
+        return type(value) is torch.Size or isinstance(value, numbers.Number)
+    width = len(value[0]) if value and _is_plain_sequence(value[0]) else None
+    if len(value) * (width or 1) > _LONGEST_LIST_OF_NUMBERS:
         return False
-    if value and all(isinstance(row, list | tuple) and len(row) == len(value[0]) for row in value):
-        value = [item for row in value for item in row]
-    return bool(value) and all(isinstance(item, numbers.Number) or _is_scalar(item) for item in value)
+    rows: list[Any] = list(itertools.takewhile(_is_plain_sequence, value))
+    if len(rows) == len(value) and all(len(row) == width for row in rows):
+        value = [item for row in rows for item in row]
+    others = {kind for kind in set(map(type, value)) if not issubclass(kind, numbers.Number)}
+    return bool(value) and all(_is_scalar(item) for item in value if type(item) in others)
 
 
-def _is_scalar(value: object) -> bool:
+def _is_scalar(value: Any) -> bool:
     """Excludes a parameter, whose gradient must be found too."""
-    return isinstance(value, torch.Tensor) and not value.dim() and not (value.is_leaf and value.requires_grad)
+    is_tensor = issubclass(type(value), torch.Tensor)
+    return is_tensor and not value.dim() and not (value.requires_grad and _is_leaf(value))
 
 
 def _parts(value: Any, is_users: IsUsers) -> Iterator[tuple[str, object]]:
@@ -111,11 +138,11 @@ def _parts(value: Any, is_users: IsUsers) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict) and not dict.__contains__(value, "__builtins__"):
         for position, (key, item) in enumerate(list(itertools.islice(dict.items(value), _MOST_OBJECTS + 1))):
             yield f"[{key if isinstance(key, str | int) else position!r}]", item
-    elif isinstance(value, list | tuple | collections.deque):
-        yield from (
-            (f"[{position}]", item)
-            for position, item in enumerate(list(itertools.islice(value, _MOST_OBJECTS + 1)))
-        )
+    elif base := next(
+        (one for one in (list, tuple, collections.deque) if issubclass(type(value), one)), None
+    ):
+        items = list(itertools.islice(base.__iter__(value), _MOST_OBJECTS + 1))
+        yield from ((f"[{position}]", item) for position, item in enumerate(items))
     elif isinstance(value, FunctionType):
         if is_users(value.__code__):
             yield from ((f".{name}", item) for name, item in _function_variables(value, is_users).items())

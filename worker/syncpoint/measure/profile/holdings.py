@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import linecache
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from syncpoint.measure.workloads.base import UsersLine
 from syncpoint.protocol.memory import HeldBlock, Holdings, OptimizerFacts, Role
 
 _MOST_LINE_CHARACTERS = 200
+# Code may catch a failed allocation in every call, and listing the blocks would then be timed.
+_MOST_LATER_FAILURES = 2
 
 
 class AllocationStacks:
@@ -24,6 +27,7 @@ class AllocationStacks:
         # The cudaMallocAsync allocator keeps no records.
         self.is_supported = torch.cuda.get_allocator_backend() == "native"
         self.at_last_failure: list[Any] | None = None
+        self._failures_left = math.inf
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -33,16 +37,23 @@ class AllocationStacks:
             yield
         finally:
             torch.cuda.memory._record_memory_history(None)
+            # An observer cannot be detached.
+            self._failures_left = _MOST_LATER_FAILURES
 
     def _on_out_of_memory(self, *_: object) -> None:
         # By the time that the exception is caught, the operator and autograd have freed what they held.
-        self.at_last_failure = live_blocks()
+        self.at_last_failure, self._failures_left = None, self._failures_left - 1
+        if self._failures_left >= 0:
+            # An error here would take the place of the OutOfMemoryError.
+            with contextlib.suppress(Exception):
+                self.at_last_failure = live_blocks()
 
     def describe(
         self, blocks: list[Any], variables: Mapping[str, object], users_line: UsersLine, ours: Collection[int]
     ) -> Holdings:
         """Leaves out Syncpoint's own buffers, which are at the addresses in `ours`."""
-        owners, held = Owners(variables), Holdings([], [], {})
+        with torch._C.DisableTorchFunction():
+            owners, held = Owners(variables), Holdings([], [], {})
         for block in (one for one in blocks if one["address"] not in ours):
             address, frames, line = block["address"], block.get("frames", ()), None
             for frame in frames:
@@ -96,9 +107,14 @@ class Owners:
         modules = [module for module in every[torch.nn.Module] if "_modules" in vars(module)]
         modules = list({id(one): one for root in modules for one in torch.nn.Module.modules(root)}.values())
         for module, named in zip(modules, name_modules(modules, variables), strict=True):
-            for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            # Not through parameters(), which a module may override.
+            parameters, buffers = (
+                [one for one in table.values() if one is not None]
+                for table in (module._parameters, module._buffers)
+            )
+            for tensor in (*parameters, *buffers):
                 self.modules.setdefault(address_of(tensor), named.name)
-            for parameter in module.parameters(recurse=False):
+            for parameter in parameters:
                 self._add_parameter(parameter)
         for tensor in every[torch.Tensor]:
             if type(tensor) is torch.nn.Parameter:

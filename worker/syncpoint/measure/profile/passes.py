@@ -7,6 +7,7 @@ detailed: every line of every library is traced, with operators, their arguments
 delayed:  other streams are delayed, to show whether the call waits for them.
 """
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -14,8 +15,8 @@ from typing import Literal
 
 import torch
 
+from syncpoint.measure.compiler_guard import hide_from_compiler
 from syncpoint.measure.profile.attribution import ANCHORS, FrameTable, HostLog, Session
-from syncpoint.measure.profile.compiler_guard import hide_from_compiler
 from syncpoint.measure.profile.gpu_blocker import GpuBlocker, SideStreamBlocker
 from syncpoint.measure.profile.library_lines import LibraryLineTracer
 from syncpoint.measure.profile.lines import LineTracer
@@ -72,7 +73,7 @@ class Profiler:
         self._workload, self._gpu, self._hints, self._holdings = workload, gpu, hints, holdings
         self._frames = FrameTable(workload)
         self._modules: dict[int, torch.nn.Module] = {}
-        self._limits: set[Literal["blocking", "lines"]] = set()
+        self._limits: set[Literal["blocking", "lines", "operators"]] = set()
         suspects = [call.blocking_calls + call.slow_uploads for call in hints.trace.calls]
         launches = max(call.launches for call in hints.trace.calls)
         self._most_suspects = max(suspects)
@@ -125,14 +126,25 @@ class Profiler:
                 passes = run_passes()
                 anchors += _anchors()
             session = Session(found.records, anchors, self._frames)
-            details = OperatorDetails(found.results) if with_operators else None
-            return [
-                [
-                    session.join(log, logs[0].start, with_line_events, details if log is logs[0] else None)
-                    for log in logs
+
+            def join(details: OperatorDetails | None) -> list[list[ProfiledCall]]:
+                return [
+                    [
+                        session.join(
+                            log, logs[0].start, with_line_events, details if log is logs[0] else None
+                        )
+                        for log in logs
+                    ]
+                    for logs in passes
                 ]
-                for logs in passes
-            ]
+
+            if with_operators:
+                # They rest on private parts of torch. Stalls and times by line can do without them.
+                with contextlib.suppress(AttributeError, TypeError, ValueError, RuntimeError):
+                    return join(OperatorDetails(found.results))
+                self._limits.add("operators")
+                passes[0][0].held = None
+            return join(None)
 
         return retried(attempt)
 

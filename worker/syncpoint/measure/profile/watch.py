@@ -13,8 +13,10 @@ Nothing here runs within a timed call, but for a callback at each garbage collec
 import contextlib
 import dataclasses
 import gc
+import math
 import statistics
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Self
 
@@ -56,6 +58,7 @@ class BenchmarkWatch:
         )
         self._workload: Workload | None = None
         self._ours: list[int] = []
+        self._batches_per_call = 0.0
         self._readings: list[AllocatorReading] = []
         self._unobserved: dict[str, str] = {}
         # The fork server has frozen its own.
@@ -74,6 +77,8 @@ class BenchmarkWatch:
                     Observations(held_at_failure=self._describe(self._stacks.at_last_failure))
                 )
                 if self._readings:
+                    # What the failed call itself holds is not growth.
+                    traceback.clear_frames(error.__traceback__)
                     self.read_allocator()
 
     def follow(self, workload: Workload, timer: HostTimer, flush: L2Flush | None) -> None:
@@ -92,6 +97,7 @@ class BenchmarkWatch:
         self.read_allocator()
         with self._loaders.installed():
             yield
+        self._batches_per_call = self._loaders.batches / self._timer.calls
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:
@@ -113,17 +119,18 @@ class BenchmarkWatch:
             self._readings.append(AllocatorReading(self._timer.calls, allocated, retries))
             self._reporter.observe(Observations(allocator=self._readings))
 
-    def input_wait_calls(self, fewest: int) -> int:
+    def input_wait_calls(self, fewest: int, most: int) -> int:
         """Returns 0 if the call uses no DataLoader."""
-        loader = self._loaders.loader
-        return max(fewest, _LOADER_ROUNDS * max(loader.workers, 1)) if loader else 0
+        if not (loader := self._loaders.loader):
+            return 0
+        needed = math.ceil(_LOADER_ROUNDS * max(loader.workers, 1) / self._batches_per_call)
+        return max(fewest, min(needed, most))
 
-    def time_input_wait(self, fewest_calls: int) -> None:
+    def time_input_wait(self, calls: int) -> None:
         """Must follow other calls at once: in any pause the workers catch up, which hides that they lag."""
-        if calls := self.input_wait_calls(fewest_calls):
-            with self._loaders.installed():
-                seconds = self._timer.loop(calls)
-            self._reporter.observe(Observations(input_wait=self._loaders.per_call(calls, seconds)))
+        with self._loaders.installed():
+            seconds = self._timer.loop(calls)
+        self._reporter.observe(Observations(input_wait=self._loaders.per_call(calls, seconds)))
 
     def holdings(self, gpu_call: GpuCall) -> Holdings | None:
         self._ours.append(gpu_call.reference.address)

@@ -40,6 +40,8 @@ _SHARES = {
 # A loop is long enough when its synchronized ends are a small part of it.
 _LOOP_SECONDS = 0.02
 _LOOP_CALLS = 20
+# The wait for a DataLoader is timed for the loop's budget, or up to this many for many workers.
+_MOST_INPUT_WAIT_BUDGETS = 4
 
 # A host's speed varies by about a third. A change by more than this factor comes from the code.
 _LEVEL_CHANGE = 2.0
@@ -165,8 +167,10 @@ class _Measurement:
                 self._skip(("loop",), _NO_COLD_LOOP)
             else:
                 self._time_loop()
-        if self._fits(self._watch.input_wait_calls(0) * self._mean_seconds + self._budget("loop")):
-            self._watch.time_input_wait(math.ceil(self._budget("loop") / self._mean_seconds))
+        fewest = math.ceil(self._budget("loop") / self._mean_seconds)
+        calls = self._watch.input_wait_calls(fewest, _MOST_INPUT_WAIT_BUDGETS * fewest)
+        if calls and self._fits(calls * self._mean_seconds):
+            self._watch.time_input_wait(calls)
         if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS or not self._fits(
             _RECHECK_ROUNDS * max(wall)
         ):
@@ -240,7 +244,7 @@ class _Measurement:
 
     def _diagnose(self, gpu_call: GpuCall, hints: TimingHints) -> None:
         seconds = _DIAGNOSIS_CALLS * self._mean_seconds
-        self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 10 * seconds)
+        self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 20 * seconds)
         if not self._fits(seconds):
             late = ProfilerFailure("there was not enough time left before the job's timeout")
             self._reporter.observe(Observations(profile=late))

@@ -55,14 +55,20 @@ def _matmul_peaks(make: Callable[..., torch.Tensor]) -> dict[str, float]:
     peaks: dict[str, float] = {}
     for dtype in _DTYPES:
         torch.set_float32_matmul_precision("high" if dtype == "tf32" else "highest")
-        # An older card lacks some of these dtypes, and a small one the memory for the larger sides.
+        # An older card lacks some of these dtypes. Where memory runs out, the smaller sides are no peak.
         with contextlib.suppress(RuntimeError):
-            for side in _SIDES:
-                seconds = _busy(_matmul(make, side, dtype))
-                peaks[dtype] = max(peaks.get(dtype, 0), 2 * side**3 / seconds)
-                if seconds > _LONG_MATMUL_SECONDS:
-                    break
+            peaks[dtype] = _matmul_peak(make, dtype)
     return peaks
+
+
+def _matmul_peak(make: Callable[..., torch.Tensor], dtype: str) -> float:
+    peak = 0.0
+    for side in _SIDES:
+        seconds = _busy(_matmul(make, side, dtype))
+        peak = max(peak, 2 * side**3 / seconds)
+        if seconds > _LONG_MATMUL_SECONDS:
+            break
+    return peak
 
 
 def _matmul(make: Callable[..., torch.Tensor], side: int, name: str) -> Callable[[], object]:

@@ -3,6 +3,7 @@
 import gc
 from typing import Self
 
+from syncpoint.measure.compiler_guard import hide_from_compiler
 from syncpoint.measure.timers import clock
 from syncpoint.protocol.observations import GcPauses
 
@@ -16,6 +17,7 @@ class GcWatch:
         self._total = self._started = 0.0
 
     def __enter__(self) -> Self:
+        hide_from_compiler(GcWatch)
         self._entered = clock.seconds()
         gc.callbacks.append(self._on_collection)
         return self

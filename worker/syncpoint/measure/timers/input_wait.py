@@ -11,6 +11,7 @@ from typing import Any
 
 from torch.utils.data import dataloader
 
+from syncpoint.measure.compiler_guard import hide_from_compiler, hide_wrapper_from_compiler
 from syncpoint.measure.timers import clock
 from syncpoint.measure.workloads.base import Workload
 from syncpoint.protocol.observations import InputWait, LoaderSettings
@@ -24,7 +25,7 @@ class LoaderWatch:
     def __init__(self, workload: Workload) -> None:
         self._workload, self._thread = workload, threading.get_ident()
         self._nanoseconds = Counter[tuple[str, int] | None]()
-        self._starting_nanoseconds = 0
+        self._starting_nanoseconds = self.batches = 0
         self._is_inside = False
         self.loader: LoaderSettings | None = None
 
@@ -32,7 +33,8 @@ class LoaderWatch:
     def installed(self) -> Iterator[None]:
         """Counts afresh."""
         self._nanoseconds.clear()
-        self._starting_nanoseconds = 0
+        self._starting_nanoseconds = self.batches = 0
+        hide_from_compiler(LoaderWatch)
         with contextlib.ExitStack() as stack:
             for owner, name in _TIMED:
                 stack.callback(setattr, owner, name, vars(owner)[name])
@@ -60,6 +62,7 @@ class LoaderWatch:
                 self._is_inside = False
                 self._count(loader, clock.nanoseconds() - started)
 
+        hide_wrapper_from_compiler(timed)
         return timed
 
     def _count(self, loader: Any, nanoseconds: int) -> None:
@@ -67,6 +70,7 @@ class LoaderWatch:
         if isinstance(loader, dataloader.DataLoader):
             self._starting_nanoseconds += nanoseconds
         else:
+            self.batches += 1
             batch = getattr(loader._index_sampler, "batch_size", None)
             self.loader = LoaderSettings(
                 type(loader._dataset).__name__,
