@@ -46,6 +46,7 @@ def test_a_new_stall_and_more_memory_fail_while_a_known_and_an_allowed_stall_pas
         ("gained", "src/net.py", team.line_of("src/net.py", "nonzero")),
     }
     assert compared["metrics"]["memory"]["verdict"] == "slower"
+    assert compared["memory"]["lines"][0]["line"] == team.line_of("src/net.py", "repeat")
     assert "appeared" in [
         kernel["change"] for kernel in compared["kernels"] if kernel["operator"] == "aten::repeat"
     ]

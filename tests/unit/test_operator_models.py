@@ -65,6 +65,21 @@ def test_matmuls_through_the_operators_that_call_them(batch, rows, inner, column
         assert sum(run.work.flops for run in runs) == torchs_count(call)
 
 
+def test_under_autocast_and_vmap_the_operator_that_really_runs_is_counted():
+    a, b = torch.randn(2, 5, 8, 8)
+    with torch.autocast("cpu", torch.bfloat16):
+        *casts, product = runs_of(lambda: torch.mm(a[0], b[0]), "copy_", "resolve_conj")
+    assert [run.family for run in casts] == ["copy", "copy"] and product.precision == "bfloat16"
+    assert work_of(lambda: torch.vmap(torch.mm)(a, b), "bmm").flops == 5 * 2 * 8**3
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_convolution():
+    layer, x = torch.nn.Conv2d(2, 3, 3), torch.randn(1, 2, 8, 8)
+    traced = torch.jit.trace(layer, x)
+    assert work_of(lambda: traced(x), "_convolution").flops == torchs_count(lambda: layer(x))
+
+
 @pytest.mark.parametrize(("name", "position"), models.ATTENTION.items())
 def test_is_causal_is_where_torch_has_it(name, position):
     assert getattr(torch.ops.aten, name).default._schema.arguments[position].name == "is_causal"
@@ -102,7 +117,17 @@ ROW, IDS, N = torch.randn(128), torch.arange(4), X.nbytes
         ("sum", lambda: X.sum(0), N + ROW.nbytes),
         ("_softmax", lambda: X.softmax(-1), 2 * N),
         ("index_select", lambda: X.index_select(0, IDS), 8 * ROW.nbytes + IDS.nbytes),
-        ("index_add_", lambda: OUT.index_add_(0, IDS, X[:4]), 8 * ROW.nbytes + 2 * IDS.nbytes),
+        ("index_add_", lambda: OUT.index_add_(0, IDS, X[:4]), 8 * ROW.nbytes + IDS.nbytes),
+        ("index_fill_", lambda: OUT.index_fill_(0, IDS, 0), 4 * ROW.nbytes + IDS.nbytes),
+        ("_index_put_impl_", lambda: OUT.index_put_((IDS,), ROW.expand(4, 128)), 5 * ROW.nbytes),
+        ("linalg_vector_norm", lambda: X.norm(dim=0), N + ROW.nbytes),
+        (
+            "upsample_trilinear3d",
+            lambda: F.interpolate(X.view(1, 1, 8, 8, 128), scale_factor=2, mode="trilinear"),
+            9 * N,
+        ),
+        ("__rshift__", lambda: X.view(torch.int32) >> Y.view(torch.int32), 3 * N),
+        ("sort", lambda: X.sort(), 4 * N),
         ("_foreach_add_", lambda: torch._foreach_add_([OUT, Y], [X, X]), 5 * N),
     ],
 )
@@ -123,6 +148,7 @@ def test_what_has_no_model_is_not_counted_as_nothing():
     square = torch.eye(8)
     assert work_of(lambda: torch.linalg.inv_ex(square), "linalg_inv_ex") is None
     assert work_of(lambda: torch.fft.rfft(X), "_fft_r2c") is None
+    assert work_of(lambda: OUT.index_put_((IDS,), ROW), "_index_put_impl_") is None
     sparse = square.to_sparse()
     assert work_of(lambda: torch.mm(sparse, square), "mm") is None
 

@@ -98,8 +98,8 @@ class Analysis:
 
     @property
     def idle(self) -> float:
-        """The GPU's idle time for each call of a loop."""
-        return self.host.gpu_idle
+        """The GPU's idle time for each call of a loop, other than while the host prepares data."""
+        return self.host.gpu_idle - self.host.idle.input - self.host.idle.cpu_tensors
 
     def saving_of(self, gpu_seconds: float, launches: int = 0) -> float:
         """Returns what a loop gains from that much less GPU time, and that many fewer launches.
@@ -107,7 +107,7 @@ class Analysis:
         It cannot outrun the host.
         """
         spared = self.host.launching * min(1, launches / max(1, self.bottleneck.launches)) * _SPARED_SHARE
-        return max(0.0, min(gpu_seconds, self.times.period - self.host.working - self.host.input + spared))
+        return max(0.0, min(gpu_seconds, self.times.period - self.host.occupied + spared))
 
     def diagnosis(self, findings: Sequence[Finding]) -> Diagnosis:
         stalls, roofline, peaks = self.stalls.of[self.typical], self.roofline, self.peaks

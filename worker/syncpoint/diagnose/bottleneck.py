@@ -38,7 +38,7 @@ class Bottleneck:
         period = self._times.period
         if not self.launches:
             return "host"
-        host_is_busy = self._host.working + self._host.input >= _HOST_SHARE * period
+        host_is_busy = self._host.occupied >= _HOST_SHARE * period
         if self._stalled >= _STALL_SHARE * period and (self._stalled >= self._starved or not host_is_busy):
             return "stalls"
         if self._starved >= (_IDLE_SHARE if host_is_busy else _HOST_SHARE) * period:

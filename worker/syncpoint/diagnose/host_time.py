@@ -46,6 +46,9 @@ class HostTime:
             if self.input_line in between:
                 between[self.input_line] = max(0.0, between[self.input_line] - self.input)
 
+        # A typical call includes the wait for data, unless only a few calls have one.
+        self.occupied = self.working + (self.input if self.working < self.input / 2 else 0)
+
         self.cpu_operators = _cpu_operators(detailed)
         self.cpu_tensors, self.python = dict[Line, float](), dict[Line, float]()
         for line, time in between.items():
@@ -53,7 +56,7 @@ class HostTime:
             self.cpu_tensors[line] = min(time, on_cpu * NANOSECOND)
             self.python[line] = time - self.cpu_tensors[line]
         # A host that never waits holds up only a GPU that is quicker. A loop's other excess is throttling.
-        paced = times.period if sites else min(times.period, (times.host + self.input) * _HOST_VARIATION)
+        paced = times.period if sites else min(times.period, self.occupied * _HOST_VARIATION)
         self.gpu_idle = max(0.0, paced - times.on_gpu)
         self.idle = self._idle(sum(site.idle for site in sites))
 

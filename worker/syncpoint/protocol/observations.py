@@ -145,6 +145,7 @@ class LoaderSettings(NamedTuple):
     workers: int
     batch_size: int | None
     has_persistent_workers: bool
+    is_iterable: bool = False
 
 
 class InputWait(NamedTuple):

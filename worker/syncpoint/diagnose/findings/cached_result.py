@@ -43,9 +43,12 @@ def detect(context: Context) -> list[Finding]:
 
 def _large_results(first: list[HeldBlock], analysis: Analysis) -> list[HeldBlock]:
     """Returns what lines that no longer run have left, if merely making that would take much of a call."""
+    if not all(run.operator for run in analysis.runs):
+        # A custom kernel may write to any of them.
+        return []
     ran = {(frame.file, frame.line) for frame in analysis.profile.frames}
     # A buffer that is made on first use, and that later calls fill, is no cached result.
-    written = {run.tensors[0].address for run in analysis.runs if run.name.endswith("_") and run.tensors}
+    written = {tensor.address for run in analysis.runs for tensor in run.overwritten}
     results = [
         block
         for block in first

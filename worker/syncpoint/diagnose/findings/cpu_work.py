@@ -39,7 +39,8 @@ def detect(context: Context) -> list[Finding]:
     if (upload := _upload_after(analysis, operators[0])) and upload.work:
         stalls = [site for site in analysis.sites if site.example.statement == upload.line]
         waits = [site for site in stalls if site.example.cause in ("upload", "pageable_copy")]
-        saving = min(analysis.idle, max(saving, sum(site.idle for site in waits))) + upload.seconds
+        idle = analysis.idle + analysis.host.idle.cpu_tensors
+        saving = min(idle, max(saving, sum(site.idle for site in waits))) + upload.seconds
         message += f" {line_or_call(upload.line)} then uploads {quantity(upload.work.bytes, 'bytes')}"
         message += ", with a blocking copy." if waits else "."
         fix += " That removes the upload too. Pinning alone would leave the CPU's work."

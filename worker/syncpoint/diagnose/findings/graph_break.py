@@ -14,6 +14,7 @@ from syncpoint.report.units import joined, lines_label, plural, source_line
 from syncpoint.snippets.pasted import SETUP_NAME
 
 _REGION = "Torch-Compiled Region"
+_COMPILED_ENTRY = "torch/_dynamo/eval_frame.py"
 _MOST_NAMED = 5
 # The host's time to leave one graph and enter the next.
 _BREAK_SECONDS = 30e-6
@@ -66,7 +67,9 @@ def _running(found: GraphBreak, analysis: Analysis) -> StackFrame | None:
     if not found.stack:
         return None
     file, _, function = found.stack[0]
-    return next((frame for frame in analysis.profile.frames if _is_in(frame, file, function)), None)
+    frames = (frame for frame in analysis.profile.frames if _is_in(frame, file, function))
+    # The call may run the same function uncompiled, as the baseline of a comparison does.
+    return next((frame for frame in frames if any(one.file == _COMPILED_ENTRY for one in frame.stack)), None)
 
 
 def _is_in(frame: StackFrame, file: str, function: str) -> bool:

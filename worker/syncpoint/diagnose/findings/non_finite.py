@@ -25,7 +25,7 @@ def detect(context: Context) -> list[Finding]:
         f"`{path}`" for path in sorted({one.path for one in spoiled}, key=lambda path: (len(path), path))
     ]
     names[_MOST_NAMED:] = [plural(len(names) - _MOST_NAMED, "more tensor")] * (len(names) > _MOST_NAMED)
-    in_place = next((run for run in writers if run.name.endswith("_")), None)
+    in_place = next((run for run in writers if run.is_in_place), None)
     return [
         Finding(
             kind="non_finite",

@@ -1,6 +1,7 @@
 """Reports attention that builds its whole score matrix: on SDPA's math path, or written out by hand."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,6 +24,12 @@ _FUSED_SHARE = {"float16": 0.15, "bfloat16": 0.15, "float32": 0.45}
 _FUSED_STARTUP_SECONDS = 15e-6
 # Between the two matmuls come at most a scale, a few masks, casts, the softmax and dropout.
 _MOST_STEPS = 8
+# What a scale, a mask or dropout runs. SDPA cannot do anything else to the scores, such as capping them.
+_EXPRESSIBLE = re.compile(
+    r"(mul|div|add|r?sub|masked_fill|where|copy|fill|native_dropout|eq|ne|(bitwise|logical)_\w+|tri[lu]|a?max)_?"
+)
+# The position of `need_weights` in the operator behind MultiheadAttention's fast path.
+_FAST_PATH, _NEED_WEIGHTS = "aten::_native_multi_head_attention", 10
 _ROUNDING = "A fused kernel rounds differently."
 
 
@@ -134,6 +141,8 @@ def _written_out(runs: Sequence[OperatorRun]) -> Iterator[_Attention]:
         ):
             continue
         scores = softmax.tensors[0]
+        if softmax.operator and models.dimension_of(softmax.operator) not in (None, len(scores.sizes) - 1):
+            continue
         before = _up_to_matmul(runs[max(0, index - _MOST_STEPS) : index][::-1])
         after = _up_to_matmul(runs[index + 1 : index + 1 + _MOST_STEPS])
         if not (before and after and before[-1].operator and after[-1].operator):
@@ -151,7 +160,8 @@ def _written_out(runs: Sequence[OperatorRun]) -> Iterator[_Attention]:
             between = [run for run in (*before[:-1], *after[:-1]) if _touches(run, {scores.elements})]
             flops = 2 * scores.elements * (query.sizes[-1] + value.sizes[-1])
             parts = [before[-1], softmax, after[-1], *between]
-            yield _Attention(parts, scores.sizes, flops, query.dtype, _advice_for(softmax))
+            if _FAST_PATH in softmax.chain or all(_EXPRESSIBLE.fullmatch(run.name) for run in between):
+                yield _Attention(parts, scores.sizes, flops, query.dtype, _advice_for(softmax))
 
 
 def _up_to_matmul(runs: Sequence[OperatorRun]) -> Sequence[OperatorRun]:
@@ -164,7 +174,13 @@ def _advice_for(softmax: OperatorRun) -> tuple[str, str, str]:
     fix = (
         "Call torch.nn.functional.scaled_dot_product_attention(q, k, v), with any mask or bias as attn_mask."
     )
-    if any("MultiheadAttention" in one for one in library):
+    chain = softmax.operator.chain if softmax.operator else ()
+    if fast_path := next((one for one in chain if one.name == _FAST_PATH), None):
+        setting = "torch.backends.mha.set_fastpath_enabled(False), since that path cannot fuse a mask."
+        fix = f"Call {setting}"
+        if any(fast_path.arguments.values[_NEED_WEIGHTS : _NEED_WEIGHTS + 1]):
+            fix = f"Pass need_weights=False to MultiheadAttention. If it has a mask, also call {setting}"
+    elif any("MultiheadAttention" in one for one in library):
         fix = "Pass need_weights=False to MultiheadAttention, so that it calls a fused kernel."
     elif any(one.startswith("transformers/") for one in library):
         fix = 'Load the model with attn_implementation="sdpa", if its architecture has that.'

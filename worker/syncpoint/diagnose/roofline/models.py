@@ -4,10 +4,11 @@ Bytes are the least that it must move: each input read once, and each output wri
 that makes several passes, or builds a large temporary, shows as inefficient.
 """
 
+import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from syncpoint.protocol.operators import Operator, Tensor
@@ -21,6 +22,8 @@ class OperatorWork(NamedTuple):
     bytes: float
     # The dtype in which it multiplies matrices. Any other arithmetic is too little to be its limit.
     dtype: str | None = None
+    # How often even the best known algorithm must move those bytes.
+    passes: int = 1
 
 
 class Allocated(NamedTuple):
@@ -56,8 +59,8 @@ ATTENTION = {
 }
 # These do arithmetic that no model here counts, or move an amount that their arguments do not show.
 _UNMODELLED = re.compile(
-    r"linalg|fft|rnn|lstm|gru|ctc|cdist|pdist|solve|cholesky|triangular|sparse|nested|trilinear|unique"
-    r"|mm(_|$)|matmul|linear$|conv(\d|_|olution)|attention|transformer|embedding_bag"
+    r"linalg(?!_vector_norm)|fft|rnn|lstm|gru|ctc|cdist|pdist|solve|cholesky|triangular|sparse|nested|unique"
+    r"|^_trilinear|mm(_|$)|matmul|linear$|conv(\d|_|olution)|attention|transformer|embedding_bag"
 )
 _COPIES = re.compile(r"(_foreach_)?copy_?|cat|_chunk_cat|flip|roll")
 _WRITES_ONLY = re.compile(r"(_foreach_)?(copy|fill|zero|normal|uniform|bernoulli|random|exponential)_")
@@ -67,6 +70,8 @@ _GATHERS = re.compile(r"index|index_select|gather|take|masked_select|nll_loss(2d
 _SCATTERS = re.compile(r"_index_put_impl_|(index_(put|add|copy|fill|reduce)|scatter(_add|_reduce)?|put)_")
 # Their second argument gives only a shape.
 _IGNORES_INPUT = re.compile(r"(nll_loss(2d)?|_?(adaptive_)?(avg|max)_pool\dd(_with_indices)?)_backward")
+# torch sorts a row up to this long within one block's shared memory.
+_LONGEST_LOCAL_SORT = 4096
 # FLOPs for each element of the largest argument. The first that matches is used, and otherwise 1.
 _FLOPS_PER_ELEMENT = (
     (re.compile(r"_fused_(adam|adagrad)"), 12),
@@ -82,6 +87,24 @@ def short_name(operator: Operator) -> str:
 def has_own_model(operator: Operator) -> bool:
     """Says whether its model covers all that runs within it, such as a convolution's layout conversions."""
     return _own_model(operator) is not None
+
+
+def wrappers(chain: Sequence[Operator]) -> Iterator[Operator]:
+    """Yields those that call their own kind again with other arguments, as under autocast and vmap."""
+    modelled = [(operator, model) for operator in chain if (model := _own_model(operator))]
+    return (outer for (outer, model), (_, inner) in itertools.pairwise(modelled) if model is inner)
+
+
+def is_in_place(name: str) -> bool:
+    return name.startswith("__i") if name.startswith("__") else name.endswith("_")
+
+
+def dimension_of(operator: Operator, after: int = 0) -> int | None:
+    """Returns its `dim`, counted from the first. That must follow `after` other integer arguments."""
+    integers = (value for value in operator.arguments.values if type(value) is int)
+    given = next(itertools.islice(integers, after, None), None)
+    dimensions = len(operator.tensors[0].sizes) if operator.tensors else 0
+    return given % dimensions if given is not None and dimensions else None
 
 
 def work_of(operator: Operator, allocated: Allocated) -> OperatorWork | None:
@@ -102,6 +125,9 @@ def _own_model(operator: Operator) -> _Model | None:
         return _matmul
     if name in ATTENTION:
         return _attention
+    # TorchScript calls it directly.
+    if name == "_convolution" and not (operator.caller and operator.caller.name == "aten::convolution"):
+        return _convolution
     return {"convolution": _convolution, "convolution_backward": _convolution_backward}.get(name)
 
 
@@ -192,10 +218,8 @@ def _streaming(operator: Operator, allocated: Allocated) -> OperatorWork | None:
         return OperatorWork("transfer", 0, min(one.bytes for one in operator.tensors))
     own, rest = allocated.bytes_of(first), allocated.bytes_of(others)
     if _SCATTERS.fullmatch(name):
-        # The profiler does not record a list of indices, so one value may go to any number of places.
-        return (
-            OperatorWork("other", 0, rest + min(own, rest)) if any(t.elements > 1 for t in others) else None
-        )
+        places = _scattered_elements(operator, first[0], others)
+        return OperatorWork("other", 0, rest + min(own, places * first[0].element_bytes)) if places else None
     if _GATHERS.fullmatch(name):
         # With `out=`, the output is among the others.
         written = output_bytes or (others[-1].bytes if others else 0)
@@ -206,13 +230,30 @@ def _streaming(operator: Operator, allocated: Allocated) -> OperatorWork | None:
     if name.startswith(("_fused_adam", "_fused_sgd", "_fused_adagrad")):
         # It writes all that it reads, but for the gradients.
         moved = 2 * moved - allocated.bytes_of(arguments[1])
-    elif name.endswith("_") and not _WRITES_ONLY.fullmatch(name):
+    elif is_in_place(name) and not _WRITES_ONLY.fullmatch(name):
         moved += own
-    if name == "sort":
-        # A radix sort makes a pass for each byte of its keys.
-        moved *= first[0].element_bytes
     if _COPIES.fullmatch(name):
         return OperatorWork("copy", 0, moved)
     elements = max((sum(one.elements for one in given if one.on_gpu) for given in arguments), default=0)
     each = next((flops for pattern, flops in _FLOPS_PER_ELEMENT if pattern.search(name)), 1)
-    return OperatorWork("other", 0 if _WRITES_ONLY.fullmatch(name) else each * elements, moved)
+    flops = 0 if _WRITES_ONLY.fullmatch(name) else each * elements
+    return OperatorWork("other", flops, moved, passes=_sorting_passes(operator) if name == "sort" else 1)
+
+
+def _scattered_elements(operator: Operator, target: Tensor, others: Sequence[Tensor]) -> int | None:
+    """Returns how many elements it writes, if its arguments show that."""
+    name, largest = short_name(operator), max(others, key=lambda tensor: tensor.elements)
+    if name == "index_fill_":
+        return largest.elements * target.elements // max(1, target.sizes[dimension_of(operator) or 0])
+    if "index_put" in name:
+        # The profiler does not record a list of indices, so a broadcast may go to any number of places.
+        is_backward = any("Backward" in one.name for one in operator.chain)
+        if not is_backward and (len(largest.sizes) < len(target.sizes) or largest.sizes[:1] <= (1,)):
+            return None
+    return largest.elements
+
+
+def _sorting_passes(sort: Operator) -> int:
+    """A radix sort makes a pass for each byte of its keys."""
+    keys, dimension = sort.tensors[0], dimension_of(sort)
+    return keys.element_bytes if dimension is not None and keys.sizes[dimension] > _LONGEST_LOCAL_SORT else 1

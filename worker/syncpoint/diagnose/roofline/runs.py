@@ -42,6 +42,10 @@ class OperatorRun:
         return models.short_name(self.operator) if self.operator else ""
 
     @property
+    def is_in_place(self) -> bool:
+        return models.is_in_place(self.name)
+
+    @property
     def seconds(self) -> float:
         return sum(self.kernels.values())
 
@@ -56,6 +60,14 @@ class OperatorRun:
     @property
     def tensors(self) -> list[Tensor]:
         return self.operator.tensors if self.operator else []
+
+    @property
+    def overwritten(self) -> list[Tensor]:
+        """The arguments that it writes to: the first if it works in place, or else an `out=`."""
+        given = [one for one in (self.operator.arguments.tensors if self.operator else ()) if one]
+        return (
+            given[0 if self.is_in_place else -1] if given and (self.is_in_place or not self.outputs) else []
+        )
 
     @property
     def kernel(self) -> str:
@@ -89,10 +101,11 @@ def operator_runs(
     """Returns them in the order of their launches."""
     timed = {found[0]: call for call, found in CallMatcher([detailed]).matches(typical).items()}
     launching = {call.operator for call in detailed.api_calls if call.work}
+    wrappers = {one for operator in launching if operator for one in models.wrappers(operator.chain)}
     runs: dict[Operator | ApiCall, OperatorRun] = {}
     for call in detailed.api_calls:
         if call.work:
-            operator = _accountable(call, launching)
+            operator = _accountable(call, launching, wrappers)
             run = runs.setdefault(operator or call, OperatorRun(operator))
             match = timed.get(call)
             run.calls.append(call)
@@ -113,10 +126,12 @@ def operator_runs(
     return list(runs.values())
 
 
-def _accountable(call: ApiCall, launching: Collection[Operator | None]) -> Operator | None:
+def _accountable(
+    call: ApiCall, launching: Collection[Operator | None], wrappers: Collection[Operator]
+) -> Operator | None:
     """Passes over operators that only call others, such as `linear`, `einsum` and `to`."""
     chain = [one for one in (call.operator.chain if call.operator else ()) if one.name.startswith("aten::")]
-    with_model = next(filter(models.has_own_model, chain), None)
+    with_model = next((one for one in chain if one not in wrappers and models.has_own_model(one)), None)
     return with_model or next((one for one in chain if one in launching), None)
 
 
@@ -155,7 +170,7 @@ def _add_floor(
             if usual and best and is_direct
             else None
         )
-        floor = floors.floor(peaks, work.flops, rate, work.bytes)
+        floor = floors.floor(peaks, work.flops, rate, work.bytes * work.passes)
         if floor.seconds < run.seconds * _REFUTING_RATIO + peaks.shortest_kernel_seconds:
             run.work, run.floor, run.precision = work, floor, precision
             return

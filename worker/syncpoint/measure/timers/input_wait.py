@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from torch.utils.data import dataloader
+from torch.utils.data import IterableDataset, dataloader
 
 from syncpoint.measure.compiler_guard import hide_from_compiler, hide_wrapper_from_compiler
 from syncpoint.measure.timers import clock
@@ -77,6 +77,7 @@ class LoaderWatch:
                 loader._num_workers,
                 batch if isinstance(batch, int) else None,
                 bool(loader._persistent_workers),
+                isinstance(loader._dataset, IterableDataset),
             )
 
     def _calling_line(self) -> tuple[str, int] | None:
