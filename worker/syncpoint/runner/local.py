@@ -26,7 +26,10 @@ def run(
     on_progress: Callable[[Progress], None],
     cancelled: threading.Event,
     on_timeline: Callable[[int, Timeline], None],
+    *,
+    on_output: Callable[[str], None] | None = None,
 ) -> Job:
+    """`on_output` is called with what the benchmark prints, as it arrives."""
     results: list[Result] = []
     printed, started = OutputBuffer(), datetime.now(UTC)
 
@@ -39,10 +42,15 @@ def run(
         if isinstance(timeline := artifacts.get("timeline"), Timeline):
             on_timeline(position, timeline)
 
+    def keep_output(text: str) -> None:
+        printed.add(text)
+        if on_output:
+            on_output(text)
+
     confinement = Confinement(memory_limit_bytes=Settings.from_environment().memory_limit_bytes)
     with closing(Executor(device, Path.cwd(), python, confinement)) as executor:
         try:
-            status, error = executor.run(spec, Observer(check, keep, on_progress, printed.add))
+            status, error = executor.run(spec, Observer(check, keep, on_progress, keep_output))
         except StoppedError:
             status, error = "cancelled", None
     comparisons = [result.comparison for result in results if result.comparison]
