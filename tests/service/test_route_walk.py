@@ -32,6 +32,7 @@ EXPECTED = {
     ("submitter", "any"): "POST ~/sources",
     ("viewer", "own"): """
         GET ~/jobs/{job_id} ~/jobs/{job_id}/summary ~/jobs/{job_id}/report ~/jobs/{job_id}/figures
+            ~/jobs/{job_id}/html
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules""",
     ("submitter", "own"): """

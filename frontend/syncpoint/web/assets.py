@@ -5,25 +5,16 @@ import gzip
 import hashlib
 import re
 from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from syncpoint.api.rules import PUBLIC
+from syncpoint.web import asset_files
 
 router = APIRouter()
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-# Only these packages' browser files are needed: figures, for one, are plain dictionaries.
-_FROM_PACKAGES = (
-    ("plotly", "plotly/package_data/plotly.min.js"),
-    ("fastapi-offline", "fastapi_offline/static/swagger-ui-bundle.js"),
-    ("fastapi-offline", "fastapi_offline/static/swagger-ui.css"),
-)
-_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()} | {
-    Path(path).name: Path(str(distribution(package).locate_file(path))) for package, path in _FROM_PACKAGES
-}
+_FILES = asset_files.of_pages() | asset_files.of_api_reference()
 
 
 @cache

@@ -1,20 +1,22 @@
 """Shows the list of jobs, and one job."""
 
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import HTMLResponse
 
 from syncpoint.api.context import CurrentRequest, RowCursor, RowId
 from syncpoint.api.rules import allow
 from syncpoint.contract.job import Job, Status
-from syncpoint.contract.metrics import METRICS
-from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import code_changes, derive, reading, submission
-from syncpoint.report import gate
-from syncpoint.report.environment import environment_rows
 from syncpoint.store import projects
-from syncpoint.web import sections, submit_page
-from syncpoint.web.figures import Figure, distribution, grid, memory, roofline, timeline
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.web import job_details, sections, standalone, submit_page
+from syncpoint.web.figures import Figure, timeline
 from syncpoint.web.rendering import link, redirect, render
 
 router = APIRouter()
@@ -49,12 +51,20 @@ def job_page(
     job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
     spec, cases = JobSpec.model_validate(job.spec), job.cases()
     if result is None:
-        result = _first_shown(job, series)
+        result = job_details.first_shown(job, series)
     if result >= max(len(cases), 1):
         raise HTTPException(404)
+
+    def result_link(position: int, clock: str | None = None) -> str:
+        found = job.results[position] if position < len(job.results) else None
+        return link("jobs", job.id, result=position, clock=clock) + sections.start(found)
+
     details: dict[str, Any] | None = None
     if job.finished and result < len(job.results):
-        details = _details(request, job, cases, result, clock) | {"depth": depth, "timeline": None}
+        whole = reading.result(request.database, job.id, result) or job.results[result]
+        details = job_details.of_result(whole, clock) | {"depth": depth}
+        timing = details["timing"]
+        details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing))
         if details["result"].diagnosis and reading.has_timeline(request.database, job.id, result):
             details["timeline"] = timeline_window(request, job.id, result, start, end)
     return render(
@@ -69,6 +79,22 @@ def job_page(
         if details and spec.suite and spec.suite.is_a_trial
         else None,
         details=details,
+        result_link=result_link,
+        view_link=partial(link, "jobs", job.id, result=result),
+        may_run_again=request.caller.may_submit,
+    )
+
+
+# Part of the API, so that a project's token may use it, but here since `api` cannot import the templates.
+@router.get("/api/v1/jobs/{job_id}/html", dependencies=[allow("viewer", "job")])
+def download_job(request: CurrentRequest, job_id: str) -> Response:
+    job = reading.job(request.database, job_id)
+    if not job.finished:
+        raise HTTPException(409, f"The job is {job.status}, and can be downloaded once it has finished.")
+    page = standalone.job_html(job, _StoredTimelines(request.database, job))
+    # The id is safe in a header, since a job was found by it.
+    return HTMLResponse(
+        page, headers={"Content-Disposition": f'attachment; filename="{standalone.file_name(job)}"'}
     )
 
 
@@ -96,35 +122,21 @@ def run_again(request: CurrentRequest, job_id: str) -> Response:
     return submit_page.submit_and_show(request, spec, job.id)
 
 
-def _first_shown(job: Job, series: str | None) -> int:
-    """Chooses the result to show: that of the given series, or else a gate's worst."""
-    wanted = [index for index, found in enumerate(job.results) if series and found.series == series]
-    if job.finished and (job.found or job.verdict):
-        wanted += [row.position for row in gate.rows(job) if row.position is not None]
-    return wanted[0] if wanted else 0
+class _StoredTimelines(Mapping[int, Timeline]):
+    """Reads a timeline only when it is asked for, since a large grid's would not all fit in memory."""
 
+    def __init__(self, database: Database, job: Job) -> None:
+        self._database, self._job = database, job
 
-def _details(
-    request: CurrentRequest, job: Job, cases: list[Case], position: int, timing: str
-) -> dict[str, Any]:
-    result = reading.result(request.database, job.id, position) or job.results[position]
-    timing = timing if timing in result.metrics and METRICS[timing].is_time else "wall"
-    benchmark, metric = cases[position].benchmark, result.metrics.get(timing)
-    siblings = {index: one for index, one in enumerate(job.results) if cases[index].benchmark is benchmark}
-    by_link = {
-        link("jobs", job.id, result=index, clock=timing) + sections.start(one): one
-        for index, one in siblings.items()
-    }
-    diagnosis, line_links = result.diagnosis, sections.line_links(result.diagnosis)
-    return {
-        "result": result,
-        "timing": timing,
-        "histogram": metric and distribution.histogram(timing, metric),
-        "sequence": metric and distribution.sequence(timing, metric),
-        "line_links": line_links,
-        "roofline": diagnosis and roofline.figure(diagnosis, line_links),
-        "memory": diagnosis and diagnosis.memory and memory.figure(diagnosis.memory, line_links),
-        "siblings": siblings,
-        "grid": grid.figure(benchmark.params, by_link, timing),
-        "environment": environment_rows(result.environment),
-    }
+    def __getitem__(self, position: int) -> Timeline:
+        try:
+            return reading.timeline(self._database, self._job.id, position)
+        except NotFoundError:
+            raise KeyError(position) from None
+
+    def __iter__(self) -> Iterator[int]:
+        has_one = partial(reading.has_timeline, self._database, self._job.id)
+        return filter(has_one, range(len(self._job.results)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

@@ -6,37 +6,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import jinja2
-import pygments
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from markupsafe import Markup
-from pygments.formatters import HtmlFormatter
-from pygments.lexers.python import PythonLexer
 
-from syncpoint.contract.access import SHORTEST_PASSWORD
-from syncpoint.contract.memory import CATEGORIES
-from syncpoint.contract.metrics import METRICS, gated
 from syncpoint.contract.parsing import InvalidInputError
-from syncpoint.report import (
-    alerts,
-    answer,
-    comparison,
-    findings,
-    gate,
-    grid,
-    history,
-    memory,
-    ratios,
-    roofline,
-    sentences,
-    units,
-)
-from syncpoint.report.kernels import short_name
-from syncpoint.web import assets, form_keys, sections
-from syncpoint.web.figures import interval
-from syncpoint.web.figures.memory import TONES
-from syncpoint.web.figures.timeline import line_colour
+from syncpoint.web import assets, form_keys, templating
 
 
 def link(*segments: object, **query: object) -> str:
@@ -74,54 +48,7 @@ def _here(request: Request, **changes: object) -> str:
     return quote(request.scope["path"]) + (f"?{urlencode(query)}" if query else "")
 
 
-def _flag_label(kind: str) -> str:
-    return kind.replace("_", " ").replace("gpu", "GPU")
-
-
-def _highlighted_lines(code: str) -> list[Markup]:
-    # Pygments escapes the code, and closes its tags at the end of each line.
-    html = pygments.highlight(code.rstrip(), PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
-    return [Markup(line) for line in html.removesuffix("\n").split("\n")]
-
-
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("syncpoint.web"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.globals.update(
-    asset=assets.url,
-    link=link,
-    interval_positions=interval.positions,
-    line_colour=line_colour,
-    alert_words=alerts,
-    answer=answer,
-    memory=memory,
-    roofline=roofline,
-    sections=sections,
-    ratios=ratios,
-    comparison=comparison,
-    history=history,
-    findings=findings,
-    gate=gate,
-    grid=grid,
-    sentences=sentences,
-    units=units,
-    METRICS=METRICS,
-    MEMORY_CATEGORIES=CATEGORIES,
-    MEMORY_TONES=TONES,
-    gated_metrics=gated,
-    SHORTEST_PASSWORD=SHORTEST_PASSWORD,
-)
-_templates.filters.update(
-    flag_label=_flag_label,
-    highlighted_lines=_highlighted_lines,
-    short_commit=units.short_commit,
-    short_name=short_name,
-)
+_templates = templating.environment(saved=False, asset=assets.url, link=link)
 
 
 def redirect(address: str) -> RedirectResponse:

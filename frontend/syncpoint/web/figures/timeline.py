@@ -48,8 +48,8 @@ def line_colour(line: int | None) -> str:
     return f"series-{(line - 1) % _LINE_COLOURS + 1 if line else _LINE_COLOURS + 1}"
 
 
-def figure(timeline: Timeline, start: int | None = None, end: int | None = None) -> Figure:
-    """`start` and `end` choose a window, in nanoseconds."""
+def figure(timeline: Timeline, start: int | None = None, end: int | None = None, zoom: int = 1) -> Figure:
+    """`start` and `end` choose a window, in nanoseconds. `zoom` adds the detail for magnifying it so much."""
     whole = max(timeline.end, 1)
     start = min(start or 0, whole - 1)
     end = min(end, whole) if end and end > start else whole
@@ -58,10 +58,10 @@ def figure(timeline: Timeline, start: int | None = None, end: int | None = None)
     rows = [row for row in _rows(timeline) if row.spans]
     height = len(rows) * _ROW_PIXELS + _QUEUE_PIXELS
     split = _QUEUE_PIXELS / height
-    moments, depths = zip(*_queue(timeline.queued(), start, end), strict=True)
+    moments, depths = zip(*_queue(timeline.queued(), start, end, _SLOTS * zoom), strict=True)
     return {
         "data": [
-            *(_bars(row, start, end, unit) for row in rows),
+            *(_bars(row, start, end, unit, zoom) for row in rows),
             {
                 "type": "scatter",
                 "mode": "lines",
@@ -163,9 +163,9 @@ def _rows(timeline: Timeline) -> Iterator[_Row]:
     yield _Row("GPU idle", "gaps", idle, hatched("warning"))
 
 
-def _groups(spans: Sequence[_Span], start: int, end: int) -> Iterator[list[_Span]]:
+def _groups(spans: Sequence[_Span], start: int, end: int, slots: int) -> Iterator[list[_Span]]:
     """Groups the spans that are too narrow to tell apart."""
-    slot, group = (end - start) / _SLOTS, list[_Span]()
+    slot, group = (end - start) / slots, list[_Span]()
     for span in sorted(
         (span for span in spans if span.end >= start and span.start <= end), key=lambda span: span.start
     ):
@@ -177,9 +177,10 @@ def _groups(spans: Sequence[_Span], start: int, end: int) -> Iterator[list[_Span
         yield group
 
 
-def _bars(row: _Row, start: int, end: int, unit: float) -> dict[str, Any]:
+def _bars(row: _Row, start: int, end: int, unit: float, zoom: int) -> dict[str, Any]:
+    slots = _SLOTS * zoom
     bases, widths, labels, hovers, colours, opacities, outlines = [], [], [], [], [], [], []
-    for group in _groups(row.spans, start, end):
+    for group in _groups(row.spans, start, end, slots):
         first, last = group[0].start, max(span.end for span in group)
         time = sum(span.end - span.start for span in group)
         if len(group) == 1:
@@ -189,8 +190,8 @@ def _bars(row: _Row, start: int, end: int, unit: float) -> dict[str, Any]:
         # Cut to the window, so that a label stays in sight. The thinnest bar must still be seen.
         first, last = max(first, start), min(last, end)
         bases.append(first / unit)
-        widths.append(max(last - first, (end - start) / _SLOTS / 3) / unit)
-        room = (last - first) * _CHARACTERS // (end - start)
+        widths.append(max(last - first, (end - start) / slots / 3) / unit)
+        room = (last - first) * _CHARACTERS * zoom // (end - start)
         labels.append(plain(_fitted(label, room)))
         # An outline would make a thin bar look far longer than it is. But no stall may go unseen.
         outlines.append(1 if room or row.is_always_outlined else 0)
@@ -235,15 +236,15 @@ def _fitted(label: str, room: int) -> str:
     return f"{label[: room - 1]}…"
 
 
-def _queue(steps: Sequence[tuple[int, int]], start: int, end: int) -> list[tuple[int, int]]:
-    """Thins the queue's depths to each slot's lowest, highest and last, so that no peak is lost."""
+def _queue(steps: Sequence[tuple[int, int]], start: int, end: int, count: int) -> list[tuple[int, int]]:
+    """Thins the queue's depths to the lowest, highest and last of `count` slots, so that no peak is lost."""
     slots: dict[int, list[tuple[int, int]]] = {}
     kept = [(start, 0)]
     for moment, depth in steps:
         if moment <= start:
             kept[0] = (start, depth)
         elif moment <= end:
-            slots.setdefault((moment - start) * _SLOTS // (end - start), []).append((moment, depth))
+            slots.setdefault((moment - start) * count // (end - start), []).append((moment, depth))
     for slot in slots.values():
         chosen = {min(slot, key=lambda step: step[1]), max(slot, key=lambda step: step[1]), slot[-1]}
         kept += [step for step in slot if step in chosen]

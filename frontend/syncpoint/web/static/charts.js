@@ -46,7 +46,7 @@
     return Plotly.react(chart, figure.data, { ...figure.layout, template: template() }, config);
   };
 
-  for (const chart of document.querySelectorAll("[data-figure]")) {
+  const start = (chart) => {
     draw(chart).then(() => {
       const cursor = (shape) => (chart.querySelector(".nsewdrag").style.cursor = shape);
       chart.on("plotly_click", ({ points: [point], event }) => point.customdata && !event.shiftKey && location.assign(point.customdata));
@@ -55,6 +55,11 @@
       chart.dispatchEvent(new Event("drawn"));
     });
     chart.addEventListener("figurechange", () => draw(chart));
-    document.addEventListener("themechange", () => draw(chart));
-  }
+  };
+
+  // A saved file has charts in hidden tabs, which have no size until they are shown.
+  const startNew = () => document.querySelectorAll("[data-figure]:not(.js-plotly-plot, [hidden] *)").forEach(start);
+  startNew();
+  document.addEventListener("contentchange", startNew);
+  document.addEventListener("themechange", () => document.querySelectorAll("[data-figure].js-plotly-plot").forEach(draw));
 })();

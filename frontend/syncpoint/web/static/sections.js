@@ -1,6 +1,7 @@
 // Marks the section that is being read in the bar of a job's sections. Its links work without this.
 (() => {
   const bar = document.querySelector(".sections");
+  if (!bar) return;
   const links = [...bar.querySelectorAll("a")];
   const topOf = (link) => {
     const section = document.getElementById(link.hash.slice(1));
@@ -8,6 +9,8 @@
   };
 
   const mark = () => {
+    // A saved file has gone on to another result.
+    if (!bar.isConnected) return;
     const edge = parseFloat(getComputedStyle(document.documentElement).scrollPaddingTop) + 8;
     let current = links.findLast((link) => topOf(link) <= edge) ?? links[0];
     // The last sections may be too short to reach the top of the window.

@@ -2,7 +2,13 @@
 (() => {
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const saved = localStorage.getItem("theme");
+  let storage = null;
+  try {
+    storage = localStorage;
+  } catch {
+    // A saved file may be shown in a sandbox, which has none.
+  }
+  const saved = storage?.getItem("theme");
   if (saved) root.dataset.theme = saved;
 
   const other = () => ((root.dataset.theme ?? (system.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
@@ -16,7 +22,7 @@
     };
     button.addEventListener("click", () => {
       root.dataset.theme = other();
-      localStorage.setItem("theme", root.dataset.theme);
+      storage?.setItem("theme", root.dataset.theme);
       changed();
     });
     system.addEventListener("change", changed);

@@ -1,0 +1,125 @@
+"""Makes a job's page into one HTML file that needs no server and no network.
+
+It needs Jinja, Pygments and Plotly, and none of the server's other packages. Importing it raises
+ModuleNotFoundError, with the package's name, if one of them is not installed.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from markupsafe import Markup
+
+from syncpoint.contract.job import Job
+from syncpoint.contract.result import Result
+from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.timeline import Timeline
+from syncpoint.report.units import case_label, job_title
+from syncpoint.web import asset_files, job_details, templating
+from syncpoint.web.figures import timeline as timeline_figures
+
+# The server draws each window of a timeline on request. A file has it ready at these magnifications.
+_TIMELINE_ZOOMS = (4, 16, 64)
+# Once the results' pages come to this much, the remaining results keep only their row in the table.
+_MOST_CHARACTERS = 40_000_000
+_SCRIPTS = ("theme.js", "plotly.min.js", "page.js", "timeline.js", "sections.js", "charts.js", "saved.js")
+
+_FILES = asset_files.of_pages()
+# It lacks `link` and `asset`, so a template that would point to the server fails instead.
+_templates = templating.environment(saved=True, view_link=None, may_run_again=False)
+
+
+def job_html(job: Job, timelines: Mapping[int, Timeline]) -> str:
+    """Returns the page of a finished job. `timelines` are by the position of their result.
+
+    Of the timelines, it reads only those that fit in the file, so the mapping may load them lazily.
+    """
+    spec, cases, first = JobSpec.model_validate(job.spec), job.cases(), job_details.first_shown(job)
+
+    def view(position: int) -> Markup:
+        details = None
+        if position < len(job.results):
+            details = _details(job.results[position], timelines.get(position))
+            details |= job_details.of_grid(job, cases, position, details["timing"], _result_link)
+        context = {"job": job, "spec": spec, "cases": cases, "position": position, "details": details}
+        on_a_server = {"repository": None, "edits": None}
+        return _render("job.html", **context, **on_a_server, result_link=link_to_view)
+
+    def link_to_view(position: int) -> str | None:
+        return _result_link(position) if position < len(job.results) else None
+
+    views = _while_they_fit(view, list(dict.fromkeys([first, *range(len(job.results))])))
+    return _page(job_title(job.benchmarks), views, left_out=max(len(job.results) - len(views), 0))
+
+
+def result_html(result: Result, timeline: Timeline | None = None) -> str:
+    """Returns a whole document with one result's sections and no header, such as for an iframe's srcdoc.
+
+    Its charts need scripts, so a sandboxed frame must have `allow-scripts`.
+    """
+    view = _render("saved_result.html", details=_details(result, timeline))
+    return _page(case_label(result.benchmark, result.params), {0: view}, is_embedded=True)
+
+
+def file_name(job: Job) -> str:
+    return f"syncpoint-{job.id}.html"
+
+
+def _result_link(position: int) -> str:
+    return f"#result-{position}"
+
+
+def _details(result: Result, timeline: Timeline | None) -> dict[str, Any]:
+    details = job_details.of_result(result)
+    if timeline and result.diagnosis:
+        details["timeline"] = timeline_figures.figure(timeline)
+        details["timeline_zooms"] = {
+            zoom: timeline_figures.figure(timeline, zoom=zoom)["data"] for zoom in _TIMELINE_ZOOMS
+        }
+    return details
+
+
+def _while_they_fit(view: Callable[[int], Markup], positions: list[int]) -> dict[int, Markup]:
+    views, characters = {}, 0
+    for position in positions:
+        views[position] = view(position)
+        if (characters := characters + len(views[position])) > _MOST_CHARACTERS:
+            break
+    return views
+
+
+def _render(template: str, **context: Any) -> Markup:
+    return Markup(_templates.get_template(template).render(context))
+
+
+def _page(title: str, views: dict[int, Markup], left_out: int = 0, is_embedded: bool = False) -> str:
+    page = _render(
+        "saved.html",
+        title=title,
+        views=views,
+        left_out=left_out,
+        is_embedded=is_embedded,
+        inline=_inline,
+        icon=f"data:image/svg+xml;base64,{base64.b64encode(_FILES['icon.svg'].read_bytes()).decode()}",
+        policy=_content_policy(),
+    )
+    # Text from a user's program can contain half of a surrogate pair, which no file could store.
+    return page.encode(errors="replace").decode()
+
+
+@cache
+def _inline(name: str) -> Markup:
+    """Returns a file's text, with nothing in it that an HTML parser would take for the element's end."""
+    text = _FILES[name].read_text(encoding="utf-8")
+    return Markup(re.sub(r"<(?=/script|/style|!--)", r"\\x3C", text, flags=re.IGNORECASE))
+
+
+@cache
+def _content_policy() -> str:
+    """Has the browser refuse every request, and every script but ours."""
+    digests = (base64.b64encode(hashlib.sha256(_inline(name).encode()).digest()) for name in _SCRIPTS)
+    scripts = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
+    return f"default-src 'none'; script-src {scripts}; style-src 'unsafe-inline'; img-src data: blob:"
