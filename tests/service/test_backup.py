@@ -13,10 +13,11 @@ from sqlalchemy import JSON, inspect, make_url, select
 
 from syncpoint.cli.main import main
 from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.upload import Upload
 from syncpoint.jobs import attempts, submission, workers
 from syncpoint.store.database import Database
 from syncpoint.store.tables import Base
-from tests.support import forms, histories, recordings, servers
+from tests.support import forms, histories, local_jobs, recordings, servers
 from tests.support.service import Service, environment, wait_for
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
@@ -60,13 +61,15 @@ def recipe(program, url, folder):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    """A server on SQLite with a finished job, a running one and an alert, and a backup taken as it runs."""
+    """A server on SQLite with a finished, an uploaded and a running job and an alert, and its backup."""
     folder = tmp_path_factory.mktemp("original")
     url = f"sqlite:///{folder}/own.db"
     with Service(folder, "server", SYNCPOINT_DATABASE_URL=url, SYNCPOINT_LEASE_SECONDS="600") as service:
         service.database_url, service.backup = url, folder / "monday.db"
         service.finished = recordings.store(url, recordings.load(recordings.TRAINING))
         service.add_points("kept", histories.points(histories.noisy((1, 30), (2, 30))))
+        upload = Upload(job=local_jobs.recorded(recordings.load("item"))[0])
+        service.uploaded = service.api("POST", "projects/kept/jobs", 201, content=upload.model_dump_json())
         wait_for(lambda: service.items("kept", "alerts"), "the alert")
         database, worker = Database(url), workers.WorkerInfo("gone", "CPU (any)")
         spec = JobSpec(project="kept", benchmarks=[{"name": "a", "stmt": f"{ODD_TEXT!r}"}])
@@ -83,7 +86,7 @@ def original(tmp_path_factory):
 
 def test_a_restore_has_every_row_and_queues_the_running_job_again(original, database_url):
     done = run(database_url, "restore", "-", stdin=original.backup.read_bytes())
-    assert done.exit_code == 0 and "2 projects, 2 jobs" in done.output
+    assert done.exit_code == 0 and "2 projects, 3 jobs" in done.output
     before, after = contents(f"sqlite:///{original.backup}"), contents(database_url)
     assert before["workers"] and not after["workers"] and after["artifacts"] and after["alerts"]
     assert after["form_posts"]
@@ -117,6 +120,7 @@ def test_after_a_move_and_postgress_own_backup_the_service_carries_on(
         tmp_path, "server", SYNCPOINT_DATABASE_URL=restored, SYNCPOINT_TOKEN=original.token
     ) as service:
         assert service.job(original.finished, samples=True) == original.job(original.finished, samples=True)
+        assert service.job(original.uploaded["id"])["measured_elsewhere"]
         # These take new numbers from the sequences.
         service.submit({"stmt": "pass"}, project="new")
         service.add_points("new", histories.points(histories.noisy((1, 30), (2, 30))))

@@ -38,6 +38,7 @@ EXPECTED = {
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
+            ~P/jobs
         PATCH ~/alerts/{alert_id}
         DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
     ("admin", "own"): """

@@ -13,6 +13,8 @@ SeriesKind = Literal["gpu", "cpu", "imported"]
 Period = Literal["7d", "30d", "90d", "1y", "all"]
 PERIOD_DAYS: dict[Period, int | None] = {"7d": 7, "30d": 30, "90d": 90, "1y": 365, "all": None}
 Health = Literal["reporting", "stopped", "failing"]
+# Among the options of an uploaded job's series. It labels them, and keeps them apart from the workers'.
+ELSEWHERE: dict[str, JsonValue] = {"measured": "elsewhere"}
 
 
 class Series(BaseModel):

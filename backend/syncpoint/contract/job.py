@@ -66,6 +66,8 @@ class JobSummary(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    # Whether it was uploaded with its results, and so no worker of this server ran it.
+    measured_elsewhere: bool = False
 
     @property
     def finished(self) -> bool:

@@ -28,7 +28,7 @@ def of_trees(database: Database, old_id: str, new_id: str) -> str:
     try:
         return _of_trees(database, old_id, new_id)
     except NotFoundError:
-        return "The sources have expired, so their differences cannot be shown."
+        return "The sources have expired or were never uploaded, so their differences cannot be shown."
 
 
 # A page that waits for a job asks again and again, and a tree never changes.

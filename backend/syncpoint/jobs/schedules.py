@@ -24,7 +24,7 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
         if job is None:
             raise invalid("job", f"is not the id of a job in {project}")
         if "suite" in job.spec and not sources.mark_used(session, job.spec["suite"]["source"]):
-            raise invalid("job", "cannot be repeated, since its source has expired")
+            raise invalid("job", "cannot be repeated, since its source has expired or was never uploaded")
     results = reading.job(database, new.job, with_samples=False, with_diagnosis=False).results
     with database.transaction() as session:
         schedule_id = new_job_id()

@@ -50,6 +50,9 @@ def compare(baseline: StoredResult, candidate: StoredResult) -> Comparison:
     if baseline.case.identity() != candidate.case.identity():
         old, new = map(_describe, (baseline.case, candidate.case))
         compared.warnings.append(f"These are different benchmarks: {old}, then {new}.")
+    if baseline.job.measured_elsewhere != candidate.job.measured_elsewhere:
+        side = "baseline" if baseline.job.measured_elsewhere else "candidate"
+        compared.warnings.append(f"The {side} was measured elsewhere, and the other by a worker.")
     return compared
 
 

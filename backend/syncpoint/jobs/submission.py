@@ -48,8 +48,8 @@ def submit(
     jobs = {new_job_id(): one for one in spec.for_each_device()}
     first = next(iter(jobs))
     with database.transaction() as session:
-        project = _project(session, spec, may_create_project)
-        shared = _columns(spec, project.main_branch, caller) | {
+        project = project_of(session, spec, may_create_project)
+        shared = job_columns(spec, project.main_branch, caller) | {
             "project_id": project.id,
             "schedule": schedule,
             "parent": parent,
@@ -69,7 +69,7 @@ def submit(
     return first
 
 
-def _project(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
+def project_of(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
     project = session.scalar(_PROJECT, {"name": spec.project})
     if not (project or may_create):
         raise NotFoundError(
@@ -82,7 +82,7 @@ def _project(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
     return project
 
 
-def _columns(spec: JobSpec, main_branch: str, caller: str | None) -> dict[str, Any]:
+def job_columns(spec: JobSpec, main_branch: str, caller: str | None) -> dict[str, Any]:
     submitted = now()
     return {
         "kind": spec.kind,

@@ -4,6 +4,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.findings import KINDS
+from syncpoint.contract.history import ELSEWHERE
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
@@ -26,7 +27,7 @@ def series_key(job: JobRow, case: Case, result: Result) -> series.SeriesKey:
         project_id=job.project_id,
         benchmark=case.benchmark.name,
         params=case.params,
-        options=case.benchmark.options(),
+        options=case.benchmark.options() | (ELSEWHERE if job.measured_elsewhere else {}),
         env=case.benchmark.env,
         branch=job.branch,
         device=result.device,
@@ -85,7 +86,11 @@ def _clear_load_failures(session: Session, key: series.SeriesKey) -> None:
     """A benchmark file that Python could not import fails under its own name. Clears that once it loads."""
     if file := key.options.get("file"):
         same = [getattr(SeriesRow, name) == getattr(key, name) for name in ("project_id", "branch", "device")]
-        session.execute(update(SeriesRow).where(SeriesRow.benchmark == file[-200:], *same).values(failures=0))
+        failing = select(SeriesRow).where(SeriesRow.benchmark == file[-200:], SeriesRow.failures > 0, *same)
+        for row in session.scalars(failing).all():
+            # That it loads on somebody's machine says nothing about the workers, and the other way round.
+            if all(row.options.get(name) == key.options.get(name) for name in ELSEWHERE):
+                row.failures = 0
 
 
 def remove(session: Session, job: JobRow, series_ids: list[str]) -> None:

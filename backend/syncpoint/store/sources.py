@@ -1,6 +1,6 @@
 """Stores each uploaded source tree once, under the hash of its contents."""
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.suite import Source
@@ -23,6 +23,11 @@ def mark_used(session: Session, source_id: str) -> bool:
     return (
         changed_rows(session, update(SourceRow).where(SourceRow.id == source_id).values(used_at=now())) == 1
     )
+
+
+def exists(database: Database, source_id: str) -> bool:
+    with database.reading() as session:
+        return session.scalar(select(SourceRow.id).where(SourceRow.id == source_id)) is not None
 
 
 def find(database: Database, source_id: str) -> Source:

@@ -13,7 +13,7 @@ from syncpoint.contract.job import Job, Status
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import code_changes, derive, reading, submission
-from syncpoint.store import projects
+from syncpoint.store import projects, sources
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.web import job_details, sections, standalone, submit_page
 from syncpoint.web.figures import Figure, timeline
@@ -67,6 +67,10 @@ def job_page(
         details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing))
         if details["result"].diagnosis and reading.has_timeline(request.database, job.id, result):
             details["timeline"] = timeline_window(request, job.id, result, start, end)
+    # An upload brings no files, but CI may have sent the same tree.
+    lacks_code = (
+        job.measured_elsewhere and spec.suite and not sources.exists(request.database, spec.suite.source)
+    )
     return render(
         request,
         "job.html",
@@ -81,7 +85,8 @@ def job_page(
         details=details,
         result_link=result_link,
         view_link=partial(link, "jobs", job.id, result=result),
-        may_run_again=request.caller.may_submit,
+        may_run_again=request.caller.may_submit and not lacks_code,
+        lacks_code=lacks_code,
     )
 
 

@@ -45,7 +45,7 @@ def job_html(job: Job, timelines: Mapping[int, Timeline]) -> str:
             details = _details(job.results[position], timelines.get(position))
             details |= job_details.of_grid(job, cases, position, details["timing"], _result_link)
         context = {"job": job, "spec": spec, "cases": cases, "position": position, "details": details}
-        on_a_server = {"repository": None, "edits": None}
+        on_a_server = {"repository": None, "edits": None, "lacks_code": False}
         return _render("job.html", **context, **on_a_server, result_link=link_to_view)
 
     def link_to_view(position: int) -> str | None:

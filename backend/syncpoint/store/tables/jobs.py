@@ -76,6 +76,8 @@ class JobRow(Base):
     wanted_worker: Mapped[str | None]
     # The first of the jobs that one submission made, if it named several devices.
     fan_out: Mapped[str | None] = mapped_column(index=True)
+    # Whether it was uploaded with its results.
+    measured_elsewhere: Mapped[bool] = mapped_column(default=False)
     # A suite's `found`, `new` and `removed`.
     discovery: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
