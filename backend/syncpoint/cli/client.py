@@ -22,6 +22,7 @@ _FIRST_CONTACT_SECONDS = 3
 # In CI nobody is there to try again.
 _UNATTENDED_RETRY_FACTOR = 5
 _UNAVAILABLE = (502, 503, 504)
+_NO_SUCH_ROUTE = "There is nothing at this address."
 
 Parsed = TypeVar("Parsed")
 
@@ -66,6 +67,29 @@ class Client:
         headers = {"Idempotency-Key": secrets.token_hex(16)}
         first = self._job("POST", "jobs", json=spec.document(), headers=headers)
         return [first.id, *(other.id for other in first.siblings)]
+
+    def check_may_upload(self, project: str) -> None:
+        """Raises ClientError unless `upload_job` would be let in."""
+        try:
+            self.upload_job(project, b"{}")
+        except ClientError as error:
+            if error.message == _NO_SUCH_ROUTE:
+                raise ClientError(
+                    f"{self.url} takes no uploaded jobs. Is it older than this client?"
+                ) from None
+            # The server checks the caller and the project first, and only then names the missing field.
+            if not any(field["field"] == "job" for field in error.fields):
+                raise
+
+    def upload_job(self, project: str, upload: bytes) -> JobSummary:
+        """Stores a job that was measured here. A retry is safe, since a second upload adds nothing."""
+        path = f"{_project_path(project)}/jobs"
+        return self._call(
+            "POST", path, JobSummary.model_validate_json, content=upload, timeout=_UPLOAD_SECONDS
+        )
+
+    def html(self, job_id: str) -> bytes:
+        return self._call("GET", f"{_path_of(job_id)}/html", bytes, timeout=_UPLOAD_SECONDS)
 
     def page_of(self, job_id: str) -> str:
         return f"{self.url}/jobs/{job_id}"

@@ -1,6 +1,7 @@
 """Commands that run a job. Exit status: 0 succeeded, 1 failed or cancelled, 2 could not be run."""
 
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -9,19 +10,31 @@ from typing import IO
 
 import click
 
+from syncpoint.ci import CiError, local_suite
 from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, python_option
 from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import follow, interruption
-from syncpoint.cli.terminal import device_heading, print_json, progress_line
+from syncpoint.cli.sharing import (
+    check_writable,
+    html_option,
+    is_unsent,
+    prepare_sharing,
+    save_page,
+    send_unsent,
+    share,
+    sharing_options,
+)
+from syncpoint.cli.terminal import device_heading, plain, print_json, progress_line
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, parse_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
+from syncpoint.measure.workloads.checkout import is_benchmark_file
 from syncpoint.report import perfetto
 from syncpoint.report.units import plural
+from syncpoint.sources.archive import ArchiveError, Tree
 
-_job_file = click.argument("file", metavar="JOB.json", type=click.File("rb"))
 _details = click.option(
     "--details/--no-details",
     default=lambda: not sys.stdout.isatty(),
@@ -36,51 +49,70 @@ _traces = click.option(
 
 
 @click.command()
-@_job_file
+@click.argument("file", metavar="JOB.json", type=click.File("rb"))
 @json_option
 @_details
 @_traces
-def submit(file: IO[bytes], as_json: bool, details: bool, traces: Path | None) -> None:
-    """Send a job to a server and print its results. Ctrl-C cancels it."""
-    spec = _read(file)
+@html_option
+def submit(file: IO[bytes], as_json: bool, details: bool, traces: Path | None, html: Path | None) -> None:
+    """Send a job to a server and print its results. Ctrl-C cancels it.
+
+    The file may also be a result that --project could not send, which is then stored as it is.
+    """
+    document = file.read()
+    spec = None if is_unsent(document) else _parsed(document, file.name)
+    check_writable(html)
     client = connect()
-    job_ids = client.submit(spec)
+    job_ids = client.submit(spec) if spec else [send_unsent(client, document)]
     for job_id in job_ids:
         click.echo(client.page_of(job_id), err=True)
     follow(client, job_ids)
     jobs = [client.job(job_id, samples=as_json) for job_id in job_ids]
     for job in jobs:
         _save_traces(traces, job, partial(client.trace, job.id))
-    _finish(jobs, as_json, details)
+    _print(jobs, as_json, details)
+    if html:
+        # A job for several devices has a page for each.
+        for job in jobs:
+            save_page(html.with_stem(f"{html.stem}-{job.id}") if len(jobs) > 1 else html, client.html(job.id))
+    _exit(jobs)
 
 
 @click.command()
-@_job_file
+@click.argument("target", metavar="JOB.json | bench_FILE.py[::NAME]")
 @json_option
 @_details
 @_traces
+@sharing_options
 @device_options
 @python_option
 def measure(
-    file: IO[bytes],
+    target: str,
     as_json: bool,
     details: bool,
     traces: Path | None,
+    html: Path | None,
+    project: str | None,
     gpu: int | None,
     cpu: bool,
     python: Path | None,
 ) -> None:
-    """Measure a job on this machine, with no server."""
-    spec = _read(file)
+    """Measure a job file, or a file of @benchmark functions, on this machine with no server."""
+    spec, trees, file = _what_to_measure(target)
+    spec = prepare_sharing(spec, html, project, file)
     timelines: dict[int, Timeline] = {}
-    keep = timelines.__setitem__ if traces else lambda position, timeline: None
+    keep = timelines.__setitem__ if traces or html or project else lambda position, timeline: None
     with needs("worker"), progress_line() as show:
         from syncpoint.runner import local
         from syncpoint.runner.gpu import usable_device
 
-        job = local.run(spec, usable_device(gpu, cpu), python, show, interruption(), keep)
+        job = local.run(spec, usable_device(gpu, cpu), python, show, interruption(), keep, trees=trees)
     _save_traces(traces, job, lambda position: json.dumps(perfetto.trace(timelines[position])).encode())
-    _finish([job], as_json, details)
+    _print([job], as_json, details)
+    if trees and job.status == "failed" and not job.found and "::" not in target:
+        click.echo(_to_profile(target), err=True)
+    share(job, timelines, html, project)
+    _exit([job])
 
 
 @click.command()
@@ -109,15 +141,40 @@ def _save_traces(folder: Path | None, job: Job, trace_of: Callable[[int], bytes]
         )
 
 
-def _read(file: IO[bytes]) -> JobSpec:
+def _what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
+    """Returns the job, its suite's files if it has any, and its own file unless it is standard input."""
+    path, _, name = target.partition("::")
+    if Path(path).suffix != ".py":
+        with click.File("rb").convert(target, None, click.get_current_context()) as file:
+            return _parsed(file.read(), file.name), [], None if target == "-" else Path(target)
+    if not Path(path).is_file():
+        raise CommandError(f"There is no file named {path}.")
+    if not is_benchmark_file(Path(path).name):
+        raise CommandError(
+            f"{_to_profile(path)}\n"
+            "`syncpoint measure` takes a job in JSON, or @benchmark functions in a file named "
+            "bench_*.py or *_bench.py."
+        )
     try:
-        return parse_job(file.read())
+        spec, tree = local_suite.of_file(Path(path), name)
+    except (CiError, ArchiveError, InvalidInputError) as error:
+        raise CommandError(str(error)) from error
+    return spec, [tree], Path(path)
+
+
+def _to_profile(script: str) -> str:
+    return plain(f"To profile a script, run: syncpoint profile {shlex.quote(script)}").plain
+
+
+def _parsed(document: bytes, name: str) -> JobSpec:
+    try:
+        return parse_job(document)
     except InvalidInputError as error:
         problems = "".join(f"\n  {field.field}: {field.message}" for field in error.fields)
-        raise CommandError(f"{file.name} is not a valid job:{problems}") from error
+        raise CommandError(f"{name} is not a valid job:{problems}") from error
 
 
-def _finish(jobs: list[Job], as_json: bool, details: bool) -> None:
+def _print(jobs: list[Job], as_json: bool, details: bool) -> None:
     for job in jobs:
         if as_json:
             print_json(job)
@@ -125,4 +182,7 @@ def _finish(jobs: list[Job], as_json: bool, details: bool) -> None:
         if len(jobs) > 1:
             click.echo(device_heading(job))
         print_job(job, details)
+
+
+def _exit(jobs: list[Job]) -> None:
     sys.exit(0 if all(job.status == "succeeded" for job in jobs) else 1)
