@@ -150,6 +150,14 @@ def test_a_result_outlives_a_failed_upload_and_is_sent_later_once(folder, sqlite
     assert len(sqlite_server.items(project, "history", metric="wall")) == 1
 
 
+def test_what_json_printed_can_be_stored_afterwards(folder, sqlite_server):
+    printed = measure(folder, "job.json", "--json").stdout
+    done = run_cli("submit", "-", stdin=printed, **sqlite_server.client_settings)
+    assert done.returncode == 0, done.stderr
+    stored = sqlite_server.job(json.loads(printed)["id"])
+    assert stored["measured_elsewhere"] and stored["project"] == SNIPPET["project"]
+
+
 def test_submit_saves_the_workers_result_as_a_page(folder, embedded):
     done = run_cli("submit", "job.json", "--json", "--html", "r.html", cwd=folder, **embedded.client_settings)
     assert done.returncode == 0, done.stderr

@@ -17,13 +17,13 @@ from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import follow, interruption
 from syncpoint.cli.sharing import (
     check_writable,
+    finished_job_in,
     html_option,
-    is_unsent,
     prepare_sharing,
     save_page,
-    send_unsent,
     share,
     sharing_options,
+    store,
 )
 from syncpoint.cli.terminal import device_heading, plain, print_json, progress_line
 from syncpoint.contract.job import Job
@@ -57,13 +57,14 @@ _traces = click.option(
 def submit(file: IO[bytes], as_json: bool, details: bool, traces: Path | None, html: Path | None) -> None:
     """Send a job to a server and print its results. Ctrl-C cancels it.
 
-    The file may also be a result that --project could not send, which is then stored as it is.
+    The file may also be a result that --project could not send, or that --json printed. That is stored as
+    it is, and not run again.
     """
     document = file.read()
-    spec = None if is_unsent(document) else _parsed(document, file.name)
+    wanted = finished_job_in(document) or _parsed(document, file.name)
     check_writable(html)
     client = connect()
-    job_ids = client.submit(spec) if spec else [send_unsent(client, document)]
+    job_ids = client.submit(wanted) if isinstance(wanted, JobSpec) else [store(client, wanted)]
     for job_id in job_ids:
         click.echo(client.page_of(job_id), err=True)
     follow(client, job_ids)

@@ -3,8 +3,8 @@
 A command with `@sharing_options` calls `prepare_sharing` before it measures, and `share` once it has printed.
 """
 
+import json
 import os
-import re
 import shlex
 import tempfile
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from syncpoint.cli.client import Client, connect
 from syncpoint.cli.common import Command, CommandError, needs, project_name
 from syncpoint.cli.terminal import plain
 from syncpoint.contract.job import Job
-from syncpoint.contract.parsing import InvalidInputError, parse
+from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.contract.upload import MAX_UPLOAD_BYTES, Upload
@@ -111,17 +111,22 @@ def save_page(file: Path, page: bytes) -> None:
     _say(f"Saved {file}")
 
 
-def is_unsent(document: bytes) -> bool:
-    """Tells what `share` kept after a failed upload from a job file, which has no field named job."""
-    return bool(re.match(rb'\s*\{\s*"job"\s*:\s*\{', document))
-
-
-def send_unsent(client: Client, document: bytes) -> str:
-    """Returns the stored job's id."""
+def finished_job_in(document: bytes) -> Upload | None:
+    """Reads what a failed upload left, or what --json printed. Returns None for a job file."""
     try:
-        upload = parse(Upload, document)
+        fields = json.loads(document)
+    except (ValueError, RecursionError):
+        return None
+    if not (isinstance(fields, dict) and (isinstance(fields.get("job"), dict) or "results" in fields)):
+        return None
+    try:
+        return validate(Upload, fields if "job" in fields else {"job": fields})
     except InvalidInputError as error:
         raise CommandError(f"This is not a whole result: {error}") from error
+
+
+def store(client: Client, upload: Upload) -> str:
+    """Stores the job in its own project, and returns its id there."""
     return client.upload_job(upload.job.project, _within_limit(upload)).id
 
 
@@ -131,13 +136,13 @@ def _send(job: Job, timelines: Mapping[int, Timeline]) -> None:
     kept = _keep(upload)
     try:
         client = connect()
-        stored = client.upload_job(job.project, _within_limit(upload))
+        job_id = store(client, upload)
     except CommandError as error:
         later = f"\nTo send it later: syncpoint submit {shlex.quote(str(kept))}" if kept else ""
         raise CommandError(f"The result was not stored in {job.project}. {error.message}{later}") from error
     if kept:
         kept.unlink(missing_ok=True)
-    _say(f"Stored in {job.project}: {client.page_of(stored.id)}")
+    _say(f"Stored in {job.project}: {client.page_of(job_id)}")
 
 
 def _keep(upload: Upload) -> Path | None:
