@@ -7,8 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import select
 
+from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
 from syncpoint.contract.upload import Upload
+from syncpoint.jobs import submission
+from syncpoint.store import results
+from syncpoint.store.database import Database
+from syncpoint.store.tables import JobRow
 from tests.support import accounts, local_jobs, recordings
 
 
@@ -82,6 +88,35 @@ def test_a_job_that_is_sent_late_is_placed_by_when_it_was_measured(server, proje
     old["job"]["commit_time"] = datetime(2025, 3, 1, tzinfo=UTC).isoformat()
     ids = [send(server, project, one)["id"] for one in (new, old)]
     assert [point["job"] for point in server.items(project, "history", metric="busy")] == ids[::-1]
+
+
+@pytest.mark.parametrize("samples", [[0, 0, 0], [0, 0, 1e-3]])
+def test_a_timing_of_zero_still_has_a_page(server, project, samples):
+    upload = upload_of()
+    upload["job"]["results"][0]["metrics"]["wall"] |= {"median": 0, "low": 0, "p90": 0, "samples": samples}
+    assert server.http.get(f"/jobs/{send(server, project, upload)['id']}").status_code == 200
+
+
+def test_a_file_that_loads_elsewhere_is_still_failing_on_the_workers(server, project):
+    database, file = Database(server.database_url), "bench_a.py"
+
+    def store(name, error=None, measured_elsewhere=False):
+        job_id = submission.submit(
+            database, JobSpec(project=project, benchmarks=[{"name": "a", "stmt": "1"}])
+        )
+        submission.cancel(database, job_id)
+        case = Case(SuiteBenchmark(name=name, file=file, function=name, line=1), {})
+        with database.transaction() as session:
+            job = session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
+            job.measured_elsewhere = measured_elsewhere
+            results.add(
+                session, job, 0, case, recordings.result("item").model_copy(update={"error": error}), {}
+            )
+        return [one["benchmark"] for one in server.items(project, "trends", health="failing")]
+
+    store(file, "ImportError")
+    assert store(file, "ImportError") == store("forward", measured_elsewhere=True) == [file]
+    assert store("forward") == []
 
 
 def test_an_untracked_job_adds_no_point(server, project):

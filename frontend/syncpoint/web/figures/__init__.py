@@ -36,7 +36,7 @@ def vertical_line(x: float | str, tone: str, dash: str) -> dict[str, Any]:
 
 def time_axis(title: str, low: float, high: float, divisor: float, symbol: str) -> dict[str, Any]:
     """Starts at zero, or is logarithmic with a unit on each tick if the times spread widely."""
-    if high < low * _LOG_SPREAD:
+    if low <= 0 or high < low * _LOG_SPREAD:
         return axis(f"{title} ({symbol})", rangemode="tozero")
     steps = (1,) if high > low * 300 else (1, 3)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)

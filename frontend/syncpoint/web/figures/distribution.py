@@ -8,6 +8,7 @@ from syncpoint.report.units import plural, scale_for, seconds
 from syncpoint.web.figures import Figure, axis, colour, time_axis, vertical_line
 
 _MOST_BINS = 50
+_NARROWEST_BIN_SECONDS = 1e-9
 # Beyond this, a few slow calls would squeeze all the others into one bar.
 _TAIL_SPREADS = 3
 _MEDIAN_LABEL = {"text": "median", "textposition": "end", "textangle": 0, "yanchor": "bottom"}
@@ -21,7 +22,7 @@ def histogram(name: str, metric: Metric) -> Figure:
     shown = [sample for sample in samples if sample <= high]
     # Events tick in steps of 32 ns, and more bins than values would leave gaps that mean nothing.
     bins = min(_MOST_BINS, math.ceil(2 * math.sqrt(len(shown))), len(set(shown)))
-    width = (high - low) / bins or metric.median / 100
+    width = (high - low) / bins or metric.median / 100 or _NARROWEST_BIN_SECONDS
     counts = Counter(min(int((sample - low) / width), bins - 1) for sample in shown)
     beyond = len(samples) - len(shown)
     tail = f"<br>{plural(beyond, 'slower sample')} not shown, up to {seconds(max(samples))}" if beyond else ""
