@@ -18,8 +18,8 @@ from syncpoint.measure.timers.input_wait import LoaderWatch
 from syncpoint.measure.workloads import snippet
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.messages import TorchBuild
-from syncpoint.protocol.observations import LoaderSettings
 from syncpoint.protocol.peaks import Peaks
+from syncpoint.protocol.script import LoaderSettings
 from syncpoint.runner.peaks import PeakStore, distrust
 
 PEAKS = Peaks({"float32": 1.0}, {"float32": 1.0}, 1.0, 2.0, 0.1, 64, 1e-6)

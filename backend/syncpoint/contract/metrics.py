@@ -43,6 +43,7 @@ class MetricSpec:
 METRICS = {
     "wall": MetricSpec("seconds", "one call, synchronized", threshold="5%", watched=True),
     "loop": MetricSpec("seconds", "per call in a back-to-back loop"),
+    "input_wait": MetricSpec("seconds", "the part of a script's loop that is spent getting data"),
     "host": MetricSpec("seconds", "until Python returns"),
     "gpu": MetricSpec(
         "seconds",

@@ -8,6 +8,7 @@ from pydantic import BaseModel, JsonValue
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Diagnosis, Finding
 from syncpoint.contract.memory import MemoryUse
+from syncpoint.contract.script import ScriptReport
 
 
 class SlowSamples(BaseModel):
@@ -84,6 +85,8 @@ class Result(BaseModel):
     diagnosis: Diagnosis | None = None
     # Why there is no diagnosis.
     undiagnosed: str | None = None
+    # Only a script has this. A call is then one of its steps, or all of it if it has no loop.
+    script: ScriptReport | None = None
     notes: list[Note] = []
     environment: dict[str, JsonValue] = {}
     comparison: Comparison | None = None

@@ -35,6 +35,7 @@ from syncpoint.contract.fields import (
 )
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.models import Mode, check_model_name, check_model_params
+from syncpoint.contract.script import Script
 from syncpoint.contract.suite import Suite
 from syncpoint.contract.work import WORK_FIELDS, Amount, BaselineAmount, check_names, is_constant
 
@@ -43,6 +44,8 @@ MAX_DEVICES = 16
 DEFAULT_TIMEOUT_SECONDS = 600
 # The validation context of a job that is being submitted. A stored one may break a rule that came after it.
 SUBMITTED = "submitted"
+# The ways to say what is timed, each with the fields that belong to it alone.
+_KINDS = {"model": ("model", "mode", "pretrained"), "script": ("script",), "stmt": ("setup", "stmt")}
 
 
 def _fits_in_a_path(name: str) -> str:
@@ -67,6 +70,7 @@ class Against(Spec):
     model: str | None = None
     mode: Mode | None = None
     pretrained: bool | None = None
+    script: Script | None = None
     setup: Code | None = None
     stmt: Code | None = None
     params: Grid = {}
@@ -88,8 +92,9 @@ class Against(Spec):
     def over(self, inherited: dict[str, Any]) -> "BenchmarkSpec":
         own = self.model_dump(exclude_none=True, exclude={"params", "inherit_params"})
         own |= {name: None for name in WORK_FIELDS if own.get(name) == ""}
-        other_kind = ("setup", "stmt") if self.model else ("model", "mode", "pretrained") if self.stmt else ()
-        left_out = (*other_kind, *self._others_work(inherited), "against")
+        kind = next((kind for kind in _KINDS if getattr(self, kind)), None)
+        other_kinds = [name for other, names in _KINDS.items() if kind and other != kind for name in names]
+        left_out = (*other_kinds, *self._others_work(inherited), "against")
         fields = {name: value for name, value in inherited.items() if name not in left_out}
         params = inherited["params"] | self.params if self.inherit_params else self.params
         return BenchmarkSpec.model_validate(fields | own | {"params": params})
@@ -97,9 +102,11 @@ class Against(Spec):
     def _others_work(self, inherited: dict[str, Any]) -> list[str]:
         """Names the declared work that may hold only for the benchmark, and would give a wrong rate."""
         is_another_model = inherited["model"] and (
-            self.stmt or any(getattr(self, name) not in (None, inherited[name]) for name in ("model", "mode"))
+            self.stmt
+            or self.script
+            or any(getattr(self, name) not in (None, inherited[name]) for name in ("model", "mode"))
         )
-        has_other_params = self.params or not self.inherit_params
+        has_other_params = self.params or self.script or not self.inherit_params
         return [
             name
             for name in WORK_FIELDS
@@ -112,6 +119,7 @@ class BenchmarkSpec(Spec):
     model: Annotated[str, StringConstraints(strip_whitespace=True, max_length=1_000)] | None = None
     mode: Mode = "inference"
     pretrained: bool = False
+    script: Script | None = None
     setup: Code = ""
     stmt: Code | None = Field(None, validate_default=True)
     params: Grid = {}
@@ -150,14 +158,15 @@ class BenchmarkSpec(Spec):
                 raise ValueError("generate needs a transformers model")
         return value
 
-    @field_validator("setup", "stmt")
+    @field_validator("script", "setup", "stmt")
     @classmethod
-    def _code_or_model(cls, code: str | None, info: ValidationInfo) -> str | None:
-        has_code = bool(code and code.strip("\ufeff \t\r\n"))
-        if has_code and info.data.get("model"):
-            raise ValueError("cannot be combined with model; give one or the other")
-        if not has_code and info.field_name == "stmt" and info.data.get("model", "invalid") is None:
-            raise ValueError("is required: give the statements to time, or a model")
+    def _is_of_one_kind(cls, code: Script | str | None, info: ValidationInfo) -> Script | str | None:
+        has_code = bool(code.strip("\ufeff \t\r\n") if isinstance(code, str) else code)
+        others = {name: info.data.get(name, "invalid") for name in ("model", "script")}
+        if has_code and (other := next((name for name in others if info.data.get(name)), None)):
+            raise ValueError(f"cannot be combined with {other}; give one or the other")
+        if not has_code and info.field_name == "stmt" and not any(others.values()):
+            raise ValueError("is required: give the statements to time, a script, or a model")
         return code
 
     @field_validator("params")
@@ -173,7 +182,11 @@ class BenchmarkSpec(Spec):
     @field_validator(*WORK_FIELDS)
     @classmethod
     def _uses_known_names(cls, amount: Amount, info: ValidationInfo) -> Amount:
-        if info.context == SUBMITTED and info.data.keys() >= {"model", "params", "setup"}:
+        if (
+            info.context == SUBMITTED
+            and info.data.keys() >= {"model", "params", "setup"}
+            and not info.data.get("script")
+        ):
             check_names(amount, info.data["params"].keys(), info.data["setup"], bool(info.data["model"]))
         return amount
 
@@ -192,7 +205,10 @@ class BenchmarkSpec(Spec):
 
     def options(self) -> dict[str, JsonValue]:
         """The settings that change what is measured. Defaults are left out, so new ones split no series."""
-        return self.model_dump(include={"model", "mode", "pretrained", "l2", "seed"}, exclude_defaults=True)
+        options = self.model_dump(
+            include={"model", "mode", "pretrained", "l2", "seed"}, exclude_defaults=True
+        )
+        return options | ({"script": self.script.command({})} if self.script else {})
 
     def work(self) -> dict[str, str]:
         """What it declares of a call's work, as Python expressions."""
@@ -233,9 +249,9 @@ def _check_parameter(name: str, values: list[Any]) -> None:
 
 def _check_baseline_uses(against: Against, grid: Set[str], baseline: BenchmarkSpec) -> None:
     """A misspelt name would leave the baseline with the benchmark's value, and so compare it with itself."""
-    code = re.sub(
-        r"(?m)#[^'\"\n]*$", "", "\n".join([baseline.setup, baseline.stmt or "", *baseline.work().values()])
-    )
+    arguments = baseline.script.args if baseline.script else []
+    parts = [baseline.setup, baseline.stmt or "", *arguments, *baseline.work().values()]
+    code = re.sub(r"(?m)#[^'\"\n]*$", "", "\n".join(parts))
     # Not attributes and keyword arguments, as in x.size() or f(size=1).
     variables = set(re.findall(r"(?<![.\w])\w+", re.sub(r"[(,]\s*\w+=(?!=)", " ", code)))
     for name in sorted(against.params.keys() - grid - variables):

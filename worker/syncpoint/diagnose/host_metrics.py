@@ -32,7 +32,7 @@ def add_host_metrics(result: Result, observed: Observations) -> None:
             # A loop reads the clock once for many calls.
             is_brief = name != "loop" and statistics.median(value.samples) < _BRIEF_SECONDS
             metrics[name] = time_metric(value.samples, value.stop, HOST_CLOCK_SECONDS if is_brief else 0)
-        elif value is not None:
+        elif isinstance(value, int | float):
             metrics[name] = count_metric([value])
     if _hides_most_of_the_time(metrics["wall"]) and _hides_most_of_the_time(loop := metrics.get("loop")):
         # Rare slow calls take most of the time, yet most samples of loop contain none. So report the mean.

@@ -12,7 +12,7 @@ from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol.failures import BenchmarkError, Failure, FailureKind, causes_of
 from syncpoint.snippets.pasted import SOURCE_NAMES
 
-_OUR_FRAMES = (str(Path(__file__).parents[1]) + "/", "<frozen importlib")
+_OUR_FRAMES = (str(Path(__file__).parents[1]) + "/", "<frozen importlib", "<frozen runpy")
 _MAX_MESSAGE_CHARACTERS = 1_000
 _MAX_TRACEBACK_CHARACTERS = 20_000
 

@@ -10,7 +10,7 @@ from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.requests import Variation
 
 # Raise it with any change to this package's types. A worker refuses a fork server of another version.
-PROTOCOL_VERSION = 7
+PROTOCOL_VERSION = 8
 
 
 class TorchBuild(NamedTuple):

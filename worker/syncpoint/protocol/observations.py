@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 from syncpoint.protocol.codec import Tagged
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.memory import AllocatorReading, Holdings, KeptTensors
+from syncpoint.protocol.script import LoaderSettings, ScriptEnd, ScriptRun
 from syncpoint.protocol.trace import Profile
 
 # Why sampling ended: the interval was tight, the budget was spent, or there were enough samples.
@@ -140,14 +141,6 @@ class GcPauses(NamedTuple):
     has_frozen: bool = False
 
 
-class LoaderSettings(NamedTuple):
-    dataset: str
-    workers: int
-    batch_size: int | None
-    has_persistent_workers: bool
-    is_iterable: bool = False
-
-
 class InputWait(NamedTuple):
     """Means for a call, over a steady run of calls."""
 
@@ -207,6 +200,8 @@ class Observations:
     held_at_failure: Holdings | None = None
     # Why a part of that evidence could not be taken, by its name in words.
     unobserved: dict[str, str] | None = None
+    script: ScriptRun | None = None
+    script_end: ScriptEnd | None = None
     # The metrics that were skipped, each with the reason.
     unmeasured: dict[str, str] | None = None
     # These two plan a comparison's further processes. The shares are of the host's and the GPU's memory.

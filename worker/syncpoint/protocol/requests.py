@@ -67,7 +67,20 @@ class SuiteFunction(Tagged):
     function: str
 
 
-Code = Snippet | NamedModel | SuiteFunction
+@dataclass(frozen=True)
+class Script(Tagged):
+    # A file, or a module's name.
+    program: str
+    args: list[str]
+    is_module: bool = False
+    # To be saved as that file first.
+    code: str | None = None
+    # As FILE:LINE.
+    step: str | None = None
+    steps: int | None = None
+
+
+Code = Snippet | NamedModel | SuiteFunction | Script
 
 
 @dataclass(frozen=True)

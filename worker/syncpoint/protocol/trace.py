@@ -198,6 +198,8 @@ class ProfiledCall:
     slow_lines: list[FrameSpan] = field(default_factory=list)
     # Where the user's code read a clock.
     clock_readings: list[LineEvent] = field(default_factory=list)
+    # When each phase of a script's step began.
+    phases: list[tuple[int, str]] = field(default_factory=list)
     # Only the first detailed call has the rest. `held` is what was allocated when it began.
     held: Holdings | None = None
     allocations: list[Allocation] = field(default_factory=list)

@@ -90,7 +90,12 @@ class Side:
     def benchmark(self, device: Device) -> requests.Benchmark:
         spec = self.case.benchmark
         code: requests.Code = requests.Snippet(spec.setup, spec.stmt or "")
-        if self.tree and isinstance(spec, SuiteBenchmark):
+        if script := spec.script:
+            arguments = script.arguments(self.case.params)
+            code = requests.Script(
+                script.program, arguments, bool(script.module), script.code, script.step, script.steps
+            )
+        elif self.tree and isinstance(spec, SuiteBenchmark):
             code = requests.SuiteFunction(self.tree.source, spec.file, spec.function)
         elif spec.model:
             code = requests.NamedModel(spec.model, spec.mode, spec.pretrained)

@@ -56,6 +56,7 @@ class HostLog:
     block_nanoseconds: int = 0
     clock_readings: list[RawEvent] = field(default_factory=list)
     held: Holdings | None = None
+    phases: list[tuple[int, str]] = field(default_factory=list)
 
 
 class FrameTable:
@@ -196,6 +197,7 @@ class Session:
                 if end - start > log.block_nanoseconds / 2
             ],
             clock_readings=line_events(log.clock_readings),
+            phases=[(time - origin, phase) for time, phase in log.phases],
             held=log.held,
             allocations=allocations,
             host_operators=host_operators,

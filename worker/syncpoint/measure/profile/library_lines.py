@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from syncpoint.measure import OWN_FOLDER
 from syncpoint.measure.profile.gpu_blocker import GpuBlocker
 from syncpoint.measure.profile.lines import LineTracer, RawEvent, RawFrame
 
@@ -56,7 +57,8 @@ class LibraryLineTracer(LineTracer):
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         code, module = frame.f_code, None
-        if self._current is None and not self._is_users(code):
+        # A script's step runs through Syncpoint's hooks, which are not part of it.
+        if (self._current is None or code.co_filename.startswith(OWN_FOLDER)) and not self._is_users(code):
             return None
         if code is _MODULE_CALL:
             called = frame.f_locals["self"]

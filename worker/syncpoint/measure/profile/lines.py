@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter_ns
 from types import CodeType, FrameType
 from typing import Any
@@ -30,6 +30,14 @@ class LineTracer:
         """Uses sys.monitoring from Python 3.12 on, since that costs nothing in code that is not traced."""
         with self._monitored() if hasattr(sys, "monitoring") else self._traced():
             yield
+
+    def resume(self, frames: Iterable[FrameType]) -> None:
+        """Takes up code that is running already. Its frames are given outermost first."""
+        for frame in frames:
+            frame.f_trace = self._on_call(frame, "call", None)
+
+    def pause(self) -> None:
+        self._move(None)
 
     def take_events(self) -> list[RawEvent]:
         events, self.events = self.events, []

@@ -25,7 +25,8 @@ from syncpoint.measure.profile.operators import WHOLE_CALL, OperatorDetails
 from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.blocking_kernel import launch_marker
 from syncpoint.measure.timers.gpu_call import GpuCall
-from syncpoint.measure.timers.kernel_trace import profiled, retried
+from syncpoint.measure.timers.kernel_trace import Profiled, profiled, retried
+from syncpoint.measure.timers.plans import PausedCall, Plan, perform
 from syncpoint.measure.timers.trace_reading import IncompleteTraceError
 from syncpoint.measure.workloads.base import Workload
 from syncpoint.protocol.memory import Holdings
@@ -49,6 +50,9 @@ _SHORTEST_BLOCK_SHARE = 0.3
 # Tracing every line slows a call down by about this factor.
 _DETAILED_SLOWDOWN = 10
 _LONGEST_BLOCKING_SECONDS = 3.0
+
+
+_Passes = list[list[HostLog]]
 
 
 class _TooManyLinesError(Exception):
@@ -90,9 +94,9 @@ class Profiler:
         try:
             isolated, looped = self._session(self._isolated_and_looped, with_line_events=True)
             has_rare_stall = len(set(map(_count_synchronizes, isolated))) > 1
-            [detailed] = self._session(lambda: [self._detailed(has_rare_stall)], with_operators=True)
+            [detailed] = self._session(lambda: self._detailed(has_rare_stall), with_operators=True)
             uses_other_streams = any(map(_uses_other_streams, isolated))
-            [delayed] = self._session(lambda: [self._delayed()]) if uses_other_streams else [[]]
+            [delayed] = self._session(self._delayed) if uses_other_streams else [[]]
         except (IncompleteTraceError, _TooManyLinesError) as error:
             return ProfilerFailure(str(error))
         called = [self._modules[key] for key in self._frames.module_frames]
@@ -114,17 +118,21 @@ class Profiler:
 
     def _session(
         self,
-        run_passes: Callable[[], list[list[HostLog]]],
+        run_passes: Callable[[], Plan[_Passes]],
         with_operators: bool = False,
         with_line_events: bool = False,
     ) -> list[list[ProfiledCall]]:
         """Runs one or more passes in a profiler session, and returns the calls of each."""
 
-        def attempt() -> list[list[ProfiledCall]]:
+        def recorded() -> Plan[tuple[Profiled, list[tuple[int, int]], _Passes]]:
             with profiled(with_operators) as found:
                 anchors = _anchors()
-                passes = run_passes()
+                passes = yield from run_passes()
                 anchors += _anchors()
+            return found, anchors, passes
+
+        def attempt() -> list[list[ProfiledCall]]:
+            found, anchors, passes = perform(recorded(), self._workload.call)
             session = Session(found.records, anchors, self._frames)
 
             def join(details: OperatorDetails | None) -> list[list[ProfiledCall]]:
@@ -148,7 +156,7 @@ class Profiler:
 
         return retried(attempt)
 
-    def _isolated_and_looped(self) -> list[list[HostLog]]:
+    def _isolated_and_looped(self) -> Plan[_Passes]:
         tracer = LineTracer(self._workload.is_users, _MOST_LINE_EVENTS)
         isolated, looped = list[HostLog](), list[HostLog]()
         with tracer.installed():
@@ -156,37 +164,39 @@ class Profiler:
                 len(isolated) < self._calls and sum(len(log.events) for log in isolated) < _MOST_LINE_EVENTS
             ):
                 self._cool_down()
-                isolated.append(self._call(tracer, with_marker=True))
+                isolated.append((yield from self._call(tracer, with_marker=True)))
             if self._stalls_likely:
                 self._cool_down()
-                looped = [self._call(tracer, with_marker=False) for _ in range(len(isolated) + 1)]
+                while len(looped) <= len(isolated):
+                    looped.append((yield from self._call(tracer, with_marker=False)))
         if tracer.gave_up:
             raise _TooManyLinesError(f"a call passes through more than {_MOST_LINE_EVENTS:,} of your lines")
         return [isolated, looped]
 
-    def _detailed(self, has_rare_stall: bool) -> list[HostLog]:
+    def _detailed(self, has_rare_stall: bool) -> Plan[_Passes]:
         blocks = [0.0]
         if self._may_stall and not self._hints.trace.launches_block:
             share = max(_SHORTEST_BLOCK_SHARE, min(1, _STALLS_AT_FULL_BLOCK / max(self._most_suspects, 1)))
             blocks = [seconds * share for seconds in _BLOCK_SECONDS]
         longest = _LONGEST_BLOCKING_SECONDS + _DETAILED_SLOWDOWN * self._hints.call_seconds
-        held = self._holdings()
-        logs = [self._call_in_detail(GpuBlocker(self._gpu.block, seconds, longest)) for seconds in blocks]
+        held, logs = self._holdings(), list[HostLog]()
+        for seconds in blocks:
+            logs.append((yield from self._call_in_detail(GpuBlocker(self._gpu.block, seconds, longest))))
         logs[0].held = held
         until = clock.seconds() + _RARE_STALL_PASS_SECONDS
         while has_rare_stall and len(logs) < self._calls and clock.seconds() < until:
-            logs.append(self._call_in_detail(GpuBlocker(self._gpu.block)))
-        return logs
+            logs.append((yield from self._call_in_detail(GpuBlocker(self._gpu.block))))
+        return [logs]
 
-    def _delayed(self) -> list[HostLog]:
+    def _delayed(self) -> Plan[_Passes]:
         delay = _BLOCK_SECONDS[-1] + _DETAILED_SLOWDOWN * min(self._hints.call_seconds, _LONG_CALL_SECONDS)
-        return [self._call_in_detail(SideStreamBlocker(self._gpu.block, delay))]
+        return [[(yield from self._call_in_detail(SideStreamBlocker(self._gpu.block, delay)))]]
 
-    def _call_in_detail(self, blocker: GpuBlocker) -> HostLog:
+    def _call_in_detail(self, blocker: GpuBlocker) -> Plan[HostLog]:
         tracer = LibraryLineTracer(self._workload.is_users, blocker, self._modules)
         self._cool_down()
         with torch.autograd.profiler.record_function(WHOLE_CALL), tracer.installed():
-            log = self._call(tracer, with_marker=True)
+            log = yield from self._call(tracer, with_marker=True)
         log.block_nanoseconds, log.block_launches = blocker.block_nanoseconds, blocker.launches
         log.clock_readings = tracer.clock_readings
         if tracer.gave_up:
@@ -206,13 +216,20 @@ class Profiler:
         self._gpu.reference()
         torch.cuda.synchronize()
 
-    def _call(self, tracer: LineTracer, with_marker: bool) -> HostLog:
-        call = self._workload.call
+    def _call(self, tracer: LineTracer, with_marker: bool) -> Plan[HostLog]:
+        paused = self._workload.call if isinstance(self._workload.call, PausedCall) else None
+        frames = paused.frames() if paused else None
         start = perf_counter_ns()
-        call()
+        if frames:
+            tracer.resume(frames)
+        yield
+        if frames:
+            tracer.pause()
         end = perf_counter_ns()
         marker = _timed_marker() if with_marker else None
-        return HostLog(start, end, tracer.take_events(), marker)
+        return HostLog(
+            start, end, tracer.take_events(), marker, phases=paused.take_phases() if paused else []
+        )
 
 
 def _count_synchronizes(profiled_call: ProfiledCall) -> int:

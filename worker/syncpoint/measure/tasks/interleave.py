@@ -29,7 +29,10 @@ _WATCHED_ROUNDS = 2
 
 
 def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) -> None:
-    side = _ComparisonProcess(task.benchmark, reporter)
+    serve(ComparisonSide(task.benchmark, reporter, builder.build), reporter, command_lines)
+
+
+def serve(side: "ComparisonSide", reporter: Reporter, command_lines: Iterable[bytes]) -> None:
     reporter.send(SetUp())
     for line in command_lines:
         command: Command = codec.loads(Command, line)
@@ -44,16 +47,20 @@ def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) ->
                 assert_never(command)
 
 
-class _ComparisonProcess:
-    def __init__(self, benchmark: Benchmark, reporter: Reporter) -> None:
-        heap.keep_freed_memory()
-        self._padding = heap.randomize_layout()
+class ComparisonSide:
+    def __init__(
+        self, benchmark: Benchmark, reporter: Reporter, build: builder.Build, owns_process: bool = True
+    ) -> None:
+        """Sides in a caller's process share its heap and its threads, and leave both as they are."""
+        if owns_process:
+            heap.keep_freed_memory()
+            self._padding = heap.randomize_layout()
         device = builder.start_device(benchmark)
-        self._workload = builder.build(benchmark, device, reporter)
+        self._workload = build(benchmark, device, reporter)
         self._reporter, self._seed, self._on_gpu = reporter, benchmark.seed, device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and benchmark.cold_l2 else None
         self._timer = HostTimer.on(device, self._workload.call, self._flush)
-        self._affinity = ThreadAffinity()
+        self._affinity = ThreadAffinity() if owns_process else None
         self._call_seconds = 0.0
 
     def warm_up(self, command: WarmUp) -> WarmedUp:
@@ -62,6 +69,8 @@ class _ComparisonProcess:
         self._call_seconds = warmup.warm_up(self._timer.wall_round).call_seconds
         if self._on_gpu:
             torch.cuda.reset_peak_memory_stats()
+        if not self._affinity:
+            return WarmedUp(self._call_seconds, None, outputs_error, cores=[], can_pin=False)
         cores, can_pin = self._affinity.find_busy_threads(
             lambda: [self._timer.round() for _ in range(_WATCHED_ROUNDS)]
         )
@@ -77,7 +86,8 @@ class _ComparisonProcess:
         return None
 
     def time_calls(self, command: TimeCalls) -> Timed:
-        self._affinity.move(command.cores, command.pinned)
+        if self._affinity:
+            self._affinity.move(command.cores, command.pinned)
         calls = [self._timer.once()]
         if not command.is_one_call:
             end, calls = clock.seconds() + _RUN_SECONDS, []

@@ -28,8 +28,6 @@ _HOST_PRECISION = 0.01
 # Take enough samples for a p99, while the budget lasts.
 _FEWEST_TIGHT_WALL_SAMPLES = 100
 
-# The default budget is the time of this many calls, kept between these seconds.
-_BUDGET = (1_000, 1.0, 10.0)
 # A comparison gains more from further processes than from further samples in this one.
 _COMPARED_BUDGET = (100, 0.4, 4.0)
 _SHARES = {
@@ -67,11 +65,14 @@ _NO_COLD_LOOP = "With a cold L2 there is no unbroken run of calls: each needs a 
 def run(task: Measure, reporter: Reporter, own_directory: str) -> None:
     """`own_directory` holds the benchmark's own modules."""
     device = builder.start_device(task.benchmark)
-    with BenchmarkWatch(task, reporter, first_call=_Measurement.first_call) as watch:
-        _Measurement(task, reporter, own_directory, device, watch).run()
+    with BenchmarkWatch(task, reporter, first_call=Measurement.first_call) as watch:
+        Measurement(task, reporter, own_directory, device, watch, builder.build).run()
 
 
-class _Measurement:
+class Measurement:
+    # The default budget is the time of this many calls, kept between these seconds.
+    default_budget = (1_000, 1.0, 10.0)
+
     def __init__(
         self,
         task: Measure,
@@ -79,21 +80,25 @@ class _Measurement:
         own_directory: str,
         device: torch.device,
         watch: BenchmarkWatch,
+        build: builder.Build,
     ) -> None:
         self._task, self._reporter, self._device, self._watch = task, reporter, device, watch
         self._imports = ImportRecorder(own_directory)
         self._skipped_graphs = SkippedGraphLog()
         self._deadline = clock.seconds() + task.seconds_left
-        self._workload = workload = builder.build(task.benchmark, device, reporter)
+        self._workload = workload = build(task.benchmark, device, reporter)
         reporter.observe(Observations(work=work.evaluate(task.benchmark.work, workload)))
         self._on_gpu = device.type == "cuda"
-        self._flush = L2Flush() if self._on_gpu and task.benchmark.cold_l2 else None
+        self._flush = self._make_flush() if self._on_gpu and task.benchmark.cold_l2 else None
         self._timer = HostTimer.on(device, workload.call, self._flush)
         watch.follow(workload, self._timer, self._flush)
         # The median of `wall`, its mean (which includes rare slow calls), and the p90 of `host`.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._sometimes_late = False
         self._unmeasured: dict[str, str] = {}
+
+    def _make_flush(self) -> L2Flush:
+        return L2Flush()
 
     def run(self) -> None:
         self._reporter.phase("warmup")
@@ -117,6 +122,10 @@ class _Measurement:
             steady = self._time_on_host()
         summary = WarmUpSummary(warmed.calls, warmed.seconds, warmed.settled and steady)
         self._reporter.observe(Observations(warmup=summary, compiler=compiler.stop()))
+        self._finish()
+
+    def _finish(self) -> None:
+        """Takes what comes after the host's timings."""
         if self._task.is_compared:
             shares = memory.shares_taken(self._device)
             self._reporter.observe(Observations(imports=self._imports.so_far(), memory_shares=shares))
@@ -137,7 +146,7 @@ class _Measurement:
         return seconds
 
     def _budget(self, phase: Phase) -> float:
-        calls, shortest, longest = _COMPARED_BUDGET if self._task.is_compared else _BUDGET
+        calls, shortest, longest = _COMPARED_BUDGET if self._task.is_compared else self.default_budget
         budget = self._task.budget_seconds or min(max(self._wall_seconds * calls, shortest), longest)
         # Leave the later combinations of a grid their share of the job's time, start-up included.
         fair_share = self._task.seconds_left / self._task.measurements_left / 3
@@ -204,8 +213,11 @@ class _Measurement:
         )
         self._reporter.observe(Observations(wall=HostTimings(wall, stop), host=HostTimings(host)))
         if self._on_gpu:
-            self._reporter.observe(Observations(memory=memory.peak_memory(self._flush)))
+            self._reporter.observe(Observations(memory=self._peak_memory()))
         return wall
+
+    def _peak_memory(self) -> int:
+        return memory.peak_memory(self._flush)
 
     def _time_loop(self) -> None:
         budget = self._budget("loop")

@@ -6,6 +6,7 @@ import torch
 
 from syncpoint.measure.timers import clock, stopping
 from syncpoint.measure.timers.gpu_call import GpuCall
+from syncpoint.measure.timers.plans import Plan, perform
 from syncpoint.protocol.observations import EventTimings
 
 _PRECISION = 0.005
@@ -83,10 +84,13 @@ class EventTimer:
             self._references.append(seconds)
 
     def _time(self, work: Callable[[], object], block_seconds: float) -> tuple[float, bool]:
+        return perform(self._between_events(block_seconds), work)
+
+    def _between_events(self, block_seconds: float) -> Plan[tuple[float, bool]]:
         stream = torch.cuda.current_stream()
         self._gpu.block(block_seconds)
         self._start.record(stream)
-        work()
+        yield
         self._end.record(stream)
         lasted = not self._start.query()
         torch.cuda.synchronize()

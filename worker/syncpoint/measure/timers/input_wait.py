@@ -14,11 +14,23 @@ from torch.utils.data import IterableDataset, dataloader
 from syncpoint.measure.compiler_guard import hide_from_compiler, hide_wrapper_from_compiler
 from syncpoint.measure.timers import clock
 from syncpoint.measure.workloads.base import Workload
-from syncpoint.protocol.observations import InputWait, LoaderSettings
+from syncpoint.protocol.observations import InputWait
+from syncpoint.protocol.script import LoaderSettings
 from syncpoint.snippets.pasted import SETUP_NAME
 
 # Starting an epoch counts too, since that is when workers are started.
 _TIMED = ((dataloader.DataLoader, "__iter__"), (dataloader._BaseDataLoaderIter, "__next__"))
+
+
+def settings_of(iterator: Any) -> LoaderSettings:
+    batch = getattr(iterator._index_sampler, "batch_size", None)
+    return LoaderSettings(
+        type(iterator._dataset).__name__,
+        iterator._num_workers,
+        batch if isinstance(batch, int) else None,
+        bool(iterator._persistent_workers),
+        isinstance(iterator._dataset, IterableDataset),
+    )
 
 
 class LoaderWatch:
@@ -71,14 +83,7 @@ class LoaderWatch:
             self._starting_nanoseconds += nanoseconds
         else:
             self.batches += 1
-            batch = getattr(loader._index_sampler, "batch_size", None)
-            self.loader = LoaderSettings(
-                type(loader._dataset).__name__,
-                loader._num_workers,
-                batch if isinstance(batch, int) else None,
-                bool(loader._persistent_workers),
-                isinstance(loader._dataset, IterableDataset),
-            )
+            self.loader = settings_of(loader)
 
     def _calling_line(self) -> tuple[str, int] | None:
         frame: FrameType | None = sys._getframe()

@@ -14,6 +14,7 @@ from torch.autograd.profiler import profile
 from syncpoint.measure.timers import clock, profiler_log, stopping
 from syncpoint.measure.timers.blocking_kernel import launch_marker
 from syncpoint.measure.timers.gpu_call import GpuCall
+from syncpoint.measure.timers.plans import Plan, perform
 from syncpoint.measure.timers.trace_reading import (
     REFERENCE_KERNELS,
     IncompleteTraceError,
@@ -106,9 +107,7 @@ class KernelTracer:
         return KernelTrace(self._calls, stop, self._references, self._launches_block())
 
     def record(self, calls: int) -> list[Record]:
-        with profiled(with_operators=False) as session:
-            self._run(calls)
-        return session.records
+        return perform(self._recorded(calls), self._gpu.call)
 
     def trace(self, calls: int) -> list[TracedCall]:
         traced, reference = retried(lambda: read_session(self.record(calls), calls))
@@ -120,7 +119,12 @@ class KernelTracer:
         # The stopping rule takes positive figures, and a call may launch nothing.
         return [max(call.busy, 1e-9) for call in self.trace(calls)]
 
-    def _run(self, calls: int) -> None:
+    def _recorded(self, calls: int) -> Plan[list[Record]]:
+        with profiled(with_operators=False) as session:
+            yield from self._run(calls)
+        return session.records
+
+    def _run(self, calls: int) -> Plan[None]:
         with torch.cuda.stream(self._markers):
             for _ in range(REFERENCE_KERNELS):
                 launch_marker()
@@ -135,7 +139,7 @@ class KernelTracer:
             # The call starts on an idle GPU. Behind a blocking kernel, the launch queue could fill
             # and streams could overlap in ways that the code alone would not cause.
             torch.cuda.synchronize()
-            self._gpu.call()
+            yield
             torch.cuda.synchronize()
         with torch.cuda.stream(self._markers):
             launch_marker()

@@ -2,13 +2,16 @@
 
 import random
 import sys
+from collections.abc import Callable
 
 import torch
 
 from syncpoint.measure.reporter import Reporter
 from syncpoint.measure.workloads import models, snippet, suite
 from syncpoint.measure.workloads.base import Workload
-from syncpoint.protocol.requests import Benchmark, NamedModel, Snippet, SuiteFunction
+from syncpoint.protocol.requests import Benchmark, NamedModel, Script, Snippet, SuiteFunction
+
+Build = Callable[[Benchmark, torch.device, Reporter], Workload]
 
 
 def start_device(benchmark: Benchmark) -> torch.device:
@@ -34,3 +37,5 @@ def build(benchmark: Benchmark, device: torch.device, reporter: Reporter) -> Wor
             return models.build(code, benchmark.params, device)
         case SuiteFunction():
             return suite.build(code, benchmark.params, device)
+        case Script():
+            raise TypeError("A script runs on its own thread: see syncpoint.measure.script.")

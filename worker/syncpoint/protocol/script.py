@@ -1,0 +1,99 @@
+"""What a measuring process records about a script. Times are seconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from syncpoint.protocol.trace import StackFrame
+
+# Bounds on the length of a steady run.
+FEWEST_STEPS, MOST_STEPS = 2, 10_000
+# How often the script's stack is looked at.
+SAMPLE_SECONDS = 0.01
+
+# What ends a step, in the order of preference.
+StepKind = Literal["line", "optimizer", "loader", "model"]
+# Syncpoint had all that it needs, the script came to its end, Ctrl-C, the job's timeout, or an error.
+Ending = Literal["stopped", "finished", "interrupted", "timeout", "failed"]
+
+
+class LoaderSettings(NamedTuple):
+    dataset: str
+    workers: int
+    batch_size: int | None
+    has_persistent_workers: bool
+    is_iterable: bool = False
+
+
+class Step(NamedTuple):
+    # From the end of the step before. On a GPU, a step ends when the work that it has launched is done.
+    seconds: float
+    # The host's time in each part. `restart` is a DataLoader ending an epoch and starting the next.
+    data: float = 0
+    restart: float = 0
+    forward: float = 0
+    backward: float = 0
+    optimizer: float = 0
+    other: float = 0
+
+
+class Sample(NamedTuple):
+    """Where the script was, at one look."""
+
+    # Its step's position in the steady run. A script with no loop has only 0.
+    step: int
+    # Since the look before.
+    seconds: float
+    frame: StackFrame
+    # Whether it was getting a batch from one of the steps' own DataLoaders.
+    is_loading: bool = False
+
+
+@dataclass(frozen=True)
+class Steps:
+    kind: StepKind
+    name: str
+    line: tuple[str, int] | None
+    start_up: float
+    # The first step is the first of these.
+    warm_up: list[float]
+    steady: list[Step]
+    # Whether the time of a step had settled when the steady run began.
+    is_settled: bool
+    # The usual step's counts.
+    optimizer_steps: int = 0
+    backward_passes: int = 0
+    batches: int = 0
+    # Of the DataLoaders that most steps use, the one that they wait for longest.
+    loader: LoaderSettings | None = None
+    loader_line: tuple[str, int] | None = None
+
+
+class LineVisit(NamedTuple):
+    """The script's time on one of its lines, until it reached the next."""
+
+    frame: StackFrame | None
+    host: float
+    # The time between two CUDA events, recorded at its start and its end.
+    gpu: float | None = None
+    # Whether the GPU had nothing queued at its start.
+    was_idle: bool = True
+
+
+@dataclass(eq=False)
+class ScriptRun:
+    # All that the other fields refer to, callers first, and the text of the user's files among them.
+    frames: list[StackFrame]
+    sources: dict[str, str]
+    compilation: float
+    # None for a script with no loop.
+    steps: Steps | None = None
+    samples: list[Sample] = field(default_factory=list)
+    # Of this many further steps, or of the whole of a script with no loop.
+    visits: list[LineVisit] = field(default_factory=list)
+    visited_steps: int = 1
+
+
+class ScriptEnd(NamedTuple):
+    ending: Ending
+    seconds: float
+    steps: int
