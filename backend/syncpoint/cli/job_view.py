@@ -39,7 +39,7 @@ def print_job(job: Job, with_details: bool = False) -> None:
             if result.error and result.error == previous:
                 say(console, "The same error.", "red")
             else:
-                _print_result(console, result, with_legend=not has_legend)
+                print_result(console, result, with_legend=not has_legend)
             has_legend, previous = has_legend or bool(result.metrics), result.error
             console.print()
         if len(results) > 1:
@@ -54,7 +54,7 @@ def print_job(job: Job, with_details: bool = False) -> None:
     console.print(plain(f"Job {job.status}{reason}", "green" if job.status == "succeeded" else "red"))
 
 
-def _print_result(console: Console, result: Result, with_legend: bool) -> None:
+def print_result(console: Console, result: Result, with_legend: bool) -> None:
     if result.comparison:
         print_comparison(console, result.comparison)
     say(console, sentences.headline(result), "red" if result.error else "")

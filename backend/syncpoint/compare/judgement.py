@@ -152,7 +152,8 @@ class Judgement:
     ) -> None:
         """Sets the verdict, which is `unsure` while it rests on too few processes, and asks for rounds."""
         is_interleaved = timing_of(name) in INTERLEAVED_METRICS
-        can_repeat = self._method != "stored" and (is_interleaved or timing_of(name) in SOLO_METRICS)
+        has_rounds = self._method in ("turns", "apart")
+        can_repeat = has_rounds and (is_interleaved or timing_of(name) in SOLO_METRICS)
         fewest_for_same = 2 if is_interleaved else 1
         fewest = fewest_for_same if decision.verdict in ("same", "unsure") else _FEWEST_FOR_A_CHANGE
         if any(one.environment.get("cudnn_benchmark") for one in self._sides):

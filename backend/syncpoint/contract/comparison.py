@@ -10,8 +10,9 @@ from syncpoint.contract.memory import Category
 
 Verdict = Literal["slower", "faster", "unsure", "same"]
 _PRECEDENCE: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
-# How `wall` was measured: in interleaved runs, one side after the other, or in separate jobs.
-Method = Literal["turns", "apart", "stored"]
+# How `wall` was measured: in interleaved runs, one side after the other, in separate jobs, or in
+# interleaved runs within the caller's one process.
+Method = Literal["turns", "apart", "stored", "in_process"]
 # Outputs that differ: whether that is only reported, or fails the gate.
 Mismatch = Literal["differ", "failed"]
 KernelChangeKind = Literal["appeared", "went", "slower", "faster", "more", "fewer"]

@@ -147,6 +147,8 @@ def method(comparison: Comparison) -> str:
     wall, busy = comparison.metrics.get("wall"), comparison.metrics.get("busy")
     if comparison.method == "stored":
         return "Each result is from one process, so the intervals include the usual noise between processes."
+    if comparison.method == "in_process":
+        return "Both ran in one process, so the intervals include the usual noise between processes."
     if not wall:
         return ""
     how = "with interleaved runs" if comparison.method == "turns" else "run one after the other"

@@ -24,7 +24,7 @@ def main(files: requests.ChildFiles) -> NoReturn:
         sys.stderr.buffer.write(preloading.printed)
         with os.fdopen(files.request, "rb") as file:
             request = codec.loads(requests.Request, file.read())
-        reporter = Reporter(files.messages)
+        reporter = Reporter.on_descriptor(files.messages)
         try:
             _run(request, reporter, files.commands)
         except BaseException as error:

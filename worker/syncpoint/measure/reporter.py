@@ -1,7 +1,9 @@
-"""Sends messages to the worker, on a descriptor that the benchmark's output cannot disturb."""
+"""Sends a measurement's messages, each as one line of JSON, to whoever makes its result."""
 
 import os
 import re
+from collections.abc import Callable
+from typing import Self
 
 from syncpoint.protocol import codec
 from syncpoint.protocol.messages import Message, Noted, Observed, PhaseStarted
@@ -12,16 +14,25 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Reporter:
-    def __init__(self, descriptor: int) -> None:
-        self._file = os.fdopen(descriptor, "w", encoding="utf-8")
-        self._pid = os.getpid()
+    def __init__(self, sink: Callable[[str], None]) -> None:
+        self._sink, self._pid = sink, os.getpid()
+
+    @classmethod
+    def on_descriptor(cls, descriptor: int) -> Self:
+        """Reports to a worker, on a descriptor that the benchmark's output cannot disturb."""
+        file = os.fdopen(descriptor, "w", encoding="utf-8")
+
+        def write(line: str) -> None:
+            file.write(line + "\n")
+            file.flush()
+
+        return cls(write)
 
     def send(self, message: Message) -> None:
         # A benchmark that forks must not report twice.
         if os.getpid() != self._pid:
             os._exit(0)
-        self._file.write(_SURROGATE.sub(lambda found: rf"\\u{ord(found[0]):x}", codec.dumps(message)) + "\n")
-        self._file.flush()
+        self._sink(_SURROGATE.sub(lambda found: rf"\\u{ord(found[0]):x}", codec.dumps(message)))
 
     def phase(self, phase: Phase, longest_seconds: float | None = None) -> None:
         self.send(PhaseStarted(phase, longest_seconds))

@@ -109,6 +109,13 @@ def visible_gpus(wanted: int | None = None) -> list[Device]:
     return visible
 
 
+def with_uuid(uuid: str) -> Device | None:
+    """Finds a GPU that CUDA already has open, whatever CUDA_VISIBLE_DEVICES has become since."""
+    with contextlib.suppress(pynvml.NVMLError):
+        return next((gpu for gpu in _all_gpus(is_expected=False) if gpu.uuid == uuid), None)
+    return None
+
+
 def _all_gpus(is_expected: bool) -> list[Device]:
     try:
         pynvml.nvmlInit()

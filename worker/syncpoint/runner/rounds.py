@@ -3,24 +3,16 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from syncpoint.compare import ratios
-from syncpoint.compare.measurements import Timings
 from syncpoint.protocol.messages import SetUp, Timed, Traced, WarmedUp
-from syncpoint.protocol.requests import Interleave, TimeCalls, TraceKernels, WarmUp
+from syncpoint.protocol.requests import Interleave, TraceKernels, WarmUp
+from syncpoint.runner import interleaved_runs
 from syncpoint.runner.job_context import BASELINE, CANDIDATE, JobContext, Side
 from syncpoint.runner.output_check import OutputChecker
 from syncpoint.runner.process.child import Child, ChildError
 from syncpoint.runner.process.server import ForkServer
 
-# Interleaved runs last this share of the time that the processes took to start, within these limits.
-_START_SHARE, _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.5, 0.6, 3.0
-# They go on for up to this many times as long, while their error is larger than a fresh pair's would be.
-_EXTENSION_RATIO, _TIGHT_ERROR = 4, 0.015
-_FEWEST_RUNS = 6
-# A run's first call finds the caches cold, which hardly affects a call this long.
-_LONG_CALL_SECONDS = 0.008
 _TRACE_SECONDS, _TRACED_CALLS, _LONGEST_TRACE_SECONDS = 0.1, 30, 1.0
 
 # By metric: a timing's samples, or the bytes of `memory`.
@@ -43,24 +35,14 @@ class Rounds:
         orders = [(BASELINE, CANDIDATE), (CANDIDATE, BASELINE)]
         self._interleaved_orders, self._solo_orders = itertools.cycle(orders), itertools.cycle(orders)
 
-    def interleaved(self) -> tuple[list[Timings], list[Timings]]:
-        started, runs = time.monotonic(), (list[Timings](), list[Timings]())
-
-        def is_tight() -> bool:
-            walls = ([run["wall"] for run in side] for side in runs)
-            return ratios.paired(*walls).variance <= _TIGHT_ERROR**2
-
-        order = next(self._interleaved_orders)
+    def interleaved(self) -> interleaved_runs.Runs:
+        started, order = time.monotonic(), next(self._interleaved_orders)
         with self._started(order) as children:
             # One at a time, so that neither tunes its kernels on a busy GPU.
             warmed = [self._warm_up(side, child) for side, child in children.items()]
-            for command in _commands(warmed, time.monotonic() - started, is_tight):
-                for side in order:
-                    timed = children[side].ask(command, Timed)
-                    runs[side].append({"wall": timed.wall, "host": timed.host})
-                # In the order ABBA, a steady drift favours neither.
-                order = order[::-1]
-        return runs
+            return interleaved_runs.take(
+                order, warmed, time.monotonic() - started, lambda side, run: children[side].ask(run, Timed)
+            )
 
     def solo(self, with_wall: bool, with_busy: bool) -> tuple[SoloFigures, SoloFigures]:
         figures = (SoloFigures(), SoloFigures())
@@ -71,7 +53,8 @@ class Rounds:
                 if warmed.memory is not None:
                     figures[side]["memory"] = warmed.memory
                 if with_wall:
-                    runs = [child.ask(command, Timed) for command in _commands([warmed], 0, lambda: True)]
+                    commands = interleaved_runs.commands([warmed], 0, lambda: True)
+                    runs = [child.ask(command, Timed) for command in commands]
                     figures[side].update(wall=[run.wall for run in runs], host=[run.host for run in runs])
                 seconds = min(
                     max(_TRACE_SECONDS, warmed.call_seconds * _TRACED_CALLS), _LONGEST_TRACE_SECONDS
@@ -108,19 +91,3 @@ class Rounds:
             # Kill both before waiting for either, since releasing a CUDA context takes a while.
             for child in children.values():
                 child.kill()
-
-
-def _commands(
-    warmed: Sequence[WarmedUp], start_seconds: float, is_tight: Callable[[], bool]
-) -> Iterator[TimeCalls]:
-    """Yields one command for both sides, an even number of times."""
-    command = TimeCalls(
-        cores=[core for one in reversed(warmed) for core in one.cores],
-        pinned=all(one.can_pin for one in warmed),
-        is_one_call=min(one.call_seconds for one in warmed) > _LONG_CALL_SECONDS,
-    )
-    usual_seconds = min(max(_SHORTEST_SECONDS, start_seconds * _START_SHARE), _LONGEST_SECONDS)
-    started = time.monotonic()
-    yield from [command] * _FEWEST_RUNS
-    while time.monotonic() - started < usual_seconds * (1 if is_tight() else _EXTENSION_RATIO):
-        yield from (command, command)

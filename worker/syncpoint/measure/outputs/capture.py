@@ -41,13 +41,14 @@ class _Contents(NamedTuple):
     version: int
 
 
-def capture(workload: Workload, seed: int, evaluate: Callable[[], object] | None = None) -> SavedCall:
-    """Records one call. A caller that profiles it passes its own `evaluate`."""
+def capture(workload: Workload, seed: int | None, evaluate: Callable[[], object] | None = None) -> SavedCall:
+    """Records one call. A caller that profiles it passes its own `evaluate`. With no seed, none is set."""
     observable, after_setup = workload.observable, _global_random_state()
     earlier, _, generators = reachable.search(observable.variables(), workload.is_users)
     before = _read(_with_counts(earlier.values(), _MOST_EARLIER_VALUES))
     # One set-up may have drawn more random numbers than the other.
-    builder.seed(seed)
+    if seed is not None:
+        builder.seed(seed)
     seeded, own_before = _global_random_state(), _digest(generators)
     result = (evaluate or observable.evaluate)()
     random_states = RandomStates(after_setup, seeded, _global_random_state(), own_before, _digest(generators))

@@ -24,6 +24,8 @@ class GpuBlocker:
     # A fork, such as a DataLoader's worker, inherits our hooks and must not touch CUDA.
     in_fork = False
     needs_instructions = False
+    # A worker's process sees one GPU. Asking for the current one at every line would add a CUDA call to each.
+    device_index = 0
 
     def __init__(self, kernel: BlockingKernel, block_seconds: float = 0, longest_seconds: float = 0) -> None:
         # The measuring process is itself a fork.
@@ -93,7 +95,7 @@ class SideStreamBlocker(GpuBlocker):
 
 def _current_stream() -> int:
     """Avoids torch.cuda.current_stream, which takes microseconds: this runs at every line."""
-    return torch._C._cuda_getCurrentRawStream(0)
+    return torch._C._cuda_getCurrentRawStream(GpuBlocker.device_index)
 
 
 os.register_at_fork(

@@ -1,11 +1,12 @@
 """Lists the allocations that are alive on the GPU, with the line that made each and what it is for."""
 
 import contextlib
+import functools
 import gc
 import linecache
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -16,6 +17,9 @@ from syncpoint.protocol.memory import HeldBlock, Holdings, OptimizerFacts, Role
 _MOST_LINE_CHARACTERS = 200
 # Code may catch a failed allocation in every call, and listing the blocks would then be timed.
 _MOST_LATER_FAILURES = 2
+
+# An observer cannot be detached, so a process has just one, which tells these.
+_observers: list[Callable[[], None]] = []
 
 
 class AllocationStacks:
@@ -28,19 +32,32 @@ class AllocationStacks:
         self.is_supported = torch.cuda.get_allocator_backend() == "native"
         self.at_last_failure: list[Any] | None = None
         self._failures_left = math.inf
+        # In a caller's process: the addresses and sizes of its blocks, and whether it keeps stacks itself.
+        self._older: set[tuple[int, int]] = set()
+        self._is_recorded_anyway = False
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        vars(torch._C)["_cuda_attach_out_of_memory_observer"](self._on_out_of_memory)
-        torch.cuda.memory._record_memory_history("state", context="state", stacks="python")
+        _attach_observer()
+        _observers.append(self._on_out_of_memory)
+        if torch.cuda.memory_allocated():
+            self._older = {(block["address"], block["size"]) for block in live_blocks()}
+        # Its settings cannot be read, and so could not be put back.
+        self._is_recorded_anyway = vars(torch._C)["_cuda_isHistoryEnabled"]()
         try:
+            if not self._is_recorded_anyway:
+                torch.cuda.memory._record_memory_history("state", context="state", stacks="python")
             yield
         finally:
-            torch.cuda.memory._record_memory_history(None)
-            # An observer cannot be detached.
+            if not self._is_recorded_anyway:
+                torch.cuda.memory._record_memory_history(None)
             self._failures_left = _MOST_LATER_FAILURES
 
-    def _on_out_of_memory(self, *_: object) -> None:
+    def stop_observing(self) -> None:
+        with contextlib.suppress(ValueError):
+            _observers.remove(self._on_out_of_memory)
+
+    def _on_out_of_memory(self) -> None:
         # By the time that the exception is caught, the operator and autograd have freed what they held.
         self.at_last_failure, self._failures_left = None, self._failures_left - 1
         if self._failures_left >= 0:
@@ -61,12 +78,11 @@ class AllocationStacks:
                     text = linecache.getline(frame["filename"], frame["line"]).strip()
                     held.code[f"{line[0]}:{line[1]}"] = text[:_MOST_LINE_CHARACTERS]
                     break
-            is_first = any((frame["filename"], frame["name"]) == self._first_call for frame in frames)
             held.blocks.append(
                 HeldBlock(
                     address,
                     block["size"],
-                    "first_call" if is_first else "setup" if frames else "unknown",
+                    self._origin(block),
                     line,
                     address in owners.tensors,
                     owners.roles.get(address),
@@ -76,10 +92,28 @@ class AllocationStacks:
         held.optimizers.extend(owners.optimizers)
         return held
 
+    def _origin(self, block: Any) -> Literal["setup", "first_call", "unknown"]:
+        if (block["address"], block["size"]) in self._older:
+            return "setup"
+        frames = block.get("frames", ())
+        if any((frame["filename"], frame["name"]) == self._first_call for frame in frames):
+            return "first_call"
+        return "setup" if frames and not self._is_recorded_anyway else "unknown"
+
+
+@functools.cache
+def _attach_observer() -> None:
+    def tell_all(*_: object) -> None:
+        for observer in _observers:
+            observer()
+
+    vars(torch._C)["_cuda_attach_out_of_memory_observer"](tell_all)
+
 
 def live_blocks() -> list[Any]:
+    device = torch.cuda.current_device()
     with _without_importing_the_compiler():
-        segments = torch.cuda.memory._snapshot()["segments"]
+        segments = [one for one in torch.cuda.memory._snapshot()["segments"] if one["device"] == device]
     return [block for one in segments for block in one["blocks"] if block["state"] == "active_allocated"]
 
 

@@ -142,5 +142,17 @@ class CompilerWatch:
         return CompiledFunction(code.co_name if code else None, defined, reason)
 
 
+def detach_all() -> None:
+    """Removes every log and watch from the compiler, for a process that goes on after its measurement."""
+    logger = logging.getLogger("torch._inductor")
+    for handler in [one for one in logger.handlers if isinstance(one, SkippedGraphLog)]:
+        logger.removeHandler(handler)
+    registry = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)
+    for callbacks in (getattr(registry, name, []) for name in ("start_callbacks", "end_callbacks")):
+        callbacks[:] = [
+            one for one in callbacks if not isinstance(getattr(one, "__self__", None), CompilerWatch)
+        ]
+
+
 def _first_line(reason: object) -> str:
     return str(reason).strip().partition("\n")[0][:_MOST_REASON_CHARACTERS]

@@ -71,6 +71,8 @@ class BenchmarkWatch:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._stacks:
+            self._stacks.stop_observing()
         if isinstance(error, torch.OutOfMemoryError) and self._stacks and self._stacks.at_last_failure:
             with self._noting_errors("what was held"):
                 self._reporter.observe(
@@ -80,6 +82,9 @@ class BenchmarkWatch:
                     # What the failed call itself holds is not growth.
                     traceback.clear_frames(error.__traceback__)
                     self.read_allocator()
+        # Still open if the first call failed. After some CUDA errors this fails too, and must not hide them.
+        with contextlib.suppress(RuntimeError):
+            self._recording.close()
 
     def follow(self, workload: Workload, timer: HostTimer, flush: L2Flush | None) -> None:
         self._workload, self._users_line, self._timer = workload, workload.users_line, timer

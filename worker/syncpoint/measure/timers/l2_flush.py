@@ -9,7 +9,7 @@ _CACHE_SIZES = 4
 class L2Flush:
     def __init__(self) -> None:
         before = torch.cuda.memory_allocated()
-        cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
+        cache_bytes = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
         self._buffer = torch.empty(_CACHE_SIZES * cache_bytes // 4, dtype=torch.int32, device="cuda")
         self.allocated_bytes = torch.cuda.memory_allocated() - before
         self.address = self._buffer.data_ptr()

@@ -18,7 +18,7 @@ from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.requests import Params
 from syncpoint.snippets import pasted
 
-_SAVED_PREFIX = "__set_up_"
+SAVED_PREFIX = "__set_up_"
 
 
 def build(setup: str, stmt: str, params: Params, device: torch.device, reporter: Reporter) -> base.Workload:
@@ -33,7 +33,7 @@ def build(setup: str, stmt: str, params: Params, device: torch.device, reporter:
         reporter.note("no_gpu", 'The code asks for "cuda", but this worker has no GPU, so it ran on the CPU.')
     _protect_parameters(params, setup_tree, stmt_tree, reporter)
     # Compiled before the set-up runs, so that a misplaced `return` does not wait for a slow one.
-    rebound = _rebound_names(_compile(stmt_tree, pasted.STMT_NAME), stmt_tree)
+    rebound = rebound_names(_compile(stmt_tree, pasted.STMT_NAME), stmt_tree)
 
     # A real __main__, since pickle, dataclasses and pasted scripts all look for one.
     module = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -43,25 +43,33 @@ def build(setup: str, stmt: str, params: Params, device: torch.device, reporter:
     exec(_compile(setup_tree, pasted.SETUP_NAME), scope)
     _check_parameters_survived(params, scope, setup_tree, reporter)
 
-    # If it carried over, `x = f(x)` would decay to zeros or grow its autograd graph without end,
-    # and `x = x.to(device)` would do nothing from its second call on.
-    restored = sorted(name for name in rebound if _contains_tensors(scope.get(name)))
-    prologue: list[ast.stmt] = []
-    for name in restored:
-        scope[_SAVED_PREFIX + name] = scope[name]
-        prologue += _on_no_line(f"{name} = {_SAVED_PREFIX}{name}")
+    prologue, restored = fresh_start(stmt_tree, rebound, scope, names_in(setup_tree))
     if restored:
         reporter.note("restored", f"Each call starts with the set-up's value of {', '.join(restored)}.")
-
-    # Otherwise the last call's output, with its autograd graph, would count in this call's memory.
-    for name in sorted(_outputs(stmt_tree.body) - names_in(setup_tree) - scope.keys()):
-        prologue += _on_no_line(f"{name} = None")
 
     observable = Observable.of_statements(prologue, stmt_tree, scope)
     stmt_tree.body[:0] = prologue
     # Module-level code made into a function keeps its names global, and costs less than exec().
     call = types.FunctionType(_compile(stmt_tree, pasted.STMT_NAME), scope)
     return dataclasses.replace(base.of_snippet(call, scope, observable), params=params)
+
+
+def fresh_start(
+    tree: ast.Module, rebound: set[str], scope: dict[str, object], used_elsewhere: set[str]
+) -> tuple[list[ast.stmt], list[str]]:
+    """Returns the statements that start each call, and the names whose present values those restore."""
+    # If it carried over, `x = f(x)` would decay to zeros or grow its autograd graph without end,
+    # and `x = x.to(device)` would do nothing from its second call on.
+    restored = sorted(name for name in rebound if _contains_tensors(scope.get(name)))
+    prologue: list[ast.stmt] = []
+    for name in restored:
+        scope[SAVED_PREFIX + name] = scope[name]
+        prologue += _on_no_line(f"{name} = {SAVED_PREFIX}{name}")
+
+    # Otherwise the last call's output, with its autograd graph, would count in this call's memory.
+    for name in sorted(_outputs(tree.body) - used_elsewhere - scope.keys()):
+        prologue += _on_no_line(f"{name} = None")
+    return prologue, restored
 
 
 def _protect_parameters(
@@ -122,7 +130,7 @@ def _check_does_something(tree: ast.Module) -> None:
         )
 
 
-def _rebound_names(code: types.CodeType, tree: ast.Module) -> set[str]:
+def rebound_names(code: types.CodeType, tree: ast.Module) -> set[str]:
     """Returns the names that the statements both read and rebind. `x += 1` works in place instead."""
     stored = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_NAME"}
     nodes = list(ast.walk(tree))

@@ -42,9 +42,9 @@ def build(code: SuiteFunction, labels: Params, device: torch.device) -> base.Wor
             f"but it returned {'nothing' if call is None else type(call).__name__} ({file}:{line})."
         )
     checkout.check_no_copy_is_loaded()
-    variables = _variables(call)
+    variables = named_by(call)
     if not (isinstance(call, FunctionType) and checkout.name_of(call.__code__.co_filename)):
-        call = _called_from(call, str(checkout.root / file), line)
+        call = called_from(call, str(checkout.root / file), line)
     workload = base.of_checkout(call, checkout, variables)
     return dataclasses.replace(workload, params=arguments, module_variables=vars(module))
 
@@ -92,7 +92,7 @@ def _labelled(name: str, values: list[object], label: object) -> object:
     raise BenchmarkError(f"The parameter {name} has other values each time that its file is imported.")
 
 
-def _variables(call: Callable[[], object]) -> dict[str, object]:
+def named_by(call: Callable[[], object]) -> dict[str, object]:
     while isinstance(call, functools.partial):
         call = call.func
     if not isinstance(call, FunctionType):
@@ -105,7 +105,7 @@ def _variables(call: Callable[[], object]) -> dict[str, object]:
     return {**seen.globals, **seen.nonlocals}
 
 
-def _called_from(call: Callable[[], object], file: str, line: int) -> Callable[[], object]:
+def called_from(call: Callable[[], object], file: str, line: int) -> Callable[[], object]:
     """Wraps a call that starts in a library, since a diagnosis needs one of the repository's lines."""
     caller: Callable[[], object] = eval(
         compile("\n" * (line - 1) + "lambda: call()", file, "eval"), {"call": call}
