@@ -75,14 +75,14 @@ def of_check(
     )
     if differing:
         said = [*_differences(differing, old, new, tolerance, is_unconfirmed)]
-        said += [f"These agree: {_listed(one.pair.path for one in agreeing)}."] if agreeing else []
+        said += [f"These agree: {listed(one.pair.path for one in agreeing)}."] if agreeing else []
         agree: bool | None = False
     elif not is_partial:
         said = [f"The outputs agree {_within(agreeing, tolerance)}.", _checked(agreeing)]
         agree = True
     else:
         said = ["Outputs were compared only in part." if agreeing else "No output could be compared."]
-        said += [f"These agree: {_listed(one.pair.path for one in agreeing)}."] if agreeing else []
+        said += [f"These agree: {listed(one.pair.path for one in agreeing)}."] if agreeing else []
         agree = None
     return OutputsChecked(
         agree=agree,
@@ -104,7 +104,7 @@ def _differences(
     first, others = differing[0], [one.pair.path for one in differing[1:]]
     yield f"The outputs differ: {_difference(first)}."
     if others:
-        yield f"These differ too: {_listed(others)}."
+        yield f"These differ too: {listed(others)}."
     if first.outcome == "skipped" and first.pair.new and not first.pair.new.is_used:
         yield "If it is only a scratch buffer, take it out of the new set-up."
     if all(one.pair.old.is_intermediate for one in differing):
@@ -118,7 +118,7 @@ def _differences(
         and path not in {one.pair.path for one in differing}
     ]
     if inputs:
-        yield f"The set-ups already differ, in {_listed(inputs)}."
+        yield f"The set-ups already differ, in {listed(inputs)}."
     elif not set(old.inputs.values()) <= set(new.inputs.values()) and old.inputs.keys() != new.inputs.keys():
         yield "The set-ups make different tensors, so the inputs may differ."
     shares = [one.errors.noise if one.errors and one.outcome == "values" else 1 for one in differing]
@@ -185,12 +185,12 @@ def _checked(agreeing: list[Judged]) -> str:
     ]
     kept, size = (sum(part) for part in zip(*sampled, strict=True)) if sampled else (0, 0)
     sample = f" Of the largest, {kept:,} of {size:,} values were sampled." if sampled else ""
-    return f"Checked: {_listed(one.pair.path for one in agreeing)}.{sample}"
+    return f"Checked: {listed(one.pair.path for one in agreeing)}.{sample}"
 
 
 def _what_was_left_out(left_out: list[Judged], pairing: Pairing, unread: list[str]) -> list[str]:
     said = [
-        f"Left out, since {reason}: {_listed(paths)}."
+        f"Left out, since {reason}: {listed(paths)}."
         for outcome, reason in _NOT_COMPARED.items()
         if (paths := [one.pair.path for one in left_out if one.outcome == outcome])
     ]
@@ -199,7 +199,7 @@ def _what_was_left_out(left_out: list[Judged], pairing: Pairing, unread: list[st
         ("Only the new code produces", pairing.only_new),
         ("Could not be read in full:", list(dict.fromkeys(unread))),
     ):
-        said += [f"{heading} {_listed(paths)}."] if paths else []
+        said += [f"{heading} {listed(paths)}."] if paths else []
     return said
 
 
@@ -216,7 +216,7 @@ def _names(paths: Iterable[str]) -> list[str]:
     return names
 
 
-def _listed(paths: Iterable[str]) -> str:
+def listed(paths: Iterable[str]) -> str:
     names: Sequence[str] = _names(paths)
     if len(names) > _MOST_NAMED:
         names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
