@@ -22,7 +22,7 @@ from syncpoint.protocol.requests import Measure
 @contextlib.contextmanager
 def borrowed_process() -> Iterator[None]:
     """Puts back what measuring changes for good. Whatever else it hooks, it unhooks as it goes."""
-    if torch.autograd._profiler_enabled():
+    if torch._C._autograd._profiler_enabled():
         raise RuntimeError(
             "torch's profiler is running. It would slow every call, and Syncpoint needs its own session. "
             "Measure outside the profiler's block."

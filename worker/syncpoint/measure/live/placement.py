@@ -132,7 +132,7 @@ def _first_call(workload: Workload) -> tuple[float, set[torch.device]]:
     def synchronize() -> None:
         # Only where torch has a context already, since synchronizing would open one.
         for index in _gpus():
-            if torch._C._cuda_hasPrimaryContext(index):
+            if vars(torch._C)["_cuda_hasPrimaryContext"](index):
                 torch.cuda.synchronize(index)
 
     seconds, _ = HostTimer(lambda: returned.append(workload.call()), synchronize).once()

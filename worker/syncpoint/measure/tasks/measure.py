@@ -69,9 +69,18 @@ def run(task: Measure, reporter: Reporter, own_directory: str) -> None:
         Measurement(task, reporter, own_directory, device, watch, builder.build).run()
 
 
+def check_has_run(returned: object) -> None:
+    if isinstance(returned, GeneratorType | CoroutineType | AsyncGeneratorType):
+        raise BenchmarkError(
+            f"The timed call only makes a {type(returned).__name__}, whose code would never run. "
+            "Run it to its end within the call, as with list() or asyncio.run()."
+        )
+
+
 class Measurement:
     # The default budget is the time of this many calls, kept between these seconds.
     default_budget = (1_000, 1.0, 10.0)
+    timer_type = HostTimer
 
     def __init__(
         self,
@@ -90,7 +99,7 @@ class Measurement:
         reporter.observe(Observations(work=work.evaluate(task.benchmark.work, workload)))
         self._on_gpu = device.type == "cuda"
         self._flush = self._make_flush() if self._on_gpu and task.benchmark.cold_l2 else None
-        self._timer = HostTimer.on(device, workload.call, self._flush)
+        self._timer = self.timer_type.on(device, workload.call, self._flush)
         watch.follow(workload, self._timer, self._flush)
         # The median of `wall`, its mean (which includes rare slow calls), and the p90 of `host`.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
@@ -138,11 +147,7 @@ class Measurement:
         seconds, _ = HostTimer.on(
             self._device, lambda: returned.append(self._workload.call()), self._flush
         ).once()
-        if isinstance(returned[0], GeneratorType | CoroutineType | AsyncGeneratorType):
-            raise BenchmarkError(
-                f"The timed call only makes a {type(returned[0]).__name__}, whose code would never run. "
-                "Run it to its end within the call, as with list() or asyncio.run()."
-            )
+        check_has_run(returned[0])
         return seconds
 
     def _budget(self, phase: Phase) -> float:

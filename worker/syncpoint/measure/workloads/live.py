@@ -47,12 +47,14 @@ def cell_label(file: str) -> str | None:
 
 class _UsersFiles:
     def __init__(self, callers_file: str) -> None:
-        self._callers_file = callers_file
+        ours = tuple(f"{folder}/" for folder in sys.modules["syncpoint"].__path__)
+        # It is the user's even within an installed package. But the cell magic is a caller too.
+        self._callers_file = None if callers_file.startswith(ours) else callers_file
         self._names: dict[str, str | None] = {}
         # A file is added once a line of it has been located.
         self.sources: dict[str, str] = {}
         self._lengths: dict[str, int] = {}
-        folders = [sysconfig.get_path("stdlib"), *torch.__path__, *sys.modules["syncpoint"].__path__]
+        folders = [sysconfig.get_path("stdlib"), *torch.__path__, *ours]
         folders += filter(None, [os.environ.get("TORCHINDUCTOR_CACHE_DIR")])
         self._libraries = tuple(f"{folder.rstrip('/')}/" for folder in folders)
 
