@@ -5,20 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from syncpoint.compare.judgement import Judgement
-from syncpoint.compare.measurements import Measurements
 from syncpoint.contract.comparison import OutputCheck
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.metrics import OFF
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.local import arguments, session
+from syncpoint.local.page_faults import FaultTally, WithPageFaults
 from syncpoint.local.results import LocalComparison
 from syncpoint.measure.live import measurement, outputs
 from syncpoint.measure.live.errors import CallersErrors
 from syncpoint.measure.reporter import Reporter
 from syncpoint.measure.tasks.interleave import ComparisonSide
 from syncpoint.measure.workloads.base import Workload
-from syncpoint.protocol.requests import WarmUp
+from syncpoint.protocol.messages import Timed
+from syncpoint.protocol.requests import TimeCalls, WarmUp
 from syncpoint.report.environment import fact_change
 from syncpoint.runner import interleaved_runs
 
@@ -97,7 +98,8 @@ def _compare(
     with session.opened(workloads, spec, device) as opened:
         # First, while the two have been called equally often.
         checked = _check_outputs(workloads, spec)
-        runs = _interleave(opened, workloads)
+        faults = (FaultTally(), FaultTally())
+        runs = _interleave(opened, workloads, faults)
         leaked = [
             fact_change(name, str(settings[name]), str(now))
             for name, now in measurement.settings().items()
@@ -106,7 +108,7 @@ def _compare(
         names = (baseline_name, spec.name)
         timed = [session.Side(opened, workloads[side], side, names[side]) for side in (0, 1)]
         old, new = (side.finish() for side in timed)
-    measured = Measurements(old, new)
+    measured = WithPageFaults(old, new, faults[0].share, faults[1].share)
     measured.add_interleaved(*runs)
     thresholds, warnings = spec.thresholds, [_LEAKED.format("; ".join(leaked))] if leaked else []
     if _launches(old) != _launches(new) and None not in (_launches(old), _launches(new)):
@@ -115,7 +117,7 @@ def _compare(
     comparison = Judgement(measured, thresholds, spec.allow_stalls, "in_process").comparison
     if new.device_type == "cuda":
         warnings += [_SHARED_MEMORY, *([_AUTOTUNED] if new.environment.get("cudnn_benchmark") else [])]
-    comparison.warnings += [*warnings, _ONE_PROCESS]
+    comparison.warnings += [*warnings, *measured.warnings(), _ONE_PROCESS]
     comparison.outputs = checked
     return LocalComparison.of(comparison, new, old)
 
@@ -127,18 +129,24 @@ def _check_outputs(workloads: tuple[Workload, Workload], spec: BenchmarkSpec) ->
     return OutputCheck.model_validate(vars(found) | {"fails": found.agree is False})
 
 
-def _interleave(opened: session.Session, workloads: Sequence[Workload]) -> interleaved_runs.Runs:
+def _interleave(
+    opened: session.Session, workloads: Sequence[Workload], faults: Sequence[FaultTally]
+) -> interleaved_runs.Runs:
     def side_of(workload: Workload) -> ComparisonSide:
         # All that a side reports is its first call, which has been timed already.
         unheard = Reporter(lambda line: None)
         return ComparisonSide(opened.benchmark, unheard, lambda *_: workload, owns_process=False)
+
+    def time_calls(side: int, command: TimeCalls) -> Timed:
+        with faults[side].counting():
+            return sides[side].time_calls(command)
 
     sides = [side_of(workload) for workload in workloads]
     warmed = [side.warm_up(WarmUp(outputs_file=None)) for side in sides]
     end = time.monotonic() + (opened.spec.compare_budget or _BUDGET_SECONDS)
     runs: interleaved_runs.Runs = ([], [])
     while True:
-        more = interleaved_runs.take((0, 1), warmed, 0, lambda side, run: sides[side].time_calls(run))
+        more = interleaved_runs.take((0, 1), warmed, 0, time_calls)
         runs = (runs[0] + more[0], runs[1] + more[1])
         if interleaved_runs.is_within(runs, _SMALL_ERROR) or time.monotonic() > end:
             return runs

@@ -40,7 +40,7 @@ def build(call: Callable[[], object], caller: tuple[str, int]) -> Workload:
 
 def cell_label(file: str) -> str | None:
     """Returns a notebook cell's label, such as "In[3]", or None for any other file."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
     named = shell and hasattr(shell.compile, "format_code_name") and shell.compile.format_code_name(file)
     return str(named[1]) if named else None
 
