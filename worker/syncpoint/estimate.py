@@ -37,14 +37,26 @@ def estimate(samples: Sequence[float]) -> Estimate:
     return Estimate(median, min(ordered[rank], median / factor), max(ordered[-1 - rank], median * factor))
 
 
+def mean_estimate(samples: Sequence[float]) -> Estimate:
+    """Estimates the mean of two or more positive samples in the same way, from the means of their blocks."""
+    blocks, mean = min(_BLOCKS, len(samples)), statistics.fmean(samples)
+    error = statistics.stdev(map(statistics.fmean, _blocks(samples, blocks))) / math.sqrt(blocks)
+    half_width = student_t(blocks - 1) * error
+    return Estimate(mean, max(mean - half_width, min(min(samples), mean)), mean + half_width)
+
+
 def student_t(freedom: int) -> float:
     """Returns the 97.5% quantile. Beyond the table, the first term of its series is within 1%."""
     return _T_95[freedom - 1] if freedom <= len(_T_95) else Z_95 + (Z_95**3 + Z_95) / (4 * freedom - 4)
 
 
 def block_medians(samples: Sequence[float], blocks: int) -> list[float]:
+    return [statistics.median(block) for block in _blocks(samples, blocks)]
+
+
+def _blocks(samples: Sequence[float], blocks: int) -> list[Sequence[float]]:
     edges = [len(samples) * block // blocks for block in range(blocks + 1)]
-    return [statistics.median(samples[edges[block] : edges[block + 1]]) for block in range(blocks)]
+    return [samples[edges[block] : edges[block + 1]] for block in range(blocks)]
 
 
 def percentile(samples: Sequence[float], percent: int) -> float:

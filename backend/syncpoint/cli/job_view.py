@@ -10,6 +10,7 @@ from syncpoint.cli.comparison_view import print_comparison, print_outcome
 from syncpoint.cli.grid_view import print_grid
 from syncpoint.cli.memory_view import print_memory
 from syncpoint.cli.remarks import remarks
+from syncpoint.cli.script_view import print_script_lines, print_steps
 from syncpoint.cli.terminal import plain, print_table, say
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
@@ -66,7 +67,8 @@ def print_result(console: Console, result: Result, with_legend: bool) -> None:
     for finding in ranking.first:
         console.print()
         _print_finding(console, finding, is_best=finding is ranking.best)
-    if result.metrics:
+    print_steps(console, result)
+    if result.metrics and not (result.script and not result.script.step):
         _print_metrics(console, result)
         if with_legend:
             timings = [name for name in result.metrics if not METRICS[name].is_exact]
@@ -81,6 +83,7 @@ def print_result(console: Console, result: Result, with_legend: bool) -> None:
     for text, style in remarks(result, sentences.explanations(result)):
         say(console, text, style, 2)
     print_breakdown(console, result)
+    print_script_lines(console, result)
     print_memory(console, result)
 
 
@@ -90,7 +93,7 @@ def _print_metrics(console: Console, result: Result) -> None:
         tail = [figure(name, metric.p90), figure(name, metric.p99), f"{metric.count:,}"]
         rows.append([name, figure(name, metric.median, result.items), uncertainty(name, metric)])
         rows[-1] += tail if METRICS[name].is_time else []
-    rows += [["first call", seconds(result.first_call)]] if result.first_call is not None else []
+    rows += [["first call", seconds(result.first_call)]] if result.first_call and not result.script else []
     print_table(console, [""], ["median", "95% CI", "p90", "p99", "samples"], rows)
 
 

@@ -11,6 +11,7 @@ from syncpoint.cli import (
     demo_command,
     import_command,
     job_commands,
+    profile_command,
     service_commands,
 )
 
@@ -19,6 +20,7 @@ _COMMANDS = (
     service_commands.server,
     service_commands.worker,
     *database_commands.COMMANDS,
+    profile_command.profile,
     job_commands.submit,
     job_commands.measure,
     job_commands.cancel,

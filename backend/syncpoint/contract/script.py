@@ -18,14 +18,13 @@ from pydantic import (
 )
 
 from syncpoint.contract.fields import Code, Spec, canonical_json, not_a_boolean, one_line
-from syncpoint.protocol.script import FEWEST_STEPS, MOST_STEPS, Ending, StepKind
+from syncpoint.protocol.script import FEWEST_STEPS, LAUNCHERS, MOST_STEPS, Ending, StepKind
 from syncpoint.protocol.trace import Line
 
 PASTED_FILE = "script.py"
 
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=4_096), AfterValidator(one_line)]
 _PYTHON = re.compile(r"(.*/)?python[\d.]*")
-_LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "mpirun", "srun")
 
 
 def _arguments(given: Any) -> Any:
@@ -125,7 +124,7 @@ def fields_of_command(command: str) -> dict[str, Any]:
     match words:
         case ["-m", module, *arguments]:
             return {"module": module, "args": arguments}
-        case [launcher, *_] if launcher in _LAUNCHERS:
+        case [launcher, *_] if launcher in LAUNCHERS:
             raise ValueError(f"is measured as one process on one GPU, so give the script without {launcher}")
         case [file, *arguments] if not file.startswith("-"):
             return {"file": file, "args": arguments}

@@ -29,8 +29,7 @@ def device(result: Result) -> str:
 def headline(result: Result) -> str:
     if result.error:
         return result.error
-    wall, busy = result.metrics["wall"], result.metrics.get("busy")
-    sentence = f"A call takes {seconds(wall.median)} (wall, {uncertainty('wall', wall)}) on {device(result)}."
+    sentence, busy = _time_taken(result), result.metrics.get("busy")
     efficiency = result.metrics.get("efficiency")
     if busy:
         sentence += f" Its kernels run for {seconds(busy.median)} (busy, {uncertainty('busy', busy)})"
@@ -45,8 +44,19 @@ def headline(result: Result) -> str:
     return f"{sentence} It reaches {joined(rates)}." if rates else sentence
 
 
+def _time_taken(result: Result) -> str:
+    if result.script and not result.script.step:
+        ran = "ran for" if result.script.ending == "finished" else "was interrupted after"
+        return f"The script {ran} {seconds(result.script.seconds)} on {device(result)}."
+    what, name = ("step", "loop") if result.script else ("call", "wall")
+    metric = result.metrics[name]
+    return (
+        f"A {what} takes {seconds(metric.median)} ({name}, {uncertainty(name, metric)}) on {device(result)}."
+    )
+
+
 def explanations(result: Result) -> list[str]:
-    if result.error:
+    if result.error or (result.script and "busy" not in result.metrics):
         return []
     wall, loop = result.metrics["wall"], result.metrics.get("loop")
     lines = _on_gpu(result) if "busy" in result.metrics else []
@@ -57,7 +67,11 @@ def explanations(result: Result) -> list[str]:
             f"loop ({seconds(loop.median)}) is above wall ({seconds(wall.median)}). A loop includes what "
             "wall's median leaves out: rare slow calls, and a machine that slows down under load."
         )
-    if result.first_call and result.first_call > max(wall.median * _SLOW_FIRST_CALL_RATIO, 1e-3):
+    if (
+        not result.script
+        and result.first_call
+        and result.first_call > max(wall.median * _SLOW_FIRST_CALL_RATIO, 1e-3)
+    ):
         lines.append(f"The first call took {seconds(result.first_call)}. No timing includes it.")
     return lines
 
@@ -104,7 +118,8 @@ def _bottleneck(wall: float, on_gpu: float) -> str:
 def slow_calls(result: Result) -> list[str]:
     """Warns of slow calls only if they take much of the time, since every host has a few."""
     wall = result.metrics.get("wall")
-    if not (wall and wall.slow and wall.slowest and wall.slow.share >= _NOTABLE_SLOW_SHARE):
+    # A script's headline is a mean, and its report names the work in its slow steps.
+    if result.script or not (wall and wall.slow and wall.slowest and wall.slow.share >= _NOTABLE_SLOW_SHARE):
         return []
     return [
         f"The median hides slow calls: {wall.slow.count:,} of {wall.count:,} had over three times the median "

@@ -123,6 +123,8 @@ def module_times(profiled: ProfiledCall, matches: Mapping[ApiCall, ApiCall]) -> 
             profiled.line_events, key=lambda event: event.frame and event.frame.outer_statement
         )
     ]
+    # All of a script's step may be within one outer line.
+    changes = sorted(changes + [start for start, _ in profiled.phases])
     reached = profiled.start
     for call in profiled.api_calls:
         index = bisect_right(changes, (call.start + call.end) // 2)

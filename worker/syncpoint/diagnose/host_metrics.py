@@ -22,8 +22,8 @@ _UNSTABLE = (
 
 
 def add_host_metrics(result: Result, observed: Observations) -> None:
-    """Makes a metric of each observation that has a metric's name, and describes the warm-up."""
-    metrics, notes = result.metrics, result.notes
+    """Makes a metric of each observation that has a metric's name."""
+    metrics = result.metrics
     result.unmeasured |= observed.unmeasured or {}
     for name in METRICS:
         # A timing that was to be retaken, and was then skipped, still has its earlier samples.
@@ -34,6 +34,11 @@ def add_host_metrics(result: Result, observed: Observations) -> None:
             metrics[name] = time_metric(value.samples, value.stop, HOST_CLOCK_SECONDS if is_brief else 0)
         elif isinstance(value, int | float):
             metrics[name] = count_metric([value])
+
+
+def describe_calls(result: Result, observed: Observations) -> None:
+    """Describes the warm-up, and says where the calls were too uneven or too brief for a median."""
+    metrics, notes = result.metrics, result.notes
     if _hides_most_of_the_time(metrics["wall"]) and _hides_most_of_the_time(loop := metrics.get("loop")):
         # Rare slow calls take most of the time, yet most samples of loop contain none. So report the mean.
         assert loop and loop.samples

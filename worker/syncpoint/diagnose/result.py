@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Note, Result
+from syncpoint.contract.script import Script, ScriptReport
 from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.timeline import Timeline
 from syncpoint.diagnose import conditions, memory, timeline
@@ -16,13 +17,15 @@ from syncpoint.diagnose.analysis import Analysis
 from syncpoint.diagnose.conditions import GpuReading
 from syncpoint.diagnose.findings import Context, detect_all, memory_growth
 from syncpoint.diagnose.gpu_metrics import add_gpu_metrics
-from syncpoint.diagnose.host_metrics import add_host_metrics, count_metric
+from syncpoint.diagnose.host_metrics import add_host_metrics, count_metric, describe_calls
 from syncpoint.diagnose.rates import add_rates
+from syncpoint.diagnose.script import report as script_report
 from syncpoint.diagnose.stalls import detect
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.observations import KernelTrace, Observations, Outcome, ProfilerFailure
 from syncpoint.protocol.peaks import Peaks
+from syncpoint.protocol.script import ScriptEnd
 from syncpoint.protocol.text import storable
 from syncpoint.protocol.trace import Profile
 
@@ -31,6 +34,11 @@ _log = logging.getLogger(__name__)
 _NEEDS_GPU = "This needs a GPU, and the job ran on a CPU worker."
 _NO_CPU_DIAGNOSIS = (
     "Finding stalls, and each line's share of the time, needs a GPU. The job ran on a CPU worker."
+)
+_NO_CPU_STALLS = "Finding stalls, and the causes in each kernel, needs a GPU."
+_NO_STEPS_IN_TIME = (
+    "Timed out: no steps were found before the job's timeout. If the script has a loop, name one of its "
+    "lines as the step. If it starts slowly, raise the timeout."
 )
 _NO_CPU_FLUSH = "A cold L2 applies to GPUs. No cache was flushed."
 _UNCHECKED = "The code was not checked for stalls by line, side streams, timers or autotuning: {}."
@@ -57,6 +65,12 @@ def build_result(
         result.file, result.line = benchmark.file, benchmark.line
     if device.uuid:
         result.environment |= {"gpu": device.name, "gpu_uuid": device.uuid, "driver": device.driver}
+    if benchmark.script:
+        # Its process has sent no end if it crashed, or was killed.
+        end = observed.script_end or ScriptEnd("failed" if failure else "stopped", outcome.seconds_used, 0)
+        end = end if failure or end.ending != "failed" else end._replace(ending="stopped")
+        result.script = script_report.describe(benchmark.script.command(case.params), end, observed.script)
+        failure = failure or _lack_of_steps(result.script, benchmark.script)
     if failure:
         result.error, result.error_kind = storable(failure.message), failure.kind
         result.traceback = failure.traceback and storable(failure.traceback)
@@ -67,8 +81,13 @@ def build_result(
 
     result.notes = [Note(kind=note.kind, message=note.message) for note in outcome.notes]
     add_host_metrics(result, observed)
+    if result.script:
+        script_report.add_metrics(result, result.script, observed)
+    else:
+        describe_calls(result, observed)
     if device.uuid:
-        add_gpu_metrics(result, observed.events, observed.trace)
+        if "wall" in result.metrics:
+            add_gpu_metrics(result, observed.events, observed.trace)
         result.environment["clocks"] = conditions.clocks(readings, max_sm_mhz)
         result.notes += conditions.blind_spots(readings)
     else:
@@ -84,8 +103,14 @@ def build_result(
             Note(kind="unobserved", message=storable(f"Syncpoint could not see {part} ({error})."))
         )
 
-    result.undiagnosed = _why_undiagnosed(observed, device, benchmark.diagnose)
-    analysis, drawn = _add_findings(result, Context(observed, readings, dict(result.metrics), None), peaks)
+    result.undiagnosed = _why_undiagnosed(observed, device, benchmark.diagnose, result.script)
+    metrics, steps = dict(result.metrics), observed.script and observed.script.steps
+    if result.script and steps:
+        observed = dataclasses.replace(observed, input_wait=script_report.input_wait(result.script, steps))
+        metrics["loop"] = count_metric([script_report.ordinary_loop(result.script)])
+    analysis, drawn = _add_findings(result, Context(observed, readings, metrics, None), peaks)
+    if result.script and steps and analysis:
+        script_report.add_phases(result.script, steps, analysis)
     add_rates(result, observed, analysis)
     measured = result.metrics.keys() - result.unmeasured.keys()
     result.metrics = {name: result.metrics[name] for name in METRICS if name in measured}
@@ -105,9 +130,24 @@ def _keep_timings(outcome: Outcome) -> tuple[Observations, Failure | None]:
     return observed, failure
 
 
-def _why_undiagnosed(observed: Observations, device: Device, is_wanted: bool) -> str | None:
+def _lack_of_steps(report: ScriptReport, script: Script) -> Failure | None:
+    """A script with no loop is timed as a whole, but only if that is what it was."""
+    if report.step or report.ending == "interrupted":
+        return None
+    if script.step:
+        return Failure(
+            "invalid", f"The script reached {script.step} fewer than 3 times, so that ends no steps."
+        )
+    return Failure("timeout", _NO_STEPS_IN_TIME) if report.ending == "timeout" else None
+
+
+def _why_undiagnosed(
+    observed: Observations, device: Device, is_wanted: bool, script: ScriptReport | None
+) -> str | None:
     if device.type == "cpu":
-        return _NO_CPU_DIAGNOSIS
+        return _NO_CPU_STALLS if script else _NO_CPU_DIAGNOSIS
+    if script and not observed.profile and (reason := script_report.why_cut_short(script)):
+        return f"There are no stalls, causes or kernels by line. {reason}"
     if not is_wanted:
         return _UNCHECKED.format("diagnose is off")
     if isinstance(observed.profile, ProfilerFailure):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from syncpoint.measure.script.users_files import UsersFiles
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol.failures import BenchmarkError, Failure, FailureKind, causes_of
 from syncpoint.snippets.pasted import SOURCE_NAMES
@@ -50,7 +51,7 @@ def describe(error: BaseException, checkout: Checkout | None = None) -> Failure:
         return Failure("invalid", str(error), causes=causes_of(str(error)))
     report = traceback.TracebackException.from_exception(error)
     _hide_our_frames(report)
-    kind, cause = _cause(error)
+    kind, cause = _cause(error, is_script=isinstance(checkout, UsersFiles))
     on_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("GPU-")
     hints = _HINTS | ({} if on_gpu else _CPU_HINTS) | ({} if checkout else _SNIPPET_HINTS)
     hint = next((hint for sign, hint in hints.items() if sign in str(report)), "")
@@ -77,13 +78,18 @@ def _how_to_get(module: str, checkout: Checkout | None) -> str:
     )
 
 
-def _cause(error: BaseException) -> tuple[FailureKind, str]:
+def _cause(error: BaseException, is_script: bool) -> tuple[FailureKind, str]:
     name = type(error).__name__
     if isinstance(error, SyntaxError):
         return "syntax", f"{name}: {error.msg}"
+    if isinstance(error, SystemExit) and is_script:
+        how = (
+            f"with status {error.code}" if isinstance(error.code, int) else f"with the message: {error.code}"
+        )
+        return "exit", f"The script exited {how}"
     if isinstance(error, SystemExit):
         return "exit", f"SystemExit: the code called sys.exit({error.code!r})"
-    if isinstance(error, StopIteration):
+    if isinstance(error, StopIteration) and not is_script:
         return "exception", "StopIteration: the statements run many times, and an iterator ran out"
     text = str(error).strip()
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:

@@ -10,6 +10,16 @@ FEWEST_STEPS, MOST_STEPS = 2, 10_000
 # How often the script's stack is looked at.
 SAMPLE_SECONDS = 0.01
 
+# Commands and modules that start several ranks.
+LAUNCHERS = (
+    *("torchrun", "accelerate", "deepspeed", "mpirun", "srun"),
+    *("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch"),
+)
+ONE_RANK = (
+    "Syncpoint measures one process on one GPU. It pauses that process between steps, and other ranks would "
+    "wait for it, so their figures would be wrong. Run the script itself, with one rank."
+)
+
 # What ends a step, in the order of preference.
 StepKind = Literal["line", "optimizer", "loader", "model"]
 # Syncpoint had all that it needs, the script came to its end, Ctrl-C, the job's timeout, or an error.
@@ -34,6 +44,8 @@ class Step(NamedTuple):
     backward: float = 0
     optimizer: float = 0
     other: float = 0
+    # Outermost calls of a module, less the backward passes. An evaluation adds to them.
+    model_calls: int = 0
 
 
 class Sample(NamedTuple):

@@ -26,7 +26,7 @@ from syncpoint.report.units import case_label
 from syncpoint.runner import cuda_errors
 from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.gpu import GpuMonitor
-from syncpoint.runner.observer import Artifacts, Observer, SuiteStore
+from syncpoint.runner.observer import Artifacts, InterruptedByUserError, Observer, SuiteStore
 from syncpoint.runner.peaks import PeakStore, distrust
 from syncpoint.runner.process.child import Child, ChildError, Limits
 from syncpoint.runner.process.pool import Env, ForkServerPool
@@ -47,6 +47,11 @@ _PROGRESS: dict[Phase, str] = {
     "gpu": "timing with CUDA events",
     "trace": "tracing kernels",
     "diagnose": "finding where the time goes",
+}
+_SCRIPT_PROGRESS: dict[Phase, str] = _PROGRESS | {
+    "setup": "looking for its steps",
+    "loop": "timing a steady run of steps",
+    "wall": "timing single steps",
 }
 # A comparison measures two sides, and then both again.
 _MEASUREMENTS_PER_COMPARISON = 3
@@ -244,7 +249,7 @@ class JobContext:
         def on_phase(phase: Phase) -> None:
             if monitor:
                 monitor.phase = phase
-            self.say(f"{label}: {_PROGRESS[phase]}")
+            self.say(f"{label}: {(_SCRIPT_PROGRESS if spec.script else _PROGRESS)[phase]}")
 
         left = (self.total - self.done) * (_MEASUREMENTS_PER_COMPARISON if is_compared else 1)
         task = requests.Measure(
@@ -255,7 +260,12 @@ class JobContext:
             self.child(server, task, side.tree, side.extensions) as child,
         ):
             child.on_output, child.on_phase = on_output, on_phase
-            outcome = child.finish()
+            try:
+                outcome = child.finish()
+            except InterruptedByUserError:
+                if not spec.script:
+                    raise
+                outcome = child.finish_early()
         if outcome.failure and device.uuid:
             is_at_start = outcome.phase == "start"
             outcome.failure = cuda_errors.explained(outcome.failure, is_at_start, device, server.torch)

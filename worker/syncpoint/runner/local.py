@@ -14,7 +14,7 @@ from syncpoint.contract.timeline import Timeline
 from syncpoint.protocol.device import Device
 from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.executor import Executor
-from syncpoint.runner.observer import Artifacts, Observer, StoppedError
+from syncpoint.runner.observer import Artifacts, InterruptedByUserError, Observer, StoppedError
 from syncpoint.runner.printed_output import OutputBuffer
 from syncpoint.settings import Settings
 from syncpoint.sources.archive import Tree
@@ -57,7 +57,7 @@ def run(
 
     def check() -> None:
         if cancelled.is_set():
-            raise StoppedError
+            raise InterruptedByUserError
 
     def keep(position: int, case: Case, result: Result, artifacts: Artifacts) -> None:
         results.append(result)
@@ -76,6 +76,8 @@ def run(
             status, error = executor.run(spec, observer, store if trees else None)
         except StoppedError:
             status, error = "cancelled", None
+    if any(result.script and result.script.ending == "interrupted" for result in results):
+        status, error = "cancelled", None
     comparisons = [result.comparison for result in results if result.comparison]
     found = store.cases.get("found", [])
     names = [benchmark.name for benchmark in spec.benchmarks] or list(

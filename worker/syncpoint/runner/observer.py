@@ -18,6 +18,10 @@ class StoppedError(Exception):
     """Raised by an observer's `check` to end a job early."""
 
 
+class InterruptedByUserError(StoppedError):
+    """As after Ctrl-C. A script is then asked for the report on its steps so far."""
+
+
 class Observer(NamedTuple):
     """The functions through which a running job reports to its caller."""
 

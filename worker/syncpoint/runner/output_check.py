@@ -27,7 +27,11 @@ class OutputChecker:
     def is_possible(self) -> bool:
         """Two models, or one in two modes, are not meant to compute the same."""
         old, new = self._old.benchmark, self._new.benchmark
-        return (old.model, old.mode, old.pretrained) == (new.model, new.mode, new.pretrained)
+        return not self._has_script and (old.model, old.mode, old.pretrained) == (new.model, new.mode, new.pretrained)
+
+    @property
+    def _has_script(self) -> bool:
+        return bool(self._old.benchmark.script or self._new.benchmark.script)
 
     def file_to_save(self, side: int) -> str | None:
         """Only a side's first process saves its outputs."""
@@ -37,6 +41,9 @@ class OutputChecker:
         self._errors.setdefault(side, error)
 
     def check(self) -> OutputCheck:
+        if self._has_script:
+            message = "Outputs were not compared: a script's step returns nothing."
+            return OutputCheck(agree=None, message=message)
         if not self.is_possible:
             return OutputCheck(
                 agree=None, message="Outputs were not compared: the sides differ in model or mode."

@@ -25,7 +25,9 @@ def detect(context: Context) -> list[Finding]:
     pauses = context.observed.gc
     if not pauses or len(pauses.full) < _FEWEST_PAUSES or sum(pauses.full) < _LARGE_SHARE * pauses.seconds:
         return []
-    wall, loop = context.metrics["wall"], context.metrics.get("loop")
+    if not (wall := context.metrics.get("wall")):
+        return []
+    loop = context.metrics.get("loop")
     # Work that is queued keeps the GPU busy through a pause, so a loop may lose less than the pauses' time.
     saving = min(sum(pauses.full) / pauses.calls, loop.median - wall.median) if loop else 0
     fix, risk = _FEWER_OBJECTS if pauses.has_frozen else _FREEZE

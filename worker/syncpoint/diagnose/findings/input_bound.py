@@ -1,9 +1,10 @@
-"""Reports a GPU that is idle while the host gets batches from a DataLoader."""
+"""Reports a GPU that is idle, or a script that waits, while the host gets batches from a DataLoader."""
 
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose import operator_findings as about
 from syncpoint.diagnose.findings import Context, located
 from syncpoint.protocol.observations import InputWait
+from syncpoint.protocol.trace import Line
 from syncpoint.report.units import line_or_call, plural, seconds, share
 
 # Even workers that keep up take some time to hand over a batch.
@@ -17,11 +18,21 @@ _MOST_WORKERS = 32
 
 
 def detect(context: Context) -> list[Finding]:
-    if not ((analysis := context.analysis) and (wait := context.observed.input_wait)):
+    if not (wait := context.observed.input_wait):
         return []
-    host, period, loader = analysis.host, analysis.times.period, wait.loader
-    if host.idle.input < _LARGE_SHARE * period:
+    analysis, loader = context.analysis, wait.loader
+    if analysis:
+        period, waited, saving = analysis.times.period, analysis.host.input, analysis.host.idle.input
+        who, gain = "The GPU", about.gain(analysis, saving)
+    elif "cuda" not in (context.observed.environment or {}):
+        # On a CPU nothing goes on while the step waits. On a GPU, only a profile shows how much does.
+        period, waited, saving = wait.loop, wait.seconds, wait.seconds
+        who, gain = "The step", ""
+    else:
         return []
+    if saving < _LARGE_SHARE * period:
+        return []
+    line = Line.of(*wait.line) if wait.line else None
     how = f"whose {plural(loader.workers, 'worker')} cannot keep up"
     if wait.starting > wait.seconds / 2:
         how = "mostly to start each epoch"
@@ -33,11 +44,10 @@ def detect(context: Context) -> list[Finding]:
     return [
         Finding(
             kind="input_bound",
-            message=f"The GPU waits for data. {line_or_call(host.input_line)} spends {seconds(host.input)} a "
-            f"call ({share(host.input / period)}) in a DataLoader, {how}. "
-            f"{about.gain(analysis, host.idle.input)}",
-            **located(host.input_line),
-            saving=host.idle.input,
+            message=f"{who} waits for data. {line_or_call(line)} spends {seconds(waited)} a call "
+            f"({share(waited / period)}) in a DataLoader, {how}. {gain}".rstrip(),
+            **located(line),
+            saving=saving,
             fix=fix,
             risk=risk,
         )

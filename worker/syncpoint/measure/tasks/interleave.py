@@ -48,6 +48,8 @@ def serve(side: "ComparisonSide", reporter: Reporter, command_lines: Iterable[by
 
 
 class ComparisonSide:
+    timer_type = HostTimer
+
     def __init__(
         self, benchmark: Benchmark, reporter: Reporter, build: builder.Build, owns_process: bool = True
     ) -> None:
@@ -59,7 +61,7 @@ class ComparisonSide:
         self._workload = build(benchmark, device, reporter)
         self._reporter, self._seed, self._on_gpu = reporter, benchmark.seed, device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and benchmark.cold_l2 else None
-        self._timer = HostTimer.on(device, self._workload.call, self._flush)
+        self._timer = self.timer_type.on(device, self._workload.call, self._flush)
         self._affinity = ThreadAffinity() if owns_process else None
         self._call_seconds = 0.0
 

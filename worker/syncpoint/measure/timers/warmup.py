@@ -35,9 +35,18 @@ def warm_up(draw: Callable[[], list[float]]) -> WarmUp:
     while True:
         times += draw()
         elapsed = clock.seconds() - started
-        stable = elapsed >= _SHORTEST_SECONDS and _is_stable(times)
-        if stable or any(len(times) >= calls and elapsed >= seconds for calls, seconds in _LIMITS):
-            return WarmUp(len(times), elapsed, stable, statistics.median(times[len(times) * 2 // 3 :]))
+        if is_over(times, elapsed):
+            usual = statistics.median(times[len(times) * 2 // 3 :])
+            return WarmUp(len(times), elapsed, _has_settled(times, elapsed), usual)
+
+
+def is_over(times: Sequence[float], elapsed: float) -> bool:
+    has_given_up = any(len(times) >= calls and elapsed >= seconds for calls, seconds in _LIMITS)
+    return has_given_up or _has_settled(times, elapsed)
+
+
+def _has_settled(times: Sequence[float], elapsed: float) -> bool:
+    return elapsed >= _SHORTEST_SECONDS and _is_stable(times)
 
 
 def _is_stable(times: Sequence[float]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, NextRound
 from syncpoint.compare.measurements import Measurements
 from syncpoint.contract.comparison import Comparison, Method
+from syncpoint.contract.result import Result
 from syncpoint.contract.spec import JobSpec
 from syncpoint.protocol.requests import Preload
 from syncpoint.protocol.text import storable
@@ -54,6 +55,8 @@ def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
         old = job.measure(baseline, f"{candidate.label}, baseline", is_compared=True)
         if old.result.error:
             result.comparison = _failed("The baseline failed", old.result.error, old.result.traceback)
+        elif reason := _lack_of_steps(result) or _lack_of_steps(old.result):
+            result.comparison = _failed("The two could not be compared", reason)
         else:
             result.comparison = _Comparer(job, (baseline, candidate), old, new, started).run()
             metrics = {
@@ -176,6 +179,19 @@ class _Comparer:
 def _failed(what: str, message: str, traceback: str | None = None) -> Comparison:
     return Comparison(
         verdict="unsure", error=f"{what}: {storable(message)}", traceback=traceback and storable(traceback)
+    )
+
+
+def _lack_of_steps(result: Result) -> str | None:
+    if not (script := result.script) or script.ending == "stopped":
+        return None
+    if not script.step:
+        return f"No steps were found in {script.command}. Name a line of its loop with `step`."
+    if script.ending != "finished":
+        return f"{script.command} was cut short after {script.steps_made:,} steps."
+    return (
+        f"{script.command} ended after {script.steps_made:,} steps, and a comparison needs more. Give it "
+        "arguments that keep it running: it is stopped once it has been measured."
     )
 
 

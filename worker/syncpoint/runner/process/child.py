@@ -26,7 +26,7 @@ from syncpoint.protocol.messages import (
     PhaseStarted,
 )
 from syncpoint.protocol.observations import Outcome, Phase
-from syncpoint.protocol.requests import FORK_CHILD, ChildFiles, Command, Request
+from syncpoint.protocol.requests import FORK_CHILD, ChildFiles, Command, Interleave, Measure, Request, Script
 from syncpoint.runner.printed_output import OutputBuffer
 from syncpoint.runner.process.memory_limit import MemoryWatch
 from syncpoint.runner.process.server import ForkServer, ForkServerError, request_file
@@ -145,6 +145,13 @@ class Child:
             self._outcome.seconds_used = (self._diagnosis_started or time.monotonic()) - self._code_started
         return self._outcome
 
+    def finish_early(self) -> Outcome:
+        """Asks a script's process for the report on its steps so far."""
+        self._limits = dataclasses.replace(self._limits, check=lambda: None)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._commands, b"\n")
+        return self.finish()
+
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 
@@ -258,7 +265,7 @@ class Child:
     def _located(self, failure: Failure) -> Failure:
         """Adds the benchmark's line and stack, from faulthandler's dump, which has the innermost first."""
         self._stack_file.seek(0)
-        stack, root = self._stack_file.read(20_000), self._request.tree.root if self._request.tree else None
+        stack, root = self._stack_file.read(20_000), self._users_folder()
         own_file = f"{re.escape(root)}/(.+)" if root else "<(setup|stmt)>"
         frame = re.search(rf'File "{own_file}", line (\d+)', stack)
         where = f" ({frame[1]}{':' if root else ', line '}{frame[2]})" if frame else ""
@@ -269,6 +276,13 @@ class Child:
         ]
         traceback = "\n".join(lines).strip() or None
         return dataclasses.replace(failure, message=f"{failure.message}{where}.", traceback=traceback)
+
+    def _users_folder(self) -> str | None:
+        if self._request.tree:
+            return self._request.tree.root
+        task = self._request.task
+        is_script = isinstance(task, Measure | Interleave) and isinstance(task.benchmark.code, Script)
+        return self._request.directory if is_script else None
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:

@@ -1,0 +1,147 @@
+"""Finds work that only some steps have: a step is slow, and the script was where it usually is not."""
+
+import itertools
+import math
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from syncpoint.contract.script import PeriodicKind, PeriodicWork
+from syncpoint.protocol.script import SAMPLE_SECONDS, Sample, Step
+from syncpoint.protocol.trace import StackFrame
+
+# A step is slow if it is above the median by this share, by this many median deviations, and by this time.
+_SLOW_SHARE, _SLOW_DEVIATIONS, _SLOW_SECONDS = 0.1, 4, 0.002
+# The looks at an unusual place must account for this share of a step's extra time.
+_EXPLAINED_SHARE = 0.4
+# Any line can be slow now and then, as when the host is busy. Work of no known kind counts only if it has
+# come this often at even distances, or is this long.
+_FEWEST_UNNAMED, _LONG_SECONDS = 3, 0.25
+# An epoch's restart can be too short to make its step slow. It is listed from this share on.
+_NOTABLE_RESTART_SHARE = 0.001
+_ALIKE_RATIO = 2
+
+# Nothing but the names in its stack says that a piece of code saves or logs.
+_CHECKPOINT = re.compile(r"torch/serialization|safetensors/|torch\.save|save_?(checkpoint|pretrained|model)")
+_LOGGING = re.compile(r"(?<![a-z])(print|logger|logging|wandb|tensorboard|tqdm)(?![a-z])|[ .]log(_\w+)?$")
+_MODULE_CALL = "Module._call_impl"
+
+
+class _Place(NamedTuple):
+    kind: PeriodicKind
+    # The outermost frame that no ordinary step was seen in.
+    frame: StackFrame
+
+
+def find(steps: Sequence[Step], samples: Sequence[Sample]) -> list[PeriodicWork]:
+    """Returns the costliest first."""
+    total, extra = sum(step.seconds for step in steps), _extra_seconds(steps)
+    usual_calls = statistics.median_low(step.model_calls for step in steps)
+    evaluating = {position for position in extra if steps[position].model_calls > usual_calls}
+    costs = _costs(extra, evaluating, [sample for sample in samples if not sample.is_loading])
+    taken = {step for by_step in costs.values() for step in by_step}
+    found = []
+    for place, by_step in costs.items():
+        by_step |= _unseen(by_step, {step: time for step, time in extra.items() if step not in taken})
+        work = _work(place.kind, place.frame, by_step, total)
+        is_regular = work.every and len(work.steps) >= _FEWEST_UNNAMED
+        if place.kind != "other" or is_regular or work.seconds >= _LONG_SECONDS:
+            found.append(work)
+    restarts = {position: step.restart for position, step in enumerate(steps) if step.restart}
+    if 0 < len(restarts) < len(steps) and sum(restarts.values()) >= _NOTABLE_RESTART_SHARE * total:
+        found.append(_work("restart", None, restarts, total))
+    return sorted(found, key=lambda work: -work.share)
+
+
+def _extra_seconds(steps: Sequence[Step]) -> dict[int, float]:
+    """Returns each slow step's time above the usual, other than for its data. Workers deliver in bursts."""
+    usual_data = statistics.median(step.data for step in steps)
+    times = [step.seconds - step.restart - max(0.0, step.data - usual_data) for step in steps]
+    # The lower one, so that work on every other step is seen.
+    usual = statistics.median_low(times)
+    deviation = statistics.median(usual - time for time in times if time <= usual)
+    least = max(_SLOW_SHARE * usual, _SLOW_DEVIATIONS * deviation, _SLOW_SECONDS)
+    return {position: time - usual for position, time in enumerate(times) if time - usual > least}
+
+
+def _costs(
+    extra: dict[int, float], evaluating: set[int], samples: Sequence[Sample]
+) -> dict[_Place, dict[int, float]]:
+    """`evaluating` are the steps that call a model more often than usual."""
+    usual = {frame for sample in samples if sample.step not in extra for frame in sample.frame.stack}
+    unusual, calling_a_model = defaultdict[int, list[tuple[StackFrame, Sample]]](list), set[StackFrame]()
+    for sample in samples:
+        if frame := next((one for one in sample.frame.stack if one not in usual), None):
+            unusual[sample.step].append((frame, sample))
+            if any(one.function == _MODULE_CALL for one in sample.frame.stack[len(frame.stack) :]):
+                calling_a_model.add(frame)
+    costs = defaultdict[_Place, dict[int, float]](lambda: defaultdict(float))
+    for step, seen in unusual.items():
+        if (explained := sum(sample.seconds for _, sample in seen)) >= _EXPLAINED_SHARE * extra[step]:
+            # A look stands for more time than brief work takes, and a step may be slow for other reasons too.
+            scale = min(extra[step], explained + SAMPLE_SECONDS) / explained
+            for frame, sample in seen:
+                kind = _named_kind(frame, sample.frame)
+                is_in_a_model = frame in calling_a_model and kind != "checkpoint"
+                if step in evaluating and (is_in_a_model or kind == "other"):
+                    kind = "evaluation"
+                costs[_Place(kind, frame)][step] += sample.seconds * scale
+    return _joined(costs)
+
+
+def _named_kind(unusual: StackFrame, innermost: StackFrame) -> PeriodicKind:
+    # Not the unusual frame's own function, which ordinary steps run too.
+    within = innermost.stack[len(unusual.stack) :]
+    names = [f"{frame.file} {frame.function}" for frame in within]
+    names += [frame.code for frame in (unusual, *within) if frame.is_users]
+    if any(map(_CHECKPOINT.search, names)):
+        return "checkpoint"
+    return "logging" if any(map(_LOGGING.search, names)) else "other"
+
+
+def _joined(costs: dict[_Place, dict[int, float]]) -> dict[_Place, dict[int, float]]:
+    """Joins the lines of one piece of work, under the costliest: they come in the same steps."""
+    joined: dict[_Place, dict[int, float]] = {}
+    for place in sorted(costs, key=lambda place: -sum(costs[place].values())):
+        alike = (
+            other
+            for other in joined
+            if (place.kind == other.kind != "other" and place.frame.caller is other.frame.caller)
+            or (place.kind in ("other", other.kind) and costs[place].keys() <= joined[other].keys())
+        )
+        into = joined.setdefault(next(alike, place), {})
+        for step, seconds in costs[place].items():
+            into[step] = into.get(step, 0) + seconds
+    return joined
+
+
+def _unseen(seen: dict[int, float], unexplained: dict[int, float]) -> dict[int, float]:
+    """Work that is briefer than the time between looks is missed in some steps. Its rhythm finds those."""
+    first, *later = sorted(seen)
+    period, usual = math.gcd(*(step - first for step in later)), statistics.median(seen.values())
+    return {
+        step: seconds
+        for step, seconds in unexplained.items()
+        if period > 1 and (step - first) % period == 0 and 1 / _ALIKE_RATIO < seconds / usual < _ALIKE_RATIO
+    }
+
+
+def _work(
+    kind: PeriodicKind, frame: StackFrame | None, by_step: dict[int, float], total: float
+) -> PeriodicWork:
+    steps = sorted(by_step)
+    gaps = [later - earlier for earlier, later in itertools.pairwise(steps)]
+    work = PeriodicWork(
+        kind=kind,
+        steps=steps,
+        every=gaps[0] if len(set(gaps)) == 1 else None,
+        seconds=statistics.fmean(by_step.values()),
+        share=sum(by_step.values()) / total,
+    )
+    if frame:
+        users = next(one for one in reversed(frame.stack) if one.is_users)
+        work.file, work.line, work.code = users.file, users.line, users.code
+        work.function = None if frame.is_users else frame.function
+    return work

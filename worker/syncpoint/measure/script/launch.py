@@ -1,0 +1,86 @@
+"""Runs a script as `python` would: with its `__main__`, its arguments and its import path."""
+
+import atexit
+import builtins
+import contextlib
+import gc
+import importlib.machinery
+import importlib.util
+import io
+import os
+import runpy
+import signal
+import sys
+import types
+from pathlib import Path
+
+from syncpoint.measure.script.users_files import UsersFiles
+from syncpoint.protocol.failures import BenchmarkError
+from syncpoint.protocol.requests import Script
+
+
+def prepare(script: Script, files: UsersFiles) -> Path:
+    """Sets up all but the script's own code. Returns the folder that it imports from first."""
+    if script.code is not None:
+        _save(script.code, Path(script.program))
+    folder = Path.cwd()
+    if not script.is_module:
+        if not Path(script.program).is_file():
+            raise BenchmarkError(f"There is no file {script.program} to run.")
+        folder = Path(script.program).resolve().parent
+        for beside in (folder, Path(os.path.normpath(Path(script.program).absolute())).parent):
+            files.add(beside, beside)
+    sys.path[:0] = [*([] if sys.flags.safe_path else [str(folder)]), *files.import_folders]
+    if script.is_module:
+        _add_package(script.program, files)
+    sys.argv = ["-m" if script.is_module else script.program, *script.args]
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    # A fork server that was started in the background ignores it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    return folder
+
+
+def run(script: Script) -> None:
+    if script.is_module:
+        # What `python -m` calls. The public run_module() puts the module's globals elsewhere.
+        vars(runpy)["_run_module_as_main"](script.program)
+        return
+    file, scope = str(Path(script.program).absolute()), vars(sys.modules["__main__"])
+    loader = importlib.machinery.SourceFileLoader("__main__", file)
+    # Python keeps no .pyc file of a script.
+    vars(loader).update(path_stats=_no_stats)
+    scope.update(__file__=file, __cached__=None, __loader__=loader)
+    code = loader.get_code("__main__")
+    assert code
+    exec(code, scope)
+
+
+def clean_up() -> None:
+    """Does what Python does at its exit, since a measuring process ends with os._exit."""
+    atexit._run_exitfuncs()
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
+    for file in (one for one in objects if type(one) in kinds):
+        with contextlib.suppress(Exception):
+            file.flush()
+
+
+def _no_stats(path: str) -> None:
+    raise OSError
+
+
+def _save(code: str, file: Path) -> None:
+    # An earlier process of the same job may have saved it. Any other file is not ours to replace.
+    if file.exists() and file.read_bytes() != code.encode():
+        raise BenchmarkError(f"The script's code would replace {file}. Give it another name in `file`.")
+    file.write_text(code, "utf-8")
+
+
+def _add_package(module: str, files: UsersFiles) -> None:
+    """An installed package is the user's if it is the one that they run."""
+    top = module.partition(".")[0]
+    if not (spec := importlib.util.find_spec(top) if top != "__main__" else None):
+        raise BenchmarkError(f"There is no module named {top} in {Path.cwd()} or among those installed.")
+    for path in map(Path, spec.submodule_search_locations or ([spec.origin] if spec.origin else [])):
+        files.add(path, path.parent)

@@ -1,0 +1,190 @@
+"""One script, from its start to its end. It has the main thread, and a task drives it from another."""
+
+import dataclasses
+import linecache
+import os
+import signal
+import sys
+import threading
+from collections import ChainMap
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
+
+import torch
+
+from syncpoint.measure.compiler_guard import hide_from_compiler
+from syncpoint.measure.script import launch, ranks, step_line, variables
+from syncpoint.measure.script.choice import StepChoice
+from syncpoint.measure.script.hooks import Hooks
+from syncpoint.measure.script.line_clock import LineClock
+from syncpoint.measure.script.own_profiler import OwnProfiler
+from syncpoint.measure.script.sampler import Sampler
+from syncpoint.measure.script.steady_run import SteadyRun
+from syncpoint.measure.script.step_log import Source, StepLog
+from syncpoint.measure.script.stepper import ScriptEndedError, Stepper, StopScript
+from syncpoint.measure.script.users_files import UsersFiles
+from syncpoint.measure.timers import clock
+from syncpoint.measure.timers.plans import Plan
+from syncpoint.measure.workloads import base, builder
+from syncpoint.protocol.failures import BenchmarkError
+from syncpoint.protocol.requests import Benchmark, Script, SourceTree
+from syncpoint.protocol.script import Ending, ScriptEnd
+from syncpoint.protocol.trace import NANOSECOND
+
+# How long a script gets to reach its next step before it is interrupted, and then to finish its clean-up.
+_STEP_GRACE_SECONDS, _EXIT_GRACE_SECONDS = 0.5, 10.0
+_RECURRING_STEPS = 2
+
+
+class RunningScript:
+    def __init__(self, benchmark: Benchmark, script: Script, tree: SourceTree | None) -> None:
+        self._benchmark, self._script, self.files = benchmark, script, UsersFiles(tree)
+        on_gpu = benchmark.device == "cuda"
+        self.log = StepLog(on_gpu, self._on_end)
+        self.stepper = Stepper(self.log, self._while_waiting)
+        # The models and optimizers among its functions' variables. Tensors must not be kept alive.
+        self._named: dict[str, object] = {}
+        self._variables = ChainMap(self._named)
+        workload = base.of_checkout(self.stepper, self.files, self._variables)
+        observable = dataclasses.replace(workload.observable, variables=self._all_variables)
+        self.workload = dataclasses.replace(workload, observable=observable, params=benchmark.params)
+        self.choice = StepChoice(bool(script.step), self._running_code)
+        self.own_profiler = OwnProfiler(self.stepper)
+        self.steady = SteadyRun(self.log, self.own_profiler, script.steps)
+        self.sampler = Sampler(workload.is_users)
+        self.line_clock = LineClock(workload.is_users, self.log, on_gpu)
+        self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
+        self._may_start = threading.Event()
+        self._pid, self._ends = os.getpid(), dict[Source, int]()
+        # Is asked regularly, and says why the script must end now, if it must.
+        self.must_end: Callable[[], Ending | None] = lambda: None
+        self._ending: Ending | None = None
+        self.started = self._ended = 0
+        self.error: BaseException | None = None
+
+    def serve(self) -> NoReturn:
+        """Is the main thread's work. The task's thread ends the process."""
+        self._may_start.wait()
+        try:
+            self._run()
+        except StopScript:
+            pass
+        except BaseException as error:
+            if not self.stepper.is_stopping:
+                self.error = error
+        if os.getpid() != self._pid:
+            # The script has forked, and this is the child.
+            os._exit(int(self.error is not None))
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        self._ended = clock.nanoseconds()
+        try:
+            self.line_clock.finish()
+            self.stepper.abandon(ScriptEndedError())
+            self.log.thread = None
+            launch.clean_up()
+        finally:
+            self.stepper.has_ended.set()
+            while True:
+                threading.Event().wait()
+
+    def find_steps(self) -> None:
+        """Starts the script, and returns once it is paused at the end of a step."""
+        self._may_start.set()
+        self.stepper.perform(self._settle())
+        if self.files.is_repository:
+            self.files.check_no_copy_is_loaded()
+
+    def stop(self) -> None:
+        if self._may_start.is_set() and not self.stepper.has_ended.is_set():
+            self._ending = self._ending or (None if self._ended else "stopped")
+            self.stepper.stop()
+            if not self.stepper.has_ended.wait(_STEP_GRACE_SECONDS) and self._ending != "stopped":
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+            self.stepper.has_ended.wait(_EXIT_GRACE_SECONDS)
+
+    def end(self) -> ScriptEnd:
+        source = self.log.chosen or self.choice.best()
+        steps = self._ends[source] - (source.kind == "line") if source else 0
+        seconds = ((self._ended or clock.nanoseconds()) - self.started) * NANOSECOND if self.started else 0
+        return ScriptEnd("failed" if self.failure() else self._ending or "finished", seconds, steps)
+
+    def failure(self) -> BaseException | None:
+        """Returns what the script failed with. An exit with status 0 is an ordinary end."""
+        is_clean_exit = isinstance(self.error, SystemExit) and self.error.code in (None, 0)
+        return None if is_clean_exit else self.error
+
+    def _run(self) -> None:
+        ranks.refuse_several(self._script, self._refuse)
+        folder = launch.prepare(self._script, self.files)
+        self._variables.maps.append(vars(sys.modules["__main__"]))
+        hide_from_compiler(RunningScript, StepChoice)
+        if self._script.step:
+            self._end_steps_at(self._script.step, folder)
+        self._hooks.install()
+        self.own_profiler.install()
+        builder.seed(self._benchmark.seed)
+        self.sampler.skip()
+        self.started = clock.nanoseconds()
+        self.line_clock.start()
+        launch.run(self._script)
+
+    def _end_steps_at(self, step: str, folder: Path) -> None:
+        source = Source("line", step)
+        file, line = step_line.install(step, [Path.cwd(), folder], lambda: self._on_line(source))
+        source.line = (self.files.name_of(str(file)) or file.name, line)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        self.error = BenchmarkError(reason)
+        self.stepper.stop()
+        raise StopScript
+
+    def _settle(self) -> Plan[None]:
+        self._hooks.keep_to_known_models()
+        kinds = torch.nn.Module | torch.optim.Optimizer
+        self._named |= {
+            name: one for name, one in self._all_variables().items() if issubclass(type(one), kinds)
+        }
+        yield from ()
+
+    def _on_line(self, source: Source) -> None:
+        if self.log.is_running_script():
+            self.log.end(source)
+
+    def _on_optimizer(self) -> None:
+        self.choice.has_optimizer = True
+        # Before Python 3.12, tracing slows down every call, and the start-up's time is to be reported.
+        self.line_clock.give_up()
+
+    def _on_end(self, source: Source) -> None:
+        self._ends[source] = self._ends.get(source, 0) + 1
+        if not self.log.chosen:
+            if len(source.steps) == _RECURRING_STEPS:
+                self.line_clock.give_up()
+            self.log.chosen = self.choice.add(source)
+        if source is self.log.chosen or self.stepper.is_stopping:
+            self.stepper.at_step_end()
+
+    def _while_waiting(self) -> None:
+        if self._ended or not self.started:
+            return
+        if self.log.is_marking:
+            self.sampler.look(self.stepper.frames(), self.log.open[-1].source)
+        if ending := self.must_end():
+            self._ending = ending
+            raise ScriptEndedError
+
+    def _all_variables(self) -> dict[str, object]:
+        return variables.of_script(self.stepper.frames(), self.files)
+
+    def _running_code(self) -> list[str]:
+        codes = (frame.f_code for frame in self.stepper.frames())
+        files = {code.co_filename for code in codes if self.workload.is_users(code)}
+        return ["".join(linecache.getlines(file)) for file in files]
+
+    def _users_line(self) -> tuple[str, int] | None:
+        frame: FrameType | None = sys._getframe(1)
+        while frame and not self.workload.is_users(frame.f_code):
+            frame = frame.f_back
+        return self.workload.locate(frame.f_code, frame.f_lineno) if frame else None

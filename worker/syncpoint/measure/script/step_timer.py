@@ -1,0 +1,48 @@
+"""Times a script's steps on the script's own thread, so that handing over between threads is left out."""
+
+import statistics
+
+import torch
+
+from syncpoint.measure import memory
+from syncpoint.measure.timers.host_clock import HostTimer
+from syncpoint.measure.timers.l2_flush import L2Flush
+from syncpoint.measure.timers.plans import Plan, perform
+
+_PEAK_STEPS = 3
+
+
+class StepTimer(HostTimer):
+    def once(self) -> tuple[float, float]:
+        return perform(self._timed(1), self._call)
+
+    def loop(self, calls: int) -> float:
+        return perform(self._timed(calls), self._call)[0]
+
+    def peak_memory(self, flush: L2Flush | None) -> int:
+        """Returns that of a usual step. An evaluation or a checkpoint would count only if it happened by."""
+        return statistics.median_low(perform(self._peaks(flush), self._call))
+
+    def _timed(self, calls: int) -> Plan[tuple[float, float]]:
+        self.calls += calls
+        if self._prepare:
+            self._prepare()
+        if self._synchronize:
+            self._synchronize()
+        start = self._now()
+        for _ in range(calls):
+            yield
+        finished = returned = self._now()
+        if self._synchronize:
+            self._synchronize()
+            finished = self._now()
+        return self._seconds(finished - start) / calls, self._seconds(returned - start) / calls
+
+    def _peaks(self, flush: L2Flush | None) -> Plan[list[int]]:
+        self.calls += _PEAK_STEPS
+        peaks = []
+        for _ in range(_PEAK_STEPS):
+            torch.cuda.reset_peak_memory_stats()
+            yield
+            peaks.append(memory.peak_memory(flush))
+        return peaks
