@@ -58,7 +58,8 @@ def test_cpu_work_starts_no_cuda_and_gpu_work_is_seen_without_a_tensor_to_show_f
     code = """
     torch.manual_seed(5)
     x = torch.randn(64, 64)
-    found = [compare(lambda: x @ x, lambda: x @ x).new.device_type, torch.cuda.is_initialized()]
+    wide = torch.randn(512, 512)
+    found = [compare(lambda: wide * 2, lambda: wide * 3).new.device_type, torch.cuda.is_initialized()]
     found += [measure(lambda: torch.rand(9, device="cuda").sum().item(), diagnose=False).device_type]
     drawn = torch.rand(9, device="cuda")
     torch.manual_seed(5)

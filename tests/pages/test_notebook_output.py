@@ -10,10 +10,6 @@ from tests.support.charts import figure
 
 NOTEBOOK = "<!doctype html><title>notebook</title><h1>Mine</h1>{}"
 MARKUP = "\"'></iframe></pre><script>top.document.title='ran'</script>&amp;"
-FITS = """() => {
-    const frame = document.querySelector("iframe"), inner = frame.contentDocument.documentElement;
-    return frame.clientHeight > 600 && inner.scrollHeight <= frame.clientHeight;
-}"""
 
 
 @pytest.fixture
@@ -32,11 +28,14 @@ def show(browser):
     assert problems == []
 
 
-def test_a_gpus_result_draws_its_charts_at_its_own_height_and_leaves_the_notebook_alone(show):
+def test_a_gpus_result_draws_its_charts_and_leaves_the_notebook_alone(show):
     page, frame = show(LocalResult.of(*recordings.build(recordings.load(recordings.TRAINING))))
     for chart in ("timeline-chart", "histogram"):
+        frame.locator(f"#{chart}").scroll_into_view_if_needed()
         assert figure(frame, chart)["data"]
-    page.wait_for_function(FITS)
+    frame.get_by_role("link", name="Details", exact=True).click()
+    expect(frame.locator("#details")).to_be_in_viewport()
+    assert page.url == "about:blank"
     assert page.evaluate("[document.styleSheets.length, typeof Plotly]") == [0, "undefined"]
 
 

@@ -89,7 +89,8 @@ def test_pure_calls_are_compared_from_the_same_random_state_and_their_inputs_are
     original = x.clone()
     assert check(lambda: torch.dropout(x, 0.5, True), lambda: torch.nn.functional.dropout(x)).agree
     wrong = check(lambda: x.softmax(0), lambda: x.softmax(1))
-    assert wrong.agree is False and "Rounding has not been ruled out" in wrong.message
+    assert wrong.agree is False and "rounding explains it was not tested" in wrong.message
+    assert check(lambda: x.contiguous(), lambda: x.clone()).agree
     assert check(lambda: x / 0, lambda: x / 2).non_finite
     assert torch.equal(x, original) and x._version == 0
 

@@ -27,8 +27,8 @@ from syncpoint.runner import interleaved_runs
 _SMALL_ERROR, _BUDGET_SECONDS = 0.004, 6
 
 _ONE_PROCESS = (
-    "A job repeats a comparison in fresh processes, and so averages out where each side's tensors happen to "
-    "lie in memory. Here that luck stays in the figures. Confirm a close verdict with `syncpoint measure`."
+    "One process's luck, such as where each side's tensors lie in memory, is not averaged out here. "
+    "To confirm a close verdict, run it as a job, which repeats it in fresh processes."
 )
 _SHARED_MEMORY = "memory counts both sides' tensors and all your others, so its ratio understates a change."
 _AUTOTUNED = "cuDNN's autotuner is on, and may choose other kernels in another process."

@@ -5,15 +5,10 @@ from html import escape
 from syncpoint.contract.result import Result
 from syncpoint.contract.timeline import Timeline
 
-# Until this runs, and in a viewer that does not run it, the frame scrolls.
-_FIT_HEIGHT = (
-    "const frame = this, body = frame.contentDocument?.body;"
-    "if (body) new frame.contentWindow.ResizeObserver(() => {"
-    "const height = Math.ceil(body.getBoundingClientRect().height);"
-    "if (height) frame.style.height = height + 'px';"
-    "}).observe(body);"
-)
-_STYLE = "display: block; width: 100%; height: 600px; border: 0"
+# A GPU's result is some 5,000 pixels tall, so it scrolls within the frame, under its links to the sections.
+_STYLE = "display: block; width: 100%; height: 720px; border: 0; resize: vertical"
+# Without allow-same-origin, nothing in the frame can reach the notebook. Plotly saves a chart as a download.
+_SANDBOX = "allow-scripts allow-downloads"
 
 
 def html(result: Result, timeline: Timeline | None, text: str) -> str:
@@ -27,7 +22,5 @@ def html(result: Result, timeline: Timeline | None, text: str) -> str:
     page, title = standalone.result_html(result, timeline), escape(f"Syncpoint: {result.benchmark}")
     # Only these two are special within a quoted attribute, and the page has megabytes of the others.
     quoted = page.replace("&", "&amp;").replace('"', "&quot;")
-    frame = (
-        f'<iframe title="{title}" style="{_STYLE}" onload="{escape(_FIT_HEIGHT)}" srcdoc="{quoted}"></iframe>'
-    )
+    frame = f'<iframe title="{title}" style="{_STYLE}" sandbox="{_SANDBOX}" srcdoc="{quoted}"></iframe>'
     return f"{frame}<details><summary>As text</summary>{as_text}</details>"

@@ -48,7 +48,7 @@ class LocalComparison(Comparison):
         return self._baseline
 
     def __repr__(self) -> str:
-        return text_view.of_comparison(self)
+        return text_view.of_comparison(self, self._new)
 
     __str__ = __repr__
 

@@ -24,8 +24,14 @@ def of_result(result: Result) -> str:
     return _written(write)
 
 
-def of_comparison(comparison: Comparison) -> str:
-    return _written(lambda console: print_comparison(console, comparison))
+def of_comparison(comparison: Comparison, new: Result) -> str:
+    def write(console: Console) -> None:
+        print_comparison(console, comparison)
+        for note in new.notes:
+            if note.kind in ("in_process", "device"):
+                say(console, f"! {note.message}", indent=2)
+
+    return _written(write)
 
 
 def _written(write: Callable[[Console], None]) -> str:

@@ -19,7 +19,7 @@ import torch
 
 from syncpoint.measure.live.errors import raised_within
 from syncpoint.measure.live.random_state import RandomState
-from syncpoint.measure.outputs import reachable, summary
+from syncpoint.measure.outputs import closeness, reachable, summary
 from syncpoint.measure.outputs.capture import capture
 from syncpoint.measure.outputs.saved import RESULT, SavedCall
 from syncpoint.measure.profile.holdings import address_of
@@ -30,7 +30,7 @@ from syncpoint.protocol.requests import CheckOutputs, Variation
 
 # The blocks of each size that are overwritten, and the most bytes to spend on that.
 _SPOILED_BLOCKS, _MOST_SPOILED_BYTES = 4, 2**28
-_ROUNDING = "Rounding has not been ruled out, since testing for it would change your tensors."
+_ROUNDING = "Whether rounding explains it was not tested, since that would change your tensors."
 _OWN_COPIES = "To have everything checked, give each side its own copy."
 
 
@@ -50,9 +50,12 @@ class _Call(NamedTuple):
 
 
 def check(baseline: Workload, candidate: Workload, rtol: float | None, atol: float | None) -> OutputsChecked:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        stack.callback((random := RandomState()).restore)
+        stack.callback(setattr, closeness, "has_gpu", closeness.has_gpu)
+        closeness.has_gpu = torch.cuda.is_initialized
         try:
-            return _Check(baseline, candidate, CheckOutputs({}, rtol, atol), Path(folder)).run()
+            return _Check(baseline, candidate, CheckOutputs({}, rtol, atol), Path(folder), random).run()
         except Exception as error:
             if raised_within(error, baseline, candidate):
                 raise
@@ -60,18 +63,19 @@ def check(baseline: Workload, candidate: Workload, rtol: float | None, atol: flo
 
 
 class _Check:
-    def __init__(self, baseline: Workload, candidate: Workload, task: CheckOutputs, folder: Path) -> None:
+    def __init__(
+        self, baseline: Workload, candidate: Workload, task: CheckOutputs, folder: Path, random: RandomState
+    ) -> None:
         self._sides = {"baseline": baseline, "candidate": candidate}
-        self._task, self._folder, self._random = task, folder, RandomState()
+        self._task, self._folder, self._random = task, folder, random
 
     def run(self) -> OutputsChecked:
         old = self._call(Variation("baseline"))
         _spoil_free_memory(self._found("baseline", {RESULT: old.returned}).values())
         new = self._call(Variation("candidate"))
-        shared = self._shared(old, new)
-        if any(path.startswith(RESULT) for path in shared):
-            return _not_compared(f"both sides return memory that they share. {_OWN_COPIES}")
-        if shared:
+        if self._returned_memory("baseline", old) & self._returned_memory("candidate", new):
+            return _not_compared(f"both sides return the same memory. {_OWN_COPIES}")
+        if shared := self._shared_writes(old, new):
             return self._results_only(old, new, shared)
         if not (old.written or new.written):
             return self._judge(old.saved, new.saved, may_rerun=True)
@@ -97,20 +101,18 @@ class _Check:
         found = reachable.search(variables, self._sides[side].is_users).by_path
         return {path: one.value for path, one in found.items()}
 
-    def _shared(self, old: _Call, new: _Call) -> list[str]:
-        """Lists what a side writes or returns, and the other side can reach too."""
-        calls = {"baseline": old, "candidate": new}
-        reached = {
-            side: self._found(side, {RESULT: call.returned, **self._sides[side].observable.variables()})
-            for side, call in calls.items()
-        }
-        shared = []
-        for side, other in (("baseline", "candidate"), ("candidate", "baseline")):
-            own, theirs = reached[side], set(map(_memory_of, reached[other].values()))
-            # Python shares small numbers, and nothing can write into one.
-            returned = [path for path in own if path.startswith(RESULT) and hasattr(own[path], "ndim")]
-            paths = [*calls[side].written, *returned]
-            shared += [path for path in paths if path in own and _memory_of(own[path]) in theirs]
+    def _returned_memory(self, side: str, call: _Call) -> set[int]:
+        # Python shares small numbers, and nothing can write into one.
+        values = self._found(side, {RESULT: call.returned}).values()
+        return {_memory_of(one) for one in values if hasattr(one, "ndim")}
+
+    def _shared_writes(self, old: _Call, new: _Call) -> list[str]:
+        """Lists what a side writes, and the other side can reach too."""
+        reached = [self._found(side, one.observable.variables()) for side, one in self._sides.items()]
+        shared: list[str] = []
+        for call, own, others in zip((old, new), reached, reversed(reached), strict=True):
+            theirs = set(map(_memory_of, others.values()))
+            shared += [path for path in call.written if path in own and _memory_of(own[path]) in theirs]
         return list(dict.fromkeys(shared))
 
     def _results_only(self, old: _Call, new: _Call, shared: list[str]) -> OutputsChecked:

@@ -34,6 +34,9 @@ _SMALL_UPDATE = 0.5
 # Fewer values than this can agree by chance.
 _FEWEST_CORRELATED = 100
 
+# A check in a caller's process replaces this, since it must not start CUDA there.
+has_gpu = torch.cuda.is_available
+
 
 class Tolerance(NamedTuple):
     """The tolerances that the user set, if any."""
@@ -84,7 +87,7 @@ def errors(old: Output, new: Output, tolerance: Tolerance, has_nudged_inputs: bo
     if expected.dtype == actual.dtype and torch.equal(expected, actual):
         return Errors(count)
     # Millions of values take the host seconds, and the GPU less than it takes to start.
-    device = "cuda" if count > _MOST_HOST_VALUES and torch.cuda.is_available() else "cpu"
+    device = "cuda" if count > _MOST_HOST_VALUES and has_gpu() else "cpu"
     expected, actual = expected.to(device), actual.to(device)
     dtype = coarsest(old.dtype, new.dtype)
     if dtype is None:
