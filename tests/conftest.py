@@ -12,6 +12,7 @@ from syncpoint.runner.gpu import visible_gpus
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 from tests.support import servers
+from tests.support.scripts import run_script, script_executor  # noqa: F401
 from tests.support.service import Service
 
 GROUPS = {"browser": "pages", "server": "server", "service": "networked", "networked": "networked"}

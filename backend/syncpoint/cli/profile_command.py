@@ -109,9 +109,7 @@ class _Terminal:
 
     def output(self, text: str) -> None:
         if text:
-            # On a CI runner, some lines would be taken for commands.
-            shown = text if os.isatty(2 if self._as_json else 1) else plain(text).plain
-            click.echo(shown, nl=False, err=self._as_json, color=True)
+            click.echo(text, nl=False, err=self._as_json, color=True)
             self._is_mid_line = not text.endswith("\n")
 
     def progress(self, progress: Progress) -> None:

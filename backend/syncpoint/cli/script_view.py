@@ -13,7 +13,7 @@ from syncpoint.report.units import seconds, share
 _MOST_LINES = 15
 _NOTABLE_LINE_SHARE = 0.005
 _BARS = "▁▂▃▄▅▆▇█"
-_CHART_COLUMNS = 60
+_CHART_COLUMNS = 45
 
 
 def print_steps(console: Console, result: Result) -> None:

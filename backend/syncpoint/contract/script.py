@@ -172,11 +172,13 @@ class PeriodicWork(_Located):
 
     kind: PeriodicKind
     code: str = ""
-    # A library's function that does it, if that is not called from the user's line.
+    # For work of no known kind within a library, the function that it is in.
     function: str | None = None
     # The positions in `step_times` that have it, and their distance if that is regular.
     steps: list[int]
     every: int | None = None
+    # Brief work can fall between two looks at the script, so further steps may have it too.
+    may_be_missed: bool = False
     # What it adds to one of those steps, and to all the steady steps as a share of their time.
     seconds: float
     share: float

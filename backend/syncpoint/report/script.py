@@ -2,7 +2,7 @@
 
 import statistics
 
-from syncpoint.contract.script import PeriodicKind, PeriodicWork, PhaseName, ScriptReport
+from syncpoint.contract.script import PeriodicKind, PeriodicWork, PhaseName, ScriptReport, StepSource
 from syncpoint.report.units import joined, plural, seconds
 
 PHASES: dict[PhaseName, str] = {
@@ -41,6 +41,12 @@ def what_a_step_is(report: ScriptReport) -> str:
         "loader": f"with each batch from the DataLoader of a {step.name}{where}",
         "model": f"with each call of the model, {step.name}{where}",
     }[step.kind]
+    counts = repeated_parts(step)
+    return f"A step ends {ends}." + (counts and f" Each has {counts}.")
+
+
+def repeated_parts(step: StepSource) -> str:
+    """Lists what a step has several of."""
     counts = [
         plural(count, *nouns)
         for count, nouns in (
@@ -50,7 +56,7 @@ def what_a_step_is(report: ScriptReport) -> str:
         )
         if count > 1
     ]
-    return f"A step ends {ends}." + (f" Each has {joined(counts)}." if counts else "")
+    return joined(counts) if counts else ""
 
 
 def what_was_timed(report: ScriptReport) -> str:
@@ -91,7 +97,7 @@ def how_often(report: ScriptReport, work: PeriodicWork) -> str:
     if work.every:
         return f"every {plural(work.every, 'step')}"
     times = "once" if len(work.steps) == 1 else f"{len(work.steps):,} times"
-    return f"{times} in {plural(len(report.step_times), 'step')}"
+    return f"{'at least ' if work.may_be_missed else ''}{times} in {plural(len(report.step_times), 'step')}"
 
 
 def lines_method(report: ScriptReport) -> str:

@@ -18,9 +18,7 @@ _NOTABLE_UNMODELLED_SHARE = 0.01
 # The call whose operators were counted must be this like the one that was timed.
 _MOST_UNLIKE = 0.1
 
-_NO_PEAKS = (
-    "The GPU's peaks could not be measured, as when another process is using it. The worker's log says more."
-)
+_NO_PEAKS = "The GPU's peaks could not be measured, as when another process is using it."
 _UNLIKE = "Calls differ from one to the next, so one call's operators do not describe the timed calls."
 _IMPOSSIBLE = "The declared work is more than this GPU can do in that time."
 

@@ -31,10 +31,8 @@ from syncpoint.protocol.trace import Profile
 
 _log = logging.getLogger(__name__)
 
-_NEEDS_GPU = "This needs a GPU, and the job ran on a CPU worker."
-_NO_CPU_DIAGNOSIS = (
-    "Finding stalls, and each line's share of the time, needs a GPU. The job ran on a CPU worker."
-)
+_NEEDS_GPU = "This needs a GPU, and it ran on a CPU."
+_NO_CPU_DIAGNOSIS = "Finding stalls, and each line's share of the time, needs a GPU."
 _NO_CPU_STALLS = "Finding stalls, and the causes in each kernel, needs a GPU."
 _NO_STEPS_IN_TIME = (
     "Timed out: no steps were found before the job's timeout. If the script has a loop, name one of its "
@@ -110,7 +108,7 @@ def build_result(
         metrics["loop"] = count_metric([script_report.ordinary_loop(result.script)])
     analysis, drawn = _add_findings(result, Context(observed, readings, metrics, None), peaks)
     if result.script and steps and analysis:
-        script_report.add_phases(result.script, steps, analysis)
+        script_report.add_analysis(result.script, steps, analysis)
     add_rates(result, observed, analysis)
     measured = result.metrics.keys() - result.unmeasured.keys()
     result.metrics = {name: result.metrics[name] for name in METRICS if name in measured}

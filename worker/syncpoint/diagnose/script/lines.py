@@ -1,27 +1,40 @@
 """Gives a script's time by line where there is no profile: on a CPU, and for a script that ended first."""
 
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from syncpoint.contract.script import ScriptLine
-from syncpoint.protocol.script import LineVisit, ScriptRun
+from syncpoint.protocol.script import LineVisit, ScriptRun, Step
 from syncpoint.protocol.trace import StackFrame
 
 _MOST_LINES = 200
-# Timing each line slows down code that passes through thousands. It is then the looks that are truer.
-_MOST_SLOWDOWN = 1.25
+# Timing each line slows down code that makes thousands of calls. It is then the samples that are truer.
+_MOST_SLOWDOWN = 1.2
 _VISIT_SECONDS = 1e-6
 
 
-def by_line(run: ScriptRun) -> tuple[list[ScriptLine], bool]:
-    """Returns the costliest first, for a step or for the whole script, and whether they are from samples."""
+def of_whole_script(run: ScriptRun) -> tuple[list[ScriptLine], bool]:
+    """Returns the costliest first, and whether they are from samples."""
     traced = sum(visit.host for visit in run.visits)
-    if run.visits and traced < _MOST_SLOWDOWN * (traced - len(run.visits) * _VISIT_SECONDS):
-        visits = _of_most_steps(run.visits) if run.steps else run.visits
+    if traced < _MOST_SLOWDOWN * (traced - len(run.visits) * _VISIT_SECONDS):
+        return _rows(((one.frame, one.host, one.gpu) for one in run.visits), 1), False
+    return _rows(((one.frame, one.seconds, None) for one in run.samples), 1), True
+
+
+def of_step(run: ScriptRun, ordinary: Mapping[int, Step]) -> tuple[list[ScriptLine], bool]:
+    """The same for a step. `ordinary` are the steady steps without periodic work, by their positions."""
+    visits = _of_most_steps(run.visits)
+    traced = sum(visit.host for visit in visits) / run.visited_steps
+    if (
+        1 / _MOST_SLOWDOWN
+        < traced / statistics.fmean(one.seconds for one in ordinary.values())
+        < _MOST_SLOWDOWN
+    ):
         return _rows(((one.frame, one.host, one.gpu) for one in visits), run.visited_steps), False
-    steps = len(run.steps.steady) if run.steps else 1
-    return _rows(((one.frame, one.seconds, None) for one in run.samples), steps), True
+    samples = (one for one in run.samples if one.step in ordinary)
+    return _rows(((one.frame, one.seconds, None) for one in samples), len(ordinary)), True
 
 
 def _of_most_steps(visits: Sequence[LineVisit]) -> list[LineVisit]:

@@ -18,10 +18,11 @@ _SLOW_SHARE, _SLOW_DEVIATIONS, _SLOW_SECONDS = 0.1, 4, 0.002
 _EXPLAINED_SHARE = 0.4
 # Any line can be slow now and then, as when the host is busy. Work of no known kind counts only if it has
 # come this often at even distances, or is this long.
-_FEWEST_UNNAMED, _LONG_SECONDS = 3, 0.25
+_FEWEST_REGULAR, _LONG_SECONDS = 3, 0.25
 # An epoch's restart can be too short to make its step slow. It is listed from this share on.
 _NOTABLE_RESTART_SHARE = 0.001
 _ALIKE_RATIO = 2
+_ALWAYS_SEEN_SECONDS = 2.5 * SAMPLE_SECONDS
 
 # Nothing but the names in its stack says that a piece of code saves or logs.
 _CHECKPOINT = re.compile(r"torch/serialization|safetensors/|torch\.save|save_?(checkpoint|pretrained|model)")
@@ -46,7 +47,7 @@ def find(steps: Sequence[Step], samples: Sequence[Sample]) -> list[PeriodicWork]
     for place, by_step in costs.items():
         by_step |= _unseen(by_step, {step: time for step, time in extra.items() if step not in taken})
         work = _work(place.kind, place.frame, by_step, total)
-        is_regular = work.every and len(work.steps) >= _FEWEST_UNNAMED
+        is_regular = work.every and len(work.steps) >= _FEWEST_REGULAR
         if place.kind != "other" or is_regular or work.seconds >= _LONG_SECONDS:
             found.append(work)
     restarts = {position: step.restart for position, step in enumerate(steps) if step.restart}
@@ -143,5 +144,8 @@ def _work(
     if frame:
         users = next(one for one in reversed(frame.stack) if one.is_users)
         work.file, work.line, work.code = users.file, users.line, users.code
-        work.function = None if frame.is_users else frame.function
+        work.function = frame.function if kind == "other" and not frame.is_users else None
+        is_regular = work.every and len(steps) >= _FEWEST_REGULAR
+        if work.seconds < _ALWAYS_SEEN_SECONDS and not is_regular:
+            work.every, work.may_be_missed = None, True
     return work

@@ -11,7 +11,7 @@ from syncpoint.diagnose.host_metrics import count_metric, time_metric
 from syncpoint.diagnose.script import lines, periodic, phases
 from syncpoint.estimate import mean_estimate, percentile
 from syncpoint.protocol.observations import InputWait, Observations
-from syncpoint.protocol.script import ScriptEnd, ScriptRun, Steps
+from syncpoint.protocol.script import ScriptEnd, ScriptRun, Step, Steps
 
 NO_LOOP = "The script has no steps to repeat."
 _NO_LOADER = "The steps use no DataLoader. Any time spent on data is on their lines."
@@ -28,27 +28,33 @@ def describe(command: str, end: ScriptEnd, run: ScriptRun | None) -> ScriptRepor
     if not run:
         return report
     report.compilation = run.compilation
-    report.lines, report.lines_are_sampled = lines.by_line(run)
-    if steps := run.steps:
-        file, line = steps.line or (None, None)
-        counts = {name: getattr(steps, name) for name in ("optimizer_steps", "backward_passes", "batches")}
-        report.step = StepSource(kind=steps.kind, name=steps.name, file=file, line=line, **counts)
-        report.start_up, report.warm_up_times = steps.start_up, _rounded(steps.warm_up)
-        report.step_times = _rounded([step.seconds for step in steps.steady])
-        report.periodic = periodic.find(steps.steady, run.samples)
-        for work in report.periodic:
-            if work.kind == "restart":
-                work.file, work.line = steps.loader_line or (None, None)
-        add_phases(report, steps, None)
+    if not (steps := run.steps):
+        report.lines, report.lines_are_sampled = lines.of_whole_script(run)
+        return report
+    file, line = steps.line or (None, None)
+    counts = {name: getattr(steps, name) for name in ("optimizer_steps", "backward_passes", "batches")}
+    report.step = StepSource(kind=steps.kind, name=steps.name, file=file, line=line, **counts)
+    report.start_up, report.warm_up_times = steps.start_up, _rounded(steps.warm_up)
+    report.step_times = _rounded([step.seconds for step in steps.steady])
+    report.periodic = periodic.find(steps.steady, run.samples)
+    for work in report.periodic:
+        if work.kind == "restart":
+            work.file, work.line = steps.loader_line or (None, None)
+    ordinary = _ordinary(report, steps)
+    report.phases = phases.split(list(ordinary.values()), None)
+    report.lines, report.lines_are_sampled = lines.of_step(run, ordinary)
     return report
 
 
-def add_phases(report: ScriptReport, steps: Steps, analysis: Analysis | None) -> None:
+def add_analysis(report: ScriptReport, steps: Steps, analysis: Analysis) -> None:
+    report.phases = phases.split(list(_ordinary(report, steps).values()), analysis)
+    # The diagnosis has them.
+    report.lines, report.lines_are_sampled = [], False
+
+
+def _ordinary(report: ScriptReport, steps: Steps) -> dict[int, Step]:
     unusual = {position for work in report.periodic if work.kind != "restart" for position in work.steps}
-    ordinary = [step for position, step in enumerate(steps.steady) if position not in unusual]
-    report.phases = phases.split(ordinary or steps.steady, analysis)
-    if analysis:
-        report.lines, report.lines_are_sampled = [], False
+    return {position: step for position, step in enumerate(steps.steady) if position not in unusual}
 
 
 def add_metrics(result: Result, report: ScriptReport, observed: Observations) -> None:

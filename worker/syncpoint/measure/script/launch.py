@@ -11,8 +11,10 @@ import os
 import runpy
 import signal
 import sys
+import traceback
 import types
 from pathlib import Path
+from typing import NoReturn
 
 from syncpoint.measure.script.users_files import UsersFiles
 from syncpoint.protocol.failures import BenchmarkError
@@ -48,7 +50,7 @@ def run(script: Script) -> None:
         return
     file, scope = str(Path(script.program).absolute()), vars(sys.modules["__main__"])
     loader = importlib.machinery.SourceFileLoader("__main__", file)
-    # Python keeps no .pyc file of a script.
+    # Python keeps no .pyc file of a script, and a loader keeps none of a file whose age it cannot tell.
     vars(loader).update(path_stats=_no_stats)
     scope.update(__file__=file, __cached__=None, __loader__=loader)
     code = loader.get_code("__main__")
@@ -64,6 +66,16 @@ def clean_up() -> None:
     for file in (one for one in objects if type(one) in kinds):
         with contextlib.suppress(Exception):
             file.flush()
+
+
+def exit_fork(error: BaseException | None) -> NoReturn:
+    """Ends a child that the script has forked, once that has left the script's code."""
+    status = error.code if isinstance(error, SystemExit) else error
+    if not isinstance(status, int | None):
+        traceback.print_exception(error)
+        status = 1
+    clean_up()
+    os._exit(status or 0)
 
 
 def _no_stats(path: str) -> None:

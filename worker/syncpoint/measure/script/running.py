@@ -75,19 +75,8 @@ class RunningScript:
             if not self.stepper.is_stopping:
                 self.error = error
         if os.getpid() != self._pid:
-            # The script has forked, and this is the child.
-            os._exit(int(self.error is not None))
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        self._ended = clock.nanoseconds()
-        try:
-            self.line_clock.finish()
-            self.stepper.abandon(ScriptEndedError())
-            self.log.thread = None
-            launch.clean_up()
-        finally:
-            self.stepper.has_ended.set()
-            while True:
-                threading.Event().wait()
+            launch.exit_fork(self.error)
+        self._finish()
 
     def find_steps(self) -> None:
         """Starts the script, and returns once it is paused at the end of a step."""
@@ -130,6 +119,19 @@ class RunningScript:
         self.line_clock.start()
         launch.run(self._script)
 
+    def _finish(self) -> NoReturn:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        self._ended = clock.nanoseconds()
+        try:
+            self.line_clock.finish()
+            self.stepper.abandon(ScriptEndedError())
+            self.log.thread = None
+            launch.clean_up()
+        finally:
+            self.stepper.has_ended.set()
+            while True:
+                threading.Event().wait()
+
     def _end_steps_at(self, step: str, folder: Path) -> None:
         source = Source("line", step)
         file, line = step_line.install(step, [Path.cwd(), folder], lambda: self._on_line(source))
@@ -158,6 +160,9 @@ class RunningScript:
         self.line_clock.give_up()
 
     def _on_end(self, source: Source) -> None:
+        if self.stepper.has_raised_stop:
+            # It has caught that, and gone on to another step.
+            self._finish()
         self._ends[source] = self._ends.get(source, 0) + 1
         if not self.log.chosen:
             if len(source.steps) == _RECURRING_STEPS:

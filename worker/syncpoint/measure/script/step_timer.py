@@ -5,6 +5,7 @@ import statistics
 import torch
 
 from syncpoint.measure import memory
+from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.host_clock import HostTimer
 from syncpoint.measure.timers.l2_flush import L2Flush
 from syncpoint.measure.timers.plans import Plan, perform
@@ -29,13 +30,13 @@ class StepTimer(HostTimer):
             self._prepare()
         if self._synchronize:
             self._synchronize()
-        start = self._now()
+        start = clock.nanoseconds()
         for _ in range(calls):
             yield
-        finished = returned = self._now()
+        finished = returned = clock.nanoseconds()
         if self._synchronize:
             self._synchronize()
-            finished = self._now()
+            finished = clock.nanoseconds()
         return self._seconds(finished - start) / calls, self._seconds(returned - start) / calls
 
     def _peaks(self, flush: L2Flush | None) -> Plan[list[int]]:

@@ -31,7 +31,7 @@ class Stepper(PausedCall):
         self._answers = queue.SimpleQueue[tuple[Any] | Exception]()
         self._plan: Plan[Any] | None = None
         self._step_began = 0
-        self.is_in_plan = self.is_stopping = False
+        self.is_in_plan = self.is_stopping = self.has_raised_stop = False
         self.has_ended = threading.Event()
 
     def __call__(self) -> None:
@@ -82,6 +82,7 @@ class Stepper(PausedCall):
                 self._step_began = len(self._log.changes)
                 return
         self.abandon(ScriptEndedError())
+        self.has_raised_stop = True
         raise StopScript
 
     def abandon(self, error: Exception) -> None:
