@@ -2,10 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from syncpoint.contract.spec import JobSpec
-from tests.support.full_jobs import JOBS, SNIPPETS_AND_MODELS
+from tests.support.full_jobs import JOBS, WITHOUT_A_SUITE
 
 
-@pytest.mark.parametrize("name", SNIPPETS_AND_MODELS)
+@pytest.mark.parametrize("name", WITHOUT_A_SUITE)
 def test_a_job_comes_back_whole_from_edit_and_run_again(open_page, embedded, name):
     """It asks for a worker that does not exist, so neither job runs."""
     stored = JOBS[name].model_copy(update={"project": "edited-whole"})

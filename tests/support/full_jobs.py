@@ -35,6 +35,12 @@ MODEL = SETTINGS | {
     "params": {"batch": [1, 2], "size": [8], "dtype": ["float16"], "compile": [True], "tokens": [4]},
     "against": {"model": "timm:x", "mode": "train", "pretrained": False, "inherit_params": False},
 }
+SCRIPT = SETTINGS | {
+    "script": {"file": "a b.py", "code": "\nprint('é')", "args": ["--n", "{n}", "two\nlines", "", "it's"]}
+    | {"step": "a b.py:2", "steps": 30},
+    "params": {"n": [1, "a"]},
+    "against": {"script": {"module": "pkg.train"}},
+}
 SUITE = GATE | {
     "source": "a" * 64,
     "base": "b" * 64,
@@ -46,6 +52,7 @@ SUITE = GATE | {
     "params": {"n": 0},
     "check_outputs": True,
     "paths": ["bench"],
+    "scripts": ["train.py --batch 8", {"name": "fit", "module": "pkg.fit", "step": "pkg/fit.py:3"}],
     "import_roots": ["lib"],
     "env": {"A": "b"},
 }
@@ -67,7 +74,10 @@ JOBS = {
     "model": JobSpec(**JOB, benchmarks=[MODEL]),
     "code against a model": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": MODEL["against"]}]),
     "a model against code": JobSpec(**JOB, benchmarks=[MODEL | {"against": {"stmt": "1"}}]),
+    "script": JobSpec(**JOB, benchmarks=[SCRIPT]),
+    "code against a script": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": {"script": SCRIPT["script"]}}]),
+    "a script against code": JobSpec(**JOB, benchmarks=[SCRIPT | {"against": {"stmt": "1"}}]),
     "several devices": JobSpec(project="p", devices=["H100", "exactly A10"], benchmarks=[SNIPPET]),
     "suite": JobSpec(**JOB, suite=SUITE),
 }
-SNIPPETS_AND_MODELS = ["snippet", "model", "code against a model", "a model against code"]
+WITHOUT_A_SUITE = [name for name in JOBS if name not in ("several devices", "suite")]

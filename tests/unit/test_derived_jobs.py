@@ -12,7 +12,7 @@ from syncpoint.contract.spec import Against, BenchmarkSpec, Case, JobSpec, Suite
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import derive
 from syncpoint.web.job_form import JobForm
-from tests.support.full_jobs import GATE, JOBS, MODEL, SNIPPET, SNIPPETS_AND_MODELS, SUITE
+from tests.support.full_jobs import GATE, JOBS, MODEL, SCRIPT, SNIPPET, SUITE, WITHOUT_A_SUITE
 
 FOUND = Case(SuiteBenchmark(name="forward", file="bench/bench_a.py", function="make", line=1), {"n": 1})
 WALL = {"wall": Metric(median=1, low=1, high=1, p90=1, p99=1, count=1)}
@@ -43,7 +43,11 @@ def confirm(spec, results):
 
 
 ALWAYS = {"submitter", "device"}
-NARROWED = {"benchmarks.params", "benchmarks.against", "suite.paths", "suite.filter", "suite.params"}
+NARROWED = {
+    "benchmarks.params",
+    "benchmarks.against",
+}
+NARROWED |= {f"suite.{name}" for name in ("paths", "scripts", "filter", "params")}
 BASE = {"suite.base", "suite.base_commit", "suite.base_layout"}
 CHANGED_ON_PURPOSE = {
     derive.again: ALWAYS,
@@ -87,23 +91,23 @@ def test_the_samples_give_every_field_a_value_other_than_its_default():
 
 @pytest.mark.parametrize("derivation", CHANGED_ON_PURPOSE, ids=lambda function: function.__name__)
 def test_a_derived_job_differs_only_where_it_should(derivation):
-    specs = [JOBS[name] for name in SNIPPETS_AND_MODELS + ([] if derivation is edit else ["suite"])]
+    specs = [JOBS[name] for name in WITHOUT_A_SUITE + ([] if derivation is edit else ["suite"])]
     differences = set().union(*(changed(spec, derivation(spec, [ON_A_GPU])) for spec in specs))
     assert differences == CHANGED_ON_PURPOSE[derivation]
 
 
-@pytest.mark.parametrize("name", [*SNIPPETS_AND_MODELS, "several devices"])
+@pytest.mark.parametrize("name", [*WITHOUT_A_SUITE, "several devices"])
 def test_the_form_loses_nothing_but_the_submitter(name):
     assert changed(JOBS[name], JobForm.of(JOBS[name]).to_spec()) <= {"submitter"}
 
 
-PLAIN = [{"stmt": "1"}, {"model": "transformers:bert"}]
+PLAIN = [{"stmt": "1"}, {"model": "transformers:bert"}, {"script": {"code": "1"}}]
 # How both sides are measured and judged. Anything else is the baseline's own.
 SHARED = {"name", "l2", "budget", "seed", "diagnose", *GATE, "check_outputs"}
 
 
-@pytest.mark.parametrize("original", [*PLAIN, SNIPPET, MODEL])
-@pytest.mark.parametrize("edited", [*PLAIN, SNIPPET, MODEL])
+@pytest.mark.parametrize("original", [*PLAIN, SNIPPET, MODEL, SCRIPT])
+@pytest.mark.parametrize("edited", [*PLAIN, SNIPPET, MODEL, SCRIPT])
 def test_nothing_of_a_fix_reaches_its_baseline(original, edited):
     spec, other = (JobSpec(project="p", benchmarks=[one | {"name": "b"}]) for one in (original, edited))
     typed = {name: value for name, value in JobForm.of(other) if not name.startswith(("against_", "compare"))}
@@ -164,3 +168,22 @@ def test_a_confirmation_runs_the_earlier_jobs_code_as_its_baseline():
     old = JobSpec(project="p", commit="old", suite={"source": "d" * 64, "import_roots": ["was"]})
     suite = derive.confirm(JOBS["suite"], FOUND, [], old, FOUND, Thresholds()).suite
     assert (suite.base, suite.base_commit, suite.as_in_the_base().import_roots) == ("d" * 64, "old", ["was"])
+
+
+def test_a_listed_script_is_confirmed_and_fixed_alone_and_each_side_keeps_its_own_step():
+    new = JOBS["suite"]
+    listed = ["train.py --batch 8", {"name": "fit", "module": "pkg.fit", "step": "pkg/fit.py:9"}]
+    old = JobSpec(project="p", suite={"source": "d" * 64, "scripts": listed})
+    case, old_case = (
+        Case(SuiteBenchmark.of_script(one.suite.scripts[1], "pkg/fit.py"), {}) for one in (new, old)
+    )
+
+    def steps(suite):
+        sides = (suite.as_in_the_base(), suite)
+        return [(side.paths, [script.step for script in side.scripts]) for side in sides]
+
+    confirmation = derive.confirm(new, case, [], old, old_case, Thresholds()).suite
+    assert steps(confirmation) == [([], ["pkg/fit.py:9"]), ([], ["pkg/fit.py:3"])]
+    trial = derive.fix_in_suite(new, case, [], "c" * 64, "pkg/fit.py:5").suite
+    assert steps(trial) == [([], ["pkg/fit.py:3"]), ([], ["pkg/fit.py:5"])]
+    assert derive.fix_in_suite(new, FOUND, [], "c" * 64).suite.scripts == []

@@ -6,26 +6,38 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError
 
 from syncpoint.ci import CiError
 from syncpoint.contract.fields import Env, Name, Seconds, Spec, listed
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.parsing import field_error
-from syncpoint.contract.suite import Layout
+from syncpoint.contract.spec import check_listed_scripts
+from syncpoint.contract.suite import Layout, SuiteScript, distinct_scripts
 
 FILE_NAME = "pyproject.toml"
 
 Texts = Annotated[list[str], BeforeValidator(listed)]
+_WITH_DASHES = ConfigDict(alias_generator=lambda name: name.replace("_", "-"), validate_by_name=True)
+
+
+class _Script(SuiteScript):
+    model_config = _WITH_DASHES
 
 
 class Config(Spec):
     """The section's settings. Paths are relative to its file."""
 
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"), validate_by_name=True)
+    model_config = _WITH_DASHES
 
     project: Name | None = None
     paths: Texts = Layout().paths
+    scripts: Annotated[
+        list[_Script],
+        BeforeValidator(listed),
+        AfterValidator(distinct_scripts),
+        AfterValidator(check_listed_scripts),
+    ] = []
     import_roots: Texts = Layout().import_roots
     exclude: Texts = []
     device: Annotated[list[Name], BeforeValidator(listed)] = []
@@ -39,6 +51,18 @@ class Config(Spec):
     budget: Seconds | None = None
     compare_budget: Seconds | None = None
     timeout: Seconds = 3_600
+
+    @property
+    def may_lack_benchmarks(self) -> bool:
+        """A repository with scripts needs no folder of benchmarks, unless it names one."""
+        return bool(self.scripts) and "paths" not in self.model_fields_set
+
+    def exclusions(self) -> list[str]:
+        """Returns patterns of paths from the settings' folder."""
+        patterns = [pattern.rstrip("/") for pattern in self.exclude]
+        # A pattern with no slash matches at any depth, as in .gitignore.
+        patterns += [f"*/{pattern}" for pattern in patterns if "/" not in pattern]
+        return [pattern.lstrip("/") for pattern in patterns]
 
 
 def find(starts: Sequence[Path], root: Path) -> tuple[Config, Path]:

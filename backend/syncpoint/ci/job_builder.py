@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from syncpoint.ci import CiError, config, revision
@@ -14,7 +14,8 @@ from syncpoint.contract.job import Job, Progress
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.spec import JobSpec
-from syncpoint.contract.suite import Suite
+from syncpoint.contract.suite import Suite, SuiteScript
+from syncpoint.measure.workloads.checkout import is_benchmark_file
 from syncpoint.report.units import joined, short_commit
 from syncpoint.sources.archive import Tree
 
@@ -86,19 +87,15 @@ class JobBuilder:
         trees = [reader.working(), *([reader.committed(base)] if base else [])]
         ids = [tree.describe().id for tree in trees]
         branch, uncommitted = options.branch or self.revision.branch, reader.uncommitted()
-        layout = self._layout(settings)
-        layout["paths"] = [self._from_root(Path.cwd(), path) for path in options.paths] or layout["paths"]
+        layout = self._layout(settings, trees[0])
+        if options.paths:
+            layout |= self._chosen_by_paths(trees[0])
         self._check_layout(layout, trees[0])
         if base:
             same = " Nothing has changed since." if ids[0] == ids[1] else ""
             self._notice(f"The base is {short_commit(base)}, where HEAD and {options.base} meet.{same}")
-        for problem, paths in (
-            ("Links that lead out of the repository are not uploaded", reader.outward_links),
-            ("Submodules that are not checked out are not uploaded", reader.absent_submodules),
-            ("The results stay out of the history, since not all is committed", uncommitted),
-        ):
-            if paths:
-                self._notice(f"{problem}: {_first_few(sorted(paths))}.")
+        for message in upload_notices(reader, uncommitted):
+            self._notice(message)
         if not (branch or uncommitted):
             self._notice(
                 "The results stay out of the history, since HEAD is on no branch. --branch names one."
@@ -112,11 +109,10 @@ class JobBuilder:
             "filter": options.name_filter,
         }
         if base:
-            suite |= {"base": ids[1], "base_commit": base, "base_layout": self._layout_in(trees[1])}
+            suite |= {"base": ids[1], "base_commit": base, "base_layout": self._layout_in(trees[1], layout)}
         job = self.revision._asdict() | {
             "project": self.project,
-            "branch": branch or _NO_BRANCH,
-            "track": bool(branch and not uncommitted),
+            **history_fields(branch, uncommitted),
             "devices": self.devices,
             "worker": options.worker or settings.worker,
             "timeout": options.timeout or settings.timeout,
@@ -125,27 +121,57 @@ class JobBuilder:
         return validate_job(job), trees
 
     def _excluded(self) -> list[str]:
-        patterns = [pattern.rstrip("/") for pattern in self._settings.exclude]
-        # A pattern with no slash matches at any depth, as in .gitignore.
-        patterns += [f"*/{pattern}" for pattern in patterns if "/" not in pattern]
-        return [self._from_root(self._folder, pattern.lstrip("/")) for pattern in patterns]
+        return [self._from_root(self._folder, pattern) for pattern in self._settings.exclusions()]
 
-    def _layout(self, settings: config.Config) -> dict[str, Any]:
+    def _layout(self, settings: config.Config, tree: Tree) -> dict[str, Any]:
+        paths = [self._from_root(self._folder, path) for path in settings.paths]
         return {
-            "paths": [self._from_root(self._folder, path) for path in settings.paths],
+            "paths": [
+                path for path in paths if not settings.may_lack_benchmarks or _has_benchmarks(tree, path)
+            ],
+            "scripts": list(settings.scripts),
             "import_roots": [self._from_root(self._folder, root) for root in settings.import_roots],
             "env": settings.env,
         }
 
-    def _layout_in(self, base: Tree) -> dict[str, Any]:
+    def _chosen_by_paths(self, tree: Tree) -> dict[str, Any]:
+        """A PATH that has only scripts is no longer searched, since importing a script would run it."""
+        paths, scripts = [], list[SuiteScript]()
+        for given in self._options.paths:
+            path = self._from_root(Path.cwd(), given)
+            scripts += (named := [one for one in self._settings.scripts if self._is_named(one, given)])
+            if not named or ("::" not in path and _has_benchmarks(tree, path)):
+                paths.append(path)
+        return {"paths": paths, "scripts": [one for one in self._settings.scripts if one in scripts]}
+
+    def _is_named(self, script: SuiteScript, given: str) -> bool:
+        path, _, name = self._from_root(Path.cwd(), given).partition("::")
+        file = self._from_root(self._folder, script.file or ".")
+        is_under = PurePosixPath(file).is_relative_to(path) and name in ("", script.benchmark_name)
+        return is_under or given == script.benchmark_name
+
+    def _layout_in(self, base: Tree, new: dict[str, Any]) -> dict[str, Any]:
         """Reads the base's own layout, since the change may have moved a folder or set a variable."""
         name = self._from_root(self._folder, config.FILE_NAME)
         try:
             own = config.parse(base.files[name].content, name) if name in base.files else None
-            return self._layout(own or self._settings)
+            if own:
+                return self._layout(own, base) | {"scripts": self._former_scripts(own, new["scripts"])}
         except CiError:
             self._notice("The base's settings are not valid, so it runs with the new ones.")
-            return self._layout(self._settings)
+        # The worker finds out whether the base can run the scripts that it does not list.
+        return self._layout(self._settings, base) | {"scripts": []}
+
+    def _former_scripts(self, base: config.Config, chosen: list[SuiteScript]) -> list[SuiteScript]:
+        """Leaves out those that the PATHs do, so that they are not taken for removed."""
+        paths, names = self._options.paths, {script.benchmark_name for script in chosen}
+        return [
+            script
+            for script in base.scripts
+            if not paths
+            or script.benchmark_name in names
+            or any(self._is_named(script, one) for one in paths)
+        ]
 
     def _from_root(self, folder: Path, path: str) -> str:
         file, separator, name = path.partition("::")
@@ -161,15 +187,40 @@ class JobBuilder:
         for path in filter(is_missing, (given.partition("::")[0] for given in layout["paths"])):
             raise CiError(
                 f"There is nothing to upload in {path}: it does not exist, or is ignored or excluded. "
-                "`syncpoint init` writes an example, and `paths` in [tool.syncpoint] says where to look."
+                "`syncpoint init` writes an example, and `paths` in [tool.syncpoint] says where to look. "
+                "To measure only `scripts`, leave `paths` out."
             )
+        for script in layout["scripts"]:
+            if script.file and self._from_root(self._folder, script.file) not in tree.files:
+                raise CiError(
+                    f"The script {script.file} cannot be uploaded: it is not a file in {self._folder}, "
+                    "or is ignored or excluded."
+                )
         roots = zip(self._settings.import_roots, layout["import_roots"], strict=True)
         if missing := [
             root for root, path in roots if root not in config.Config().import_roots and is_missing(path)
         ]:
-            self._notice(f"There is nothing to import from {_first_few(missing)}.")
+            self._notice(f"There is nothing to import from {first_few(missing)}.")
 
 
-def _first_few(paths: Sequence[str]) -> str:
+def upload_notices(reader: Trees, uncommitted: Sequence[str]) -> list[str]:
+    problems = (
+        ("Links that lead out of the repository are not uploaded", reader.outward_links),
+        ("Submodules that are not checked out are not uploaded", reader.absent_submodules),
+        ("The results stay out of the history, since not all is committed", uncommitted),
+    )
+    return [f"{problem}: {first_few(sorted(paths))}." for problem, paths in problems if paths]
+
+
+def history_fields(branch: str | None, uncommitted: Sequence[str]) -> dict[str, Any]:
+    return {"branch": branch or _NO_BRANCH, "track": bool(branch and not uncommitted)}
+
+
+def _has_benchmarks(tree: Tree, folder: str) -> bool:
+    files = map(PurePosixPath, tree.files)
+    return any(is_benchmark_file(file.name) and folder in map(str, file.parents) for file in files)
+
+
+def first_few(paths: Sequence[str]) -> str:
     others = [f"{len(paths) - _NAMED_FILES:,} more"] if len(paths) > _NAMED_FILES else []
     return joined([*paths[:_NAMED_FILES], *others])

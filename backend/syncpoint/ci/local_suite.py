@@ -3,11 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from syncpoint.ci import CiError, config, local_checkout
-from syncpoint.ci.trees import Trees
+from syncpoint.ci import CiError, config, local_checkout, plain_folder
+from syncpoint.ci.trees import Trees, is_excluded
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
@@ -15,9 +14,6 @@ from syncpoint.sources.archive import ArchiveTooLargeError, File, Tree
 
 _DEFAULT_PROJECT = "local"
 _NEVER_LINKED = (".git", "__pycache__")
-_LIBRARY_FOLDERS = ("site-packages", "node_modules")
-# A folder with one of these in it is a Python environment.
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class _LocalTree(Tree):
@@ -32,7 +28,7 @@ class _LocalTree(Tree):
         for parent in {up for path in self.files for up in PurePosixPath(path).parents}:
             for original in (self._root / parent).iterdir():
                 path = parent / original.name
-                is_wanted = original.name not in _NEVER_LINKED and not _matches(path, self._excluded)
+                is_wanted = original.name not in _NEVER_LINKED and not is_excluded(path, self._excluded)
                 if is_wanted and not os.path.lexists(folder / path):
                     (folder / path).symlink_to(original)
 
@@ -51,9 +47,7 @@ def of_file(file: Path, name: str = "") -> tuple[JobSpec, Tree]:
             raise CiError(f"{path}, which [tool.syncpoint] names, is outside {root}.")
         return target.relative_to(root).as_posix()
 
-    patterns = [pattern.rstrip("/") for pattern in settings.exclude]
-    patterns += [f"*/{pattern}" for pattern in patterns if "/" not in pattern]
-    excluded, path = [from_root(pattern.lstrip("/")) for pattern in patterns], from_root(file)
+    excluded, path = list(map(from_root, settings.exclusions())), from_root(file)
     files = None
     if git:
         # The tree that CI would upload, unless it is too large, so that the same code has the same id.
@@ -64,6 +58,7 @@ def of_file(file: Path, name: str = "") -> tuple[JobSpec, Tree]:
     suite = settings.model_dump(include=set(Suite.model_fields)) | {
         "source": tree.describe().id,
         "paths": [f"{path}::{name}" if name else path],
+        "scripts": [],
         "import_roots": [from_root(one) for one in settings.import_roots],
         "working_directory": from_root("."),
     }
@@ -80,20 +75,11 @@ def _folder_without_settings(file: Path) -> Path:
 
 def _python_files(root: Path, excluded: list[str]) -> Iterator[tuple[str, File]]:
     for parent, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if _may_have_code(Path(parent, name))]
+        folders[:] = [name for name in folders if plain_folder.may_have_code(Path(parent, name))]
         for file in (Path(parent, name) for name in names if name.endswith(".py")):
             path = PurePosixPath(file.relative_to(root))
-            if os.access(file, os.R_OK) and file.is_file() and not _matches(path, excluded):
+            if os.access(file, os.R_OK) and file.is_file() and not is_excluded(path, excluded):
                 yield str(path), _read(file)
-
-
-def _may_have_code(folder: Path) -> bool:
-    is_an_environment = any(os.path.lexists(folder / mark) for mark in _ENVIRONMENT_MARKS)
-    return not (folder.name.startswith(".") or folder.name in _LIBRARY_FOLDERS or is_an_environment)
-
-
-def _matches(path: PurePosixPath, patterns: list[str]) -> bool:
-    return any(fnmatchcase(str(one), pattern) for one in (path, *path.parents) for pattern in patterns)
 
 
 def _read(file: Path) -> File:

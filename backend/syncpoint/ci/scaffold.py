@@ -3,18 +3,25 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from syncpoint.ci import CiError, config
 from syncpoint.contract.metrics import OFF, gated
+from syncpoint.contract.parsing import InvalidInputError, validate
 
 _WORKFLOW_FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
 
 
-def write(root: Path, folder: Path, project: str, service: str, main_branch: str) -> Iterator[str]:
-    """Writes the settings and the example in `folder`, and the workflow at the root. Yields each step."""
+def write(
+    root: Path, folder: Path, project: str, service: str, main_branch: str, scripts: Sequence[str] = ()
+) -> Iterator[str]:
+    """Writes the settings and the example in `folder`, and the workflow at the root. Yields each step.
+
+    `scripts` are command lines to list. Settings with scripts get no example.
+    """
+    _check_scripts(scripts, folder)
     within = folder.relative_to(root)
     # Each package of a repository has a workflow of its own.
     name = re.sub(r"[^\w-]", "-", "-".join(["syncpoint", *within.parts]), flags=re.ASCII)
@@ -23,9 +30,10 @@ def write(root: Path, folder: Path, project: str, service: str, main_branch: str
     def workflow(template: str) -> str:
         return re.sub(r"<(NAME|FOLDER|BRANCH)>", lambda found: filled[found[1]], _template(template))
 
-    yield _add_settings(folder / config.FILE_NAME, project)
-    [first_path, *_] = (config.read(folder / config.FILE_NAME) or config.Config()).paths or ["benchmarks"]
-    if ".py" not in first_path:
+    yield _add_settings(folder / config.FILE_NAME, project, scripts)
+    settings = config.read(folder / config.FILE_NAME) or config.Config()
+    [first_path, *_] = settings.paths or ["benchmarks"]
+    if ".py" not in first_path and not settings.scripts:
         yield _create(folder, f"{first_path.rstrip('/')}/bench_example.py", _template("bench_example.py.txt"))
     yield _create(root, f"{_WORKFLOW_FOLDERS[service]}/{name}.yml", workflow(f"{service}.yml"))
     if service == "gitlab":
@@ -36,15 +44,31 @@ def _template(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
-def _add_settings(file: Path, project: str) -> str:
+def _check_scripts(commands: Sequence[str], folder: Path) -> None:
+    try:
+        scripts = validate(config.Config, {"scripts": list(commands)}).scripts
+    except InvalidInputError as error:
+        raise CiError(f"--script {error.fields[0].message}.") from None
+    if missing := [one.file for one in scripts if one.file and not (folder / one.file).is_file()]:
+        raise CiError(f"There is no file named {missing[0]}.")
+
+
+def _add_settings(file: Path, project: str, scripts: Sequence[str]) -> str:
+    listing = f"scripts = {json.dumps(list(scripts), ensure_ascii=False)}"
     if config.read(file):
-        return f"Kept [tool.syncpoint] in {file.name}"
+        return f"Kept [tool.syncpoint] in {file.name}" + (f". Add to it: {listing}" if scripts else "")
     before = file.read_bytes() if file.exists() else b""
     if before.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CiError(f"{file} is in UTF-16. Save it as UTF-8, which pip needs too.")
     defaults = [f'{name} = "{one.threshold}"' for name, one in gated().items() if one.threshold != OFF]
-    section = _template("settings.toml").replace("<THRESHOLDS>", ", ".join(defaults))
-    section = section.replace("<PROJECT>", json.dumps(project, ensure_ascii=False))
+    filled = {
+        "THRESHOLDS": ", ".join(defaults),
+        "PROJECT": json.dumps(project, ensure_ascii=False),
+        "SCRIPTS": listing if scripts else '# scripts = ["train.py --batch 8"]',
+        # A script's outputs cannot be compared, so asking for it would make every pass a partial one.
+        "OUTPUTS": "false" if scripts else "true",
+    }
+    section = re.sub(f"<({'|'.join(filled)})>", lambda found: filled[found[1]], _template("settings.toml"))
     added = ("\n" if before.endswith(b"\n") else "\n\n" if before else "") + section
     file.write_bytes(before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
     return f"Added [tool.syncpoint] to {file.name}"

@@ -3,7 +3,7 @@
 import os
 import stat
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -40,16 +40,15 @@ class Trees:
             # Tree then raises the error, which names the largest files.
             if (size := size + len(file.content)) > MAX_UNPACKED_BYTES:
                 break
-        outward = {path for path, file in files.items() if file.kind == "link" and leads_outside(path, files)}
+        tree, outward = without_outward_links(files)
         self.outward_links |= outward
-        return Tree(item for item in files.items() if item[0] not in outward)
+        return tree
 
     def _is_wanted(self, path: str) -> bool:
-        within = [PurePosixPath(path), *PurePosixPath(path).parents]
         return (
-            "__pycache__" not in within[0].parts
+            "__pycache__" not in PurePosixPath(path).parts
             and self._git.root / path not in self._outputs
-            and not any(fnmatchcase(str(one), pattern) for one in within for pattern in self._excluded)
+            and not is_excluded(PurePosixPath(path), self._excluded)
         )
 
     @staticmethod
@@ -65,7 +64,7 @@ class Trees:
         for path in dict.fromkeys([*git.listing("ls-files", "--cached"), *self._untracked(git)]):
             if not self._is_wanted(prefix + path):
                 continue
-            if file := _read(git.root / path, prefix + path):
+            if file := read_file(git.root / path, prefix + path):
                 yield prefix + path, file
             elif (git.root / path / ".git").exists():
                 yield from self._working_files(Git(git.root / path), f"{prefix}{path}/")
@@ -84,7 +83,7 @@ class Trees:
                 "checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin", stdin="\0".join([*paths, ""])
             )
             for path in paths:
-                if file := _read(Path(folder, "tree", path), prefix + path):
+                if file := read_file(Path(folder, "tree", path), prefix + path):
                     yield prefix + path, file
         for path, (mode, _, pinned) in wanted.items():
             if mode == _SUBMODULE_MODE and not (git.root / path / ".git").exists():
@@ -98,7 +97,17 @@ class Trees:
                 yield from self._committed_files(submodule, f"{prefix}{path}/", pinned)
 
 
-def _read(file: Path, name: str) -> File | None:
+def without_outward_links(files: Mapping[str, File]) -> tuple[Tree, set[str]]:
+    """Returns the tree, and the links that were left out of it."""
+    outward = {path for path, file in files.items() if file.kind == "link" and leads_outside(path, files)}
+    return Tree(item for item in files.items() if item[0] not in outward), outward
+
+
+def is_excluded(path: PurePosixPath, patterns: Collection[str]) -> bool:
+    return any(fnmatchcase(str(one), pattern) for one in (path, *path.parents) for pattern in patterns)
+
+
+def read_file(file: Path, name: str) -> File | None:
     """Returns None for a folder, and for a file that was deleted."""
     try:
         status = file.lstat()

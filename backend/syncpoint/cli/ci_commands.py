@@ -64,9 +64,10 @@ def ci(
     comment_key: str,
     **options: Any,
 ) -> None:
-    """Measure this repository's benchmarks, and compare them with a base.
+    """Measure this repository's benchmarks and scripts, and compare them with a base.
 
-    Each PATH is a folder, a file or FILE::NAME. Exit status: 0 passed, 1 regression, 2 could not measure.
+    Each PATH is a folder, a file, FILE::NAME, or a listed script's name.
+    Exit status: 0 passed, 1 regression, 2 could not measure.
     """
     key = comment_key if comment else None
     reports = Reports(junit, markdown, key, _notice, lambda line: click.echo(line, err=as_json))
@@ -96,7 +97,14 @@ def ci(
     type=click.Choice(["github", "gitlab"]),
     help="Whose workflow to write. [default: github]",
 )
-def init(project: str | None, service: str | None) -> None:
+@click.option(
+    "--script",
+    "scripts",
+    metavar="COMMAND",
+    multiple=True,
+    help='A script to measure in place of the example, such as "train.py --batch 8". It may be repeated.',
+)
+def init(project: str | None, service: str | None, scripts: tuple[str, ...]) -> None:
     """Write an example benchmark, its settings and a CI workflow."""
     with _errors_exit_with_2():
         here = Path.cwd()
@@ -107,7 +115,7 @@ def init(project: str | None, service: str | None) -> None:
             _notice("This is not a git repository yet. `syncpoint ci` needs one: run `git init`.")
         project = checked_project(project or here.name)
         service = service or ("gitlab" if (root / ".gitlab-ci.yml").exists() else "github")
-        for done in scaffold.write(root, here, project, service, Git(root).default_branch()):
+        for done in scaffold.write(root, here, project, service, Git(root).default_branch(), scripts):
             click.echo(done)
     click.echo("\nSet SYNCPOINT_URL and SYNCPOINT_TOKEN, and try it with `syncpoint ci`.")
     click.echo("The first lines of the workflow say what CI needs.")

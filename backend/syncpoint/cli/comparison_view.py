@@ -40,7 +40,7 @@ def print_gate(job: Job, to_stderr: bool) -> None:
         style = "red" if row.is_a_regression else STYLES.get(row.mismatch or row.outcome, "")
         table.append([plain(row.marked_outcome, style), row.label, *figures])
     print_table(console, ["verdict", "benchmark"], columns, table)
-    say(console, sentences.legend(columns) + "\n", "dim", 2)
+    say(console, sentences.legend(columns, job.results) + "\n", "dim", 2)
     for previous, row in zip([None, *rows], rows, strict=False):
         if row.remarks:
             say(console, row.label, "bold")

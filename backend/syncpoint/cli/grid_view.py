@@ -37,7 +37,7 @@ def print_grid(job: Job, results: Mapping[int, Result], with_remarks: bool) -> N
             rows.append([*start, *(figure_cell(console, *cell, wraps=table.is_compared) for cell in cells)])
             start = [""] * len(start)
     print_table(console, ["", "verdict"] if has_verdicts else [""], table.headings, rows)
-    say(console, sentences.legend(table.metrics), "dim", 2)
+    say(console, sentences.legend(table.metrics, job.results), "dim", 2)
     if with_remarks:
         _print_remarks(console, results, labels)
         console.print()

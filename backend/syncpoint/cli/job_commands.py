@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
 import click
 
 from syncpoint.ci import CiError, local_suite
-from syncpoint.cli.client import connect
+from syncpoint.cli.client import Client, connect
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, python_option
 from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import follow, interruption
@@ -65,6 +65,18 @@ def submit(file: IO[bytes], as_json: bool, details: bool, traces: Path | None, h
     check_writable(html)
     client = connect()
     job_ids = client.submit(wanted) if isinstance(wanted, JobSpec) else [store(client, wanted)]
+    report_when_finished(client, job_ids, as_json, html, details, traces)
+
+
+def report_when_finished(
+    client: Client,
+    job_ids: list[str],
+    as_json: bool,
+    html: Path | None,
+    details: bool = False,
+    traces: Path | None = None,
+) -> NoReturn:
+    """Follows the jobs, prints and saves their results, and exits with their status."""
     for job_id in job_ids:
         click.echo(client.page_of(job_id), err=True)
     follow(client, job_ids)
@@ -79,7 +91,20 @@ def submit(file: IO[bytes], as_json: bool, details: bool, traces: Path | None, h
     _exit(jobs)
 
 
-@click.command()
+class _Measure(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Recognizes a script, whose own arguments would otherwise be refused as unknown to this command."""
+        given = list(args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            scripts = [at for at, word in enumerate(given) if word.endswith(".py") or word == "-m"]
+            if scripts and not is_benchmark_file(Path(given[scripts[0]]).name):
+                raise _not_a_benchmark(*given[scripts[0] :]) from None
+            raise
+
+
+@click.command(cls=_Measure)
 @click.argument("target", metavar="JOB.json | bench_FILE.py[::NAME]")
 @json_option
 @_details
@@ -151,11 +176,7 @@ def _what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
     if not Path(path).is_file():
         raise CommandError(f"There is no file named {path}.")
     if not is_benchmark_file(Path(path).name):
-        raise CommandError(
-            f"{_to_profile(path)}\n"
-            "`syncpoint measure` takes a job in JSON, or @benchmark functions in a file named "
-            "bench_*.py or *_bench.py."
-        )
+        raise _not_a_benchmark(path)
     try:
         spec, tree = local_suite.of_file(Path(path), name)
     except (CiError, ArchiveError, InvalidInputError) as error:
@@ -163,8 +184,16 @@ def _what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
     return spec, [tree], Path(path)
 
 
-def _to_profile(script: str) -> str:
-    return plain(f"To profile a script, run: syncpoint profile {shlex.quote(script)}").plain
+def _not_a_benchmark(*command: str) -> CommandError:
+    return CommandError(
+        f"{_to_profile(*command)}\n"
+        "`syncpoint measure` takes a job in JSON, or @benchmark functions in a file named "
+        "bench_*.py or *_bench.py."
+    )
+
+
+def _to_profile(*command: str) -> str:
+    return plain(f"To profile a script, run: syncpoint profile {shlex.join(command)}").plain
 
 
 def _parsed(document: bytes, name: str) -> JobSpec:
@@ -185,5 +214,5 @@ def _print(jobs: list[Job], as_json: bool, details: bool) -> None:
         print_job(job, details)
 
 
-def _exit(jobs: list[Job]) -> None:
+def _exit(jobs: list[Job]) -> NoReturn:
     sys.exit(0 if all(job.status == "succeeded" for job in jobs) else 1)

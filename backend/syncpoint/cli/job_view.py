@@ -72,7 +72,7 @@ def print_result(console: Console, result: Result, with_legend: bool) -> None:
         _print_metrics(console, result)
         if with_legend:
             timings = [name for name in result.metrics if not METRICS[name].is_exact]
-            say(console, sentences.legend(timings), "dim", 2)
+            say(console, sentences.legend(timings, [result]), "dim", 2)
         console.print()
     for finding in ranking.further:
         _print_finding(console, finding)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from syncpoint.cli import remote_profile
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, one_line, python_option
 from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import interruption
@@ -44,6 +45,7 @@ _OPTIONS = {"step": "--step", "steps": "--steps", "timeout": "--timeout", "name"
 @sharing_options
 @device_options
 @python_option
+@remote_profile.remote_options
 def profile(
     program: str,
     arguments: tuple[str, ...],
@@ -58,11 +60,15 @@ def profile(
     gpu: int | None,
     cpu: bool,
     python: Path | None,
+    remote: bool,
+    wanted_device: str | None,
+    worker: str | None,
 ) -> None:
     """Run an unchanged script, and say how long its steps take and why.
 
     Options go before SCRIPT. All that follows it is the script's.
     """
+    remote_profile.check_options(remote, wanted_device, worker, gpu, python)
     if not is_module:
         _check_file(program)
     script = {
@@ -72,6 +78,8 @@ def profile(
         "steps": steps,
     }
     spec = _job(script, name or (program if is_module else Path(program).name)[-200:], timeout)
+    if remote:
+        remote_profile.run(spec, project, "cpu" if cpu else wanted_device, worker, as_json, html)
     spec = prepare_sharing(spec, html, project, None if is_module else Path(program))
     timelines: dict[int, Timeline] = {}
     terminal = _Terminal(as_json)

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     StringConstraints,
     model_validator,
 )
@@ -67,6 +68,12 @@ def not_a_boolean(value: Any) -> Any:
 
 def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _one_value_is_a_list_of_one(params: Any) -> Any:
+    if isinstance(params, dict):
+        return {name: values if isinstance(values, list) else [values] for name, values in params.items()}
+    return params
 
 
 def _numbers_as_text(env: Any) -> Any:
@@ -136,6 +143,7 @@ Name = Annotated[
 Code = Annotated[str, StringConstraints(max_length=MAX_CODE_CHARACTERS)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS), BeforeValidator(not_a_boolean)]
 Env = Annotated[dict[str, str], BeforeValidator(_numbers_as_text), AfterValidator(_checked_env)]
+Grid = Annotated[dict[str, list[JsonValue]], BeforeValidator(_one_value_is_a_list_of_one)]
 TreePath = Annotated[
     str, StringConstraints(min_length=1, max_length=1_000), AfterValidator(_checked_tree_path)
 ]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, JsonValue, computed_field
 from syncpoint.contract.comparison import Mismatch, Verdict
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.result import Result
+from syncpoint.contract.script import Script
 from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -90,13 +91,25 @@ class SuiteCase(BaseModel):
     params: dict[str, JsonValue]
     # The rest of a `SuiteBenchmark`, as plain JSON for the same reason as a job's `spec`.
     settings: dict[str, JsonValue]
+    # For a script, the command that the base lists in its place. That command was not run.
+    replaces: str | None = None
+
+    @property
+    def command(self) -> str | None:
+        """Returns None unless it is a script."""
+        script = self.settings.get("script")
+        return Script.model_validate(script).command(self.params) if script else None
 
     @classmethod
-    def of(cls, benchmark: SuiteBenchmark, params: dict[str, JsonValue]) -> "SuiteCase":
+    def of(
+        cls, benchmark: SuiteBenchmark, params: dict[str, JsonValue], replaces: str | None = None
+    ) -> "SuiteCase":
         settings = benchmark.model_dump(
             mode="json", exclude_defaults=True, exclude={"name", "file", "params"}
         )
-        return cls(name=benchmark.name, file=benchmark.file, params=params, settings=settings)
+        return cls(
+            name=benchmark.name, file=benchmark.file, params=params, settings=settings, replaces=replaces
+        )
 
 
 class Sibling(BaseModel):
@@ -125,7 +138,9 @@ class Job(JobSummary):
     def cases(self) -> list[Case]:
         """In the order of the results."""
         cases = JobSpec.model_validate(self.spec).cases()
-        for (file, name), same in itertools.groupby(self.found, lambda case: (case.file, case.name)):
+        # One script may be listed several times, with other arguments.
+        groups = itertools.groupby(self.found, lambda one: (one.file, one.name, one.settings.get("script")))
+        for (file, name, _), same in groups:
             found = list(same)
             grid = {
                 key: list({canonical_json(case.params[key]): case.params[key] for case in found}.values())

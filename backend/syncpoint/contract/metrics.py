@@ -25,6 +25,8 @@ class MetricSpec:
     per: str | None = None
     # What it comes from: a call's "flops", "bytes", "items" or "floor". Only some benchmarks have it.
     work: str | None = None
+    # Its description where it differs for a script, beyond a step being the call.
+    of_script: str | None = None
 
     def __post_init__(self) -> None:
         if self.unit.endswith("/s") and not self.per:
@@ -41,9 +43,19 @@ class MetricSpec:
 
 
 METRICS = {
-    "wall": MetricSpec("seconds", "one call, synchronized", threshold="5%", watched=True),
-    "loop": MetricSpec("seconds", "per call in a back-to-back loop"),
-    "input_wait": MetricSpec("seconds", "the part of a script's loop that is spent getting data"),
+    "wall": MetricSpec(
+        "seconds",
+        "one call, synchronized",
+        threshold="5%",
+        watched=True,
+        of_script="the median step, synchronized, or the whole run of a script with no steps",
+    ),
+    "loop": MetricSpec(
+        "seconds",
+        "per call in a back-to-back loop",
+        of_script="the mean step of a steady run, periodic work included",
+    ),
+    "input_wait": MetricSpec("seconds", "the mean part of a script's loop that is spent getting data"),
     "host": MetricSpec("seconds", "until Python returns"),
     "gpu": MetricSpec(
         "seconds",
@@ -90,6 +102,10 @@ METRICS = {
 
 # The first of these that a benchmark has stands for it. `busy` repeats far better than `wall`.
 HEADLINES = ("busy", "wall")
+# A script's own speed is its mean step. Kernels and a median leave out slow data, checkpoints and the like.
+SCRIPT_HEADLINE = "loop"
+# For a script, these have a mean where others have a median.
+SCRIPT_MEANS = ("loop", "input_wait")
 
 # The metrics of the first release. Its client fails on any other.
 FIRST_METRICS = ("wall", "loop", "host", "gpu", "busy", "launches", "stalls", "memory")
@@ -102,6 +118,10 @@ IMPORT_UNITS = {name: METRICS[name].unit for name in FIRST_METRICS}
 def gated() -> dict[str, MetricSpec]:
     """Returns the metrics that can have a threshold, the headlines first."""
     return {name: METRICS[name] for name in (*HEADLINES, *METRICS) if METRICS[name].threshold}
+
+
+def describe(name: str, is_script: bool) -> str:
+    return (is_script and METRICS[name].of_script) or METRICS[name].description
 
 
 def timing_of(name: str) -> str:

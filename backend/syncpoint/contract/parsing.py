@@ -11,8 +11,9 @@ from syncpoint.contract.fields import MAX_NESTING, is_too_deep
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.points import NewPoint, Reading
+from syncpoint.contract.script import Script
 from syncpoint.contract.spec import SUBMITTED, Against, BenchmarkSpec, JobSpec, ProjectName
-from syncpoint.contract.suite import Layout, Suite
+from syncpoint.contract.suite import Layout, Suite, SuiteScript
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -20,6 +21,7 @@ _MOST_ERRORS = 50
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _NESTED_MODELS: dict[object, type[BaseModel]] = {
     "against": Against,
+    "script": Script,
     "suite": Suite,
     "base_layout": Layout,
     "thresholds": Thresholds,
@@ -110,6 +112,8 @@ def _root_name(model: type[BaseModel]) -> str:
 def _model_at(path: Sequence[object]) -> type[BaseModel] | None:
     if path[0] == "points" and len(path) > 1:
         return NewPoint if isinstance(path[-2], int) else Reading
+    if len(path) > 2 and path[-3] == "scripts":
+        return SuiteScript
     return _NESTED_MODELS.get(path[-2], BenchmarkSpec) if len(path) > 1 else None
 
 

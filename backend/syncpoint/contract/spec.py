@@ -24,6 +24,7 @@ from pydantic import (
 from syncpoint.contract.fields import (
     Code,
     Env,
+    Grid,
     Moment,
     Name,
     Repository,
@@ -36,7 +37,8 @@ from syncpoint.contract.fields import (
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.models import Mode, check_model_name, check_model_params
 from syncpoint.contract.script import Script
-from syncpoint.contract.suite import Suite
+from syncpoint.contract.script_text import as_utf8
+from syncpoint.contract.suite import Suite, SuiteScript
 from syncpoint.contract.work import WORK_FIELDS, Amount, BaselineAmount, check_names, is_constant
 
 MAX_COMBINATIONS = 1_000
@@ -54,14 +56,8 @@ def _fits_in_a_path(name: str) -> str:
     return name
 
 
-def _one_value_is_a_list_of_one(params: Any) -> Any:
-    if isinstance(params, dict):
-        return {name: values if isinstance(values, list) else [values] for name, values in params.items()}
-    return params
-
-
 ProjectName = Annotated[Name, AfterValidator(_fits_in_a_path)]
-Grid = Annotated[dict[str, list[JsonValue]], BeforeValidator(_one_value_is_a_list_of_one)]
+_Script = Annotated[Script, AfterValidator(as_utf8)]
 
 
 class Against(Spec):
@@ -70,7 +66,7 @@ class Against(Spec):
     model: str | None = None
     mode: Mode | None = None
     pretrained: bool | None = None
-    script: Script | None = None
+    script: _Script | None = None
     setup: Code | None = None
     stmt: Code | None = None
     params: Grid = {}
@@ -119,7 +115,7 @@ class BenchmarkSpec(Spec):
     model: Annotated[str, StringConstraints(strip_whitespace=True, max_length=1_000)] | None = None
     mode: Mode = "inference"
     pretrained: bool = False
-    script: Script | None = None
+    script: _Script | None = None
     setup: Code = ""
     stmt: Code | None = Field(None, validate_default=True)
     params: Grid = {}
@@ -197,8 +193,7 @@ class BenchmarkSpec(Spec):
             try:
                 baseline = against.over(info.data)
             except ValidationError as error:
-                first = error.errors()[0]
-                raise ValueError(f"{first['loc'][0]} {first['msg'].removeprefix('Value error, ')}") from None
+                raise ValueError(_first_problem(error)) from None
             if info.context == SUBMITTED and not baseline.model:
                 _check_baseline_uses(against, info.data["params"].keys(), baseline)
         return against
@@ -210,6 +205,11 @@ class BenchmarkSpec(Spec):
         )
         return options | ({"script": self.script.command({})} if self.script else {})
 
+    @property
+    def runs_unstored_code(self) -> bool:
+        """Says whether it names a script that lies on the measuring machine, and is no part of the job."""
+        return bool(self.script and self.script.code is None)
+
     def work(self) -> dict[str, str]:
         """What it declares of a call's work, as Python expressions."""
         return {name: str(amount) for name in WORK_FIELDS if (amount := getattr(self, name))}
@@ -220,16 +220,46 @@ class BenchmarkSpec(Spec):
 
 
 class SuiteBenchmark(BenchmarkSpec):
-    """A `@benchmark` function, as a worker found it. `params` are the labels of its values."""
+    """A `@benchmark` function or a listed script, as a worker found it.
+
+    A function's `params` are the labels of its values.
+    """
 
     stmt: Code | None = None
     file: str
+    # Empty for a script.
     function: str
     line: int
+
+    @classmethod
+    def of_script(cls, listed: SuiteScript, file: str) -> Self:
+        settings = listed.model_dump(exclude=set(Script.model_fields))
+        script = listed.model_dump(include=set(Script.model_fields))
+        place = {"file": file, "function": "", "line": 1}
+        return cls.model_validate(settings | place | {"name": listed.benchmark_name, "script": script})
+
+    @property
+    def runs_unstored_code(self) -> bool:
+        return False
 
     def options(self) -> dict[str, JsonValue]:
         # Two files may each have a `forward`.
         return super().options() | {"file": self.file}
+
+
+def check_listed_scripts(scripts: list[SuiteScript]) -> list[SuiteScript]:
+    """Applies a benchmark's rules now, so that a mistake does not wait for a worker."""
+    for listed in scripts:
+        try:
+            SuiteBenchmark.of_script(listed, listed.program)
+        except ValidationError as error:
+            raise ValueError(f"in {listed.benchmark_name}, {_first_problem(error)}") from None
+    return scripts
+
+
+def _first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{first['loc'][0]} {first['msg'].removeprefix('Value error, ')}"
 
 
 def _check_parameter(name: str, values: list[Any]) -> None:
@@ -333,6 +363,12 @@ class JobSpec(Spec):
             raise ValueError("cannot be combined with several devices, since a worker has one")
         return worker
 
+    @field_validator("suite")
+    @classmethod
+    def _has_valid_scripts(cls, suite: Suite) -> Suite:
+        check_listed_scripts([*suite.scripts, *suite.as_in_the_base().scripts])
+        return suite
+
     @field_validator("benchmarks")
     @classmethod
     def _are_distinct(cls, benchmarks: list[BenchmarkSpec], info: ValidationInfo) -> list[BenchmarkSpec]:
@@ -354,6 +390,11 @@ class JobSpec(Spec):
         if self.suite:
             return "suite"
         return "comparison" if any(benchmark.against for benchmark in self.benchmarks) else "benchmark"
+
+    @property
+    def runs_unstored_code(self) -> bool:
+        sides = (side for case in self.cases() for side in (case, case.baseline) if side)
+        return any(side.benchmark.runs_unstored_code for side in sides)
 
     def document(self) -> dict[str, JsonValue]:
         return self.model_dump(mode="json", exclude_defaults=True)

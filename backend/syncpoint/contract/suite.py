@@ -1,12 +1,25 @@
-"""Defines a suite: the `@benchmark` functions in an uploaded source tree."""
+"""Defines a suite: the `@benchmark` functions and the listed scripts in an uploaded source tree."""
 
-from typing import Annotated, Any, Self
+import posixpath
+from collections.abc import Sequence
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, JsonValue, StringConstraints, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from syncpoint.contract.fields import Env, Name, Seconds, Spec, TreePath, canonical_json, listed
+from syncpoint.contract.fields import Env, Grid, Name, Seconds, Spec, TreePath, canonical_json, listed
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.name_filter import NameFilter
+from syncpoint.contract.script import Script
+from syncpoint.contract.work import Amount
 
 SourceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Paths = Annotated[list[TreePath], BeforeValidator(listed), Field(max_length=1_000)]
@@ -20,11 +33,67 @@ class Source(BaseModel):
     unpacked_bytes: int
 
 
+class SuiteScript(Script):
+    """A script of the tree, with a benchmark's settings. Its file is relative to the working directory."""
+
+    name: Name | None = None
+    params: Grid = {}
+    env: Env = {}
+    thresholds: Thresholds = Thresholds()
+    allow_stalls: StallPatterns = []
+    budget: Seconds | None = None
+    compare_budget: Seconds | None = None
+    # A script's outputs are never compared. False says that this is known, where the suite asks for it.
+    check_outputs: bool | None = None
+    flops: Amount | None = None
+    bytes: Amount | None = None
+    items: Amount | None = None
+
+    @field_validator("code")
+    @classmethod
+    def _is_in_the_tree(cls, code: str) -> str:
+        raise ValueError("is only for a job's own script. Put the code in a file, and name that")
+
+    @field_validator("file")
+    @classmethod
+    def _is_relative(cls, file: str) -> str:
+        # Both sides of a comparison would run that one file, and so could never differ.
+        if posixpath.isabs(file):
+            raise ValueError("must lie within the repository, and be given as a relative path")
+        return posixpath.normpath(file)
+
+    @property
+    def benchmark_name(self) -> str:
+        return self.name or self.default_name
+
+    def path_from_root(self, working_directory: str) -> str | None:
+        """Returns None for a module."""
+        return self.file and posixpath.normpath(posixpath.join(working_directory, self.file))
+
+
+_Listed = TypeVar("_Listed", bound=Sequence[SuiteScript])
+
+
+def distinct_scripts(scripts: _Listed) -> _Listed:
+    seen = set()
+    for script in scripts:
+        if (key := (script.benchmark_name, script.command({}))) in seen:
+            raise ValueError(f"has {key[1]} twice. Give each a name of its own")
+        seen.add(key)
+    return scripts
+
+
+_Scripts = Annotated[
+    list[SuiteScript], BeforeValidator(listed), Field(max_length=1_000), AfterValidator(distinct_scripts)
+]
+
+
 class Layout(Spec):
     """The settings that belong to a tree's code, and can differ between a change and its base."""
 
     # Folders, files, or `file::name`.
-    paths: Paths = Field(default=["benchmarks"], min_length=1)
+    paths: Paths = ["benchmarks"]
+    scripts: _Scripts = []
     import_roots: Paths = [".", "src"]
     env: Env = {}
 
@@ -54,10 +123,31 @@ class Suite(Layout):
     def as_in_the_base(self) -> Self:
         return self.model_copy(update=dict(self.base_layout or {}))
 
+    def step_files(self, script: Script, file: str) -> list[str]:
+        """Returns where in the tree the file of the script's `step` is looked for. `file` is the script's."""
+        name = (script.step or "").rpartition(":")[0]
+        folders = (self.working_directory, posixpath.dirname(file)) if name else ()
+        paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
+        return [path for path in paths if not path.startswith(("/", "../"))]
+
+    @property
+    def contents(self) -> list[str]:
+        """Names what it will run, until a worker has found its benchmarks."""
+        return list(dict.fromkeys([*self.paths, *(script.benchmark_name for script in self.scripts)]))
+
     @property
     def is_a_trial(self) -> bool:
         """Says whether this tries out an uncommitted edit that should not change the outputs."""
         return self.check_outputs and self.base is not None and self.base_commit is None
+
+    @model_validator(mode="after")
+    def _has_something_to_run(self) -> Self:
+        if not (self.paths or self.scripts):
+            raise ValueError("needs paths or scripts")
+        for script in (*self.scripts, *self.as_in_the_base().scripts):
+            if (script.path_from_root(self.working_directory) or "").partition("/")[0] == "..":
+                raise ValueError(f"has the script {script.file}, which is outside the repository")
+        return self
 
     @field_validator("filter")
     @classmethod

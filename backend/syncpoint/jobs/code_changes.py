@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 from functools import lru_cache
 
+from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.store import sources
 from syncpoint.store.database import Database, NotFoundError
@@ -14,14 +15,25 @@ _LARGEST_FILE_BYTES = 300_000
 _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cpp", ".h")
 
 
+def are_stored(old: StoredResult, new: StoredResult) -> bool:
+    """Says no if either ran a script by its path, of which a job holds only the name."""
+    return not any(side.case.benchmark.runs_unstored_code for side in (old, new))
+
+
 def between(database: Database, old: StoredResult, new: StoredResult) -> str:
     before, after = (side.job.spec.get("suite") for side in (old, new))
     if isinstance(before, dict) and isinstance(after, dict):
         return of_trees(database, str(before["source"]), str(after["source"]))
-    return _diff(
-        (name, getattr(old.case.benchmark, name) or "", getattr(new.case.benchmark, name) or "")
-        for name in ("setup", "stmt")
-    )
+    if not are_stored(old, new):
+        return "The script's files are not stored, so their differences cannot be shown."
+    was, now = (_texts(side.case.benchmark) for side in (old, new))
+    return _diff((name, was.get(name, ""), now.get(name, "")) for name in was | now)
+
+
+def _texts(benchmark: BenchmarkSpec) -> dict[str, str]:
+    if script := benchmark.script:
+        return {script.program: script.code or "", "step": script.step or ""}
+    return {"setup": benchmark.setup, "stmt": benchmark.stmt or ""}
 
 
 def of_trees(database: Database, old_id: str, new_id: str) -> str:

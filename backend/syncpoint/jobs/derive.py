@@ -17,7 +17,7 @@ from syncpoint.contract.spec import (
     JobSpec,
     SuiteBenchmark,
 )
-from syncpoint.contract.suite import Layout, Suite
+from syncpoint.contract.suite import Layout, Suite, SuiteScript
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.jobs import workers
 
@@ -41,16 +41,24 @@ def edit(spec: JobSpec, benchmark: BenchmarkSpec, results: Sequence[Result]) -> 
 
 
 def fix(spec: JobSpec, case: Case, results: Sequence[Result]) -> JobSpec:
-    """One combination of a snippet or a model against itself, ready for one side to be edited."""
+    """One combination of a snippet, a script or a model against itself, ready for one side to be edited."""
     benchmark = _against(case, case) | {"check_outputs": None}
     return _derived(spec, results, **_NO_COMMIT, track=False, benchmarks=[benchmark])
 
 
-def fix_in_suite(spec: JobSpec, case: Case, results: Sequence[Result], edited_source: str) -> JobSpec:
-    """One combination in an edited copy of the suite's tree, against the tree as it was."""
+def fix_in_suite(
+    spec: JobSpec, case: Case, results: Sequence[Result], edited_source: str, moved_step: str | None = None
+) -> JobSpec:
+    """One combination in an edited copy of the suite's tree, against the tree as it was.
+
+    `moved_step` is a script's `step` after the edit.
+    """
     assert spec.suite
     suite = _narrowed(spec.suite, case) | _NO_BASE
     suite |= {"source": edited_source, "base": suite["source"], "check_outputs": True}
+    if moved_step:
+        suite["base_layout"] = {name: suite[name] for name in Layout.model_fields}
+        suite["scripts"] = [script | {"step": moved_step} for script in _listing(spec.suite, case)["scripts"]]
     return _derived(spec, results, **_NO_COMMIT, track=False, suite=suite)
 
 
@@ -73,7 +81,7 @@ def confirm(
     base = {
         "base": old.source,
         "base_commit": old_spec.commit,
-        "base_layout": old.model_dump(include=set(Layout.model_fields)),
+        "base_layout": old.model_dump(include=set(Layout.model_fields)) | _listing(old, old_case),
     }
     return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | base | gate)
 
@@ -107,7 +115,8 @@ def _derived(spec: JobSpec, results: Sequence[Result], **changes: Any) -> JobSpe
 def _against(case: Case, baseline: Case) -> dict[str, Any]:
     """The baseline states all that it can, so that it inherits no later edit of the benchmark."""
     old = baseline.benchmark
-    not_its_kind = {"setup", "stmt"} if old.model else {"model", "mode", "pretrained"}
+    not_its_kind = {"setup", "stmt"} if old.model or old.script else set()
+    not_its_kind |= set() if old.model else {"model", "mode", "pretrained"}
     against = old.model_dump(include=Against.model_fields.keys() - not_its_kind) | {
         "params": _grid(_MODEL_DEFAULTS | baseline.params if old.model else baseline.params),
         "inherit_params": False,
@@ -123,13 +132,23 @@ def _grid(params: dict[str, Any]) -> dict[str, list[Any]]:
 def _narrowed(suite: Suite, case: Case) -> dict[str, Any]:
     benchmark = case.benchmark
     assert isinstance(benchmark, SuiteBenchmark)
+    narrowed = suite.model_dump() | {"filter": None, "params": case.params} | _listing(suite, case)
+    if benchmark.script:
+        return narrowed
     # One function can make several benchmarks. But a path would not keep a name such as hf://gpt2.
     by_name = PurePosixPath(benchmark.name).parts
     name = (
         benchmark.name if "/".join(by_name) == benchmark.name and ".." not in by_name else benchmark.function
     )
-    return suite.model_dump() | {
-        "paths": [f"{benchmark.file}::{name}"],
-        "filter": None,
-        "params": case.params,
-    }
+    return narrowed | {"paths": [f"{benchmark.file}::{name}"]}
+
+
+def _listing(suite: Suite, case: Case) -> dict[str, Any]:
+    """Returns the fields that keep only the case's script, or no script if the case is a function."""
+    if not (script := case.benchmark.script):
+        return {"scripts": []}
+
+    def is_it(listed: SuiteScript) -> bool:
+        return (listed.benchmark_name, listed.command({})) == (case.benchmark.name, script.command({}))
+
+    return {"paths": [], "scripts": [listed.model_dump() for listed in filter(is_it, suite.scripts)]}

@@ -25,6 +25,8 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
             raise invalid("job", f"is not the id of a job in {project}")
         if "suite" in job.spec and not sources.mark_used(session, job.spec["suite"]["source"]):
             raise invalid("job", "cannot be repeated, since its source has expired or was never uploaded")
+        if job.measured_elsewhere and JobSpec.model_validate(job.spec).runs_unstored_code:
+            raise invalid("job", "cannot be repeated, since its script's files were never uploaded")
     results = reading.job(database, new.job, with_samples=False, with_diagnosis=False).results
     with database.transaction() as session:
         schedule_id = new_job_id()

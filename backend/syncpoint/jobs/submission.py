@@ -86,7 +86,7 @@ def job_columns(spec: JobSpec, main_branch: str, caller: str | None) -> dict[str
     submitted = now()
     return {
         "kind": spec.kind,
-        "benchmarks": spec.suite.paths if spec.suite else [benchmark.name for benchmark in spec.benchmarks],
+        "benchmarks": spec.suite.contents if spec.suite else [one.name for one in spec.benchmarks],
         "branch": _branch(spec, main_branch),
         "submitter": spec.submitter or caller,
         "submitted_by": caller,

@@ -193,15 +193,21 @@ def kernel_sentence(kernel: KernelChange) -> str:
 
 
 def labels(cases: Sequence[Result | SuiteCase]) -> list[str]:
-    """Labels each case, and adds the file where two labels would be the same."""
+    """Labels each case, and adds the file, or a script's command, where two labels would be the same."""
     plain = [
         case_label(case.benchmark if isinstance(case, Result) else case.name, case.params) for case in cases
     ]
     uses = Counter(plain)
     return [
-        f"{label} in {case.file}" if uses[label] > 1 and case.file else label
+        _told_apart(label, case) if uses[label] > 1 else label
         for label, case in zip(plain, cases, strict=True)
     ]
+
+
+def _told_apart(label: str, case: Result | SuiteCase) -> str:
+    if command := (case.script and case.script.command) if isinstance(case, Result) else case.command:
+        return command if command.split()[0].endswith(label) else f"{label}: {command}"
+    return f"{label} in {case.file}" if case.file else label
 
 
 def outcome_of(job: Job, position: int) -> Outcome:

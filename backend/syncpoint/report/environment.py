@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from syncpoint.contract.result import Result
+from syncpoint.report import script_change
 from syncpoint.report.units import joined, seconds
 
 _LABELS = {
@@ -79,7 +80,7 @@ def comparison_warnings(baseline: Result, candidate: Result) -> list[str]:
     for kind, problem in _INTERFERENCE.items():
         if affected := [side for side, result in sides.items() if kind in result.kinds]:
             found.append(problem.format(joined(affected, "and the")))
-    return found
+    return found + script_change.unlike(baseline, candidate)
 
 
 def _text(value: object) -> str:

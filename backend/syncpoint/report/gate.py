@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.job import Job
-from syncpoint.contract.metrics import METRICS, gated
+from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, gated
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison, findings, memory_change
+from syncpoint.report import comparison, findings, memory_change, script_change
 from syncpoint.report.units import figure, joined, plural, uncertainty
 
 _WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "measured")
@@ -30,6 +30,7 @@ class Row:
     traceback: str | None = None
     outputs: OutputCheck | None = None
     mismatch: Mismatch | None = None
+    is_script: bool = False
 
     @property
     def marked_outcome(self) -> str:
@@ -70,7 +71,26 @@ def headline(job: Job) -> str:
         )
     if unchecked := sum(check.incomplete for check in checks):
         lines.append(f"The outputs of {plural(unchecked, 'benchmark')} could not be compared in full.")
+    for count, sentence in _script_caveats(job):
+        lines.append(sentence.format(plural(count, "script")))
     return " ".join(lines)
+
+
+def _script_caveats(job: Job) -> list[tuple[int, str]]:
+    """Returns each reason why a pass says less than it seems to, with its number of scripts."""
+    pairs = [(one.baseline, one) for one in job.results if one.baseline and one.script]
+    counted = (
+        (
+            sum(bool(case.replaces) for case in job.found),
+            "The change to the arguments of {} was not measured.",
+        ),
+        (sum(bool(script_change.unlike(*pair)) for pair in pairs), "What a step is has changed in {}."),
+        (
+            sum(map(script_change.has_slower_mean, job.results)),
+            "The mean step, which is not gated, is slower in {}.",
+        ),
+    )
+    return [(count, sentence) for count, sentence in counted if count]
 
 
 def compared_nothing(job: Job) -> bool:
@@ -81,7 +101,7 @@ def is_a_partial_pass(job: Job) -> bool:
     """Says whether a job passed with something unchecked, so that it must not look like a success."""
     is_unchecked = any(check.incomplete for check in _output_checks(job))
     is_partial = job.outputs or job.unmeasured_changes or is_unchecked or compared_nothing(job)
-    return job.gate == "passed" and bool(is_partial)
+    return job.gate == "passed" and bool(is_partial or _script_caveats(job))
 
 
 def _output_checks(job: Job) -> list[OutputCheck]:
@@ -90,10 +110,18 @@ def _output_checks(job: Job) -> list[OutputCheck]:
 
 def unmeasured(job: Job) -> str | None:
     """Describes what a job was asked to compare and could not."""
+    changed = [case for case in job.found if case.replaces][:_MOST_FILES]
+    said = [script_change.replacement(case, was_compared=case not in job.new) for case in changed]
     if compared_nothing(job):
-        return "The base has none of these benchmarks, so this run could not have found a regression."
-    if not (files := job.unmeasured_changes):
-        return None
+        said.insert(
+            0, "The base has none of these benchmarks, so this run could not have found a regression."
+        )
+    elif job.unmeasured_changes:
+        said.insert(0, _unmeasured_files(job.unmeasured_changes))
+    return " ".join(said) or None
+
+
+def _unmeasured_files(files: list[str]) -> str:
     named = [*files[:_MOST_FILES], *([f"{len(files) - _MOST_FILES:,} more"] if files[_MOST_FILES:] else [])]
     return (
         f"Not measured: the change to {joined(named)}. Both sides ran with the packages and the compiled "
@@ -115,6 +143,7 @@ def rows(job: Job) -> list[Row]:
             result.traceback or (result.comparison.traceback if result.comparison else None),
             result.comparison.outputs if result.comparison else None,
             result.comparison.mismatch if result.comparison else None,
+            is_script=bool(result.script),
         )
         for position, (label, result) in enumerate(zip(labels, job.results, strict=False))
     ]
@@ -130,7 +159,9 @@ def _rank(row: Row) -> float:
 
 
 def columns(listed: list[Row]) -> list[str]:
-    return [name for name in (*gated(), "stalls", "outputs") if any(name in row.cells for row in listed)]
+    of_scripts = [SCRIPT_HEADLINE] if any(row.is_script for row in listed) else []
+    names = dict.fromkeys((*gated(), *of_scripts, "stalls", "outputs"))
+    return [name for name in names if any(name in row.cells for row in listed)]
 
 
 def remarks(result: Result) -> list[str]:
@@ -145,6 +176,9 @@ def remarks(result: Result) -> list[str]:
     memory = compared.metrics.get("memory")
     with_memory = bool(memory and memory.verdict not in (None, "same"))
     details += changes(compared, with_memory) + findings.new_since_baseline(result)
+    if compared.verdict == "slower" and result.baseline:
+        details += script_change.parts(result.baseline, result)
+    details += script_change.slower_mean(result)
     if compared.error and not result.baseline and result.file:
         details.append("If this change fixes the base, leave the benchmark out of this one run with -k.")
     return [comparison.headline(compared), *details] if details or compared.verdict != "same" else []

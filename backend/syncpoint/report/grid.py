@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from syncpoint.contract.metrics import HEADLINES, METRICS
+from syncpoint.contract.metrics import HEADLINES, METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
 from syncpoint.report import comparison, sentences
@@ -46,6 +46,9 @@ class Table:
             if self.has_rates and "efficiency" in shown:
                 # Eighty columns have no room for all of them, and `busy` says nearly the same.
                 shown.discard("gpu")
+        if any(one.script and one.script.step for one in results):
+            shown.add(SCRIPT_HEADLINE)
+            shown.discard("gpu")
         self.metrics = [name for name in METRICS if name in shown]
         self.headings = ["metric", "baseline", "new", "change"] if compared else self.metrics
 

@@ -29,7 +29,7 @@ def report(job: Job, job_url: str, most_bytes: int = sys.maxsize) -> str:
     for notice in filter(None, (comparison.job_failure(job), gate.unmeasured(job))):
         head += _block([notice]) + "\n"
     if rows:
-        head += f"<sub>{sentences.legend(columns)}</sub>\n\n" if columns else ""
+        head += f"<sub>{sentences.legend(columns, job.results)}</sub>\n\n" if columns else ""
         head += _table_line(["Benchmark", "Verdict", *columns])
         head += _table_line(["---", "---", *["---:"] * len(columns)])
     lines, sections, room = [], [], most_bytes - len(head.encode()) - _SPARE_BYTES

@@ -1,8 +1,8 @@
 """Describes one result, and explains why its timings differ. Each figure names its metric."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from syncpoint.contract.metrics import METRICS
+from syncpoint.contract.metrics import METRICS, SCRIPT_MEANS, describe
 from syncpoint.contract.result import Result
 from syncpoint.report import roofline
 from syncpoint.report.units import figure, joined, plural, seconds, share, uncertainty
@@ -18,8 +18,19 @@ _NOTABLE_SLOW_SHARE = 0.1
 _SLOW_FIRST_CALL_RATIO = 10
 
 
-def legend(names: Collection[str]) -> str:
-    return " · ".join(f"{name}: {spec.description}" for name, spec in METRICS.items() if name in names)
+def legend(names: Collection[str], results: Sequence[Result] = ()) -> str:
+    """Describes the metrics as they apply to these results."""
+    kinds = sorted({bool(result.script) for result in results}) or [False]
+    return " · ".join(
+        f"{name}: {'; for a script, '.join(dict.fromkeys(describe(name, kind) for kind in kinds))}"
+        for name in METRICS
+        if name in names
+    )
+
+
+def average(result: Result, name: str) -> str:
+    """Says what the metric's `median` holds."""
+    return "mean" if result.script and name in SCRIPT_MEANS else "median"
 
 
 def device(result: Result) -> str:

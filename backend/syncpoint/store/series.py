@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, lazyload
 
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.history import SeriesKind
-from syncpoint.contract.metrics import HEADLINES
+from syncpoint.contract.metrics import HEADLINES, SCRIPT_HEADLINE
 from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
 from syncpoint.store import points
@@ -85,7 +85,7 @@ def ensure(
     if new:
         session.connection().execute(insert(TrendRow), new)
         known = _trends(session, by_id)
-        _choose_headlines(known.values())
+        _choose_headlines(known.values(), by_id)
     return {key: known[key].id for key in metrics}
 
 
@@ -118,11 +118,12 @@ def _fill_in(session: Session, trend: TrendRow, stated: Scale, series: SeriesKey
         points.mark_changed(session, [trend.id])
 
 
-def _choose_headlines(trends: Collection[TrendRow]) -> None:
-    """Marks the trend that represents each series in lists: `busy`, else `wall`, else its first metric."""
+def _choose_headlines(trends: Collection[TrendRow], keys: Mapping[str, SeriesKey]) -> None:
+    """Marks the trend that represents each series in lists: its first headline, or else its first metric."""
 
     def rank(trend: TrendRow) -> tuple[int, int]:
-        return HEADLINES.index(trend.metric) if trend.metric in HEADLINES else len(HEADLINES), trend.id
+        names = (SCRIPT_HEADLINE, *HEADLINES) if "script" in keys[trend.series_id].options else HEADLINES
+        return names.index(trend.metric) if trend.metric in names else len(names), trend.id
 
     best = {trend.series_id: trend.id for trend in sorted(trends, key=rank, reverse=True)}
     for trend in trends:

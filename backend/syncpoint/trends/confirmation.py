@@ -11,7 +11,7 @@ from syncpoint.contract.job import FINAL_STATUSES, Job
 from syncpoint.contract.metrics import METRICS, OFF, gated
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
-from syncpoint.jobs import derive, reading, submission
+from syncpoint.jobs import code_changes, derive, reading, submission
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.report import alerts as words
 from syncpoint.report import comparison
@@ -32,6 +32,8 @@ def start(database: Database, alert_id: int, caller: str) -> None:
         return
     if not (both := explanation.sides(database, alert.series, alert.previous_job, alert.job)):
         raise invalid("alert", "is about imported points, so there is no code to run again")
+    if not code_changes.are_stored(*both):
+        raise invalid("alert", "is about a script whose files are not stored, so the old code cannot be run")
     job_id = submission.submit(database, _job(alert, *both), caller=caller, parent=alert.job)
     with database.transaction() as session:
         named = alerts.row(session, alert_id)

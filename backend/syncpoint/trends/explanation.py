@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from syncpoint.contract.alerts import Explanation, Suspect
 from syncpoint.contract.comparison import Comparison
-from syncpoint.contract.metrics import METRICS
+from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import SuiteBenchmark
-from syncpoint.jobs import stored_comparisons
+from syncpoint.jobs import code_changes, stored_comparisons
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.report import comparison as words
-from syncpoint.report import memory_change
+from syncpoint.report import memory_change, script_change
 from syncpoint.report.units import joined
 from syncpoint.store.database import Database
 from syncpoint.trends import environment_changes
@@ -20,6 +20,7 @@ from syncpoint.trends.points import Facts, Point
 _HARDWARE = ("host", "cpu", "gpu_uuid", "clock", "memory clock", "shared_gpu")
 _CLOCK_RATIO = 1.03
 _MOST_KERNELS = 3
+_UNSTORED = "The script's files are not stored, so they may have changed. No recorded version did."
 _CONDITIONS = {
     "shared_gpu": "another process has had the GPU open",
     "throttled": "the GPU has been throttled",
@@ -51,21 +52,26 @@ def explain(
         if all(flag in point.flags for point in after) and not any(flag in point.flags for point in before)
     }
     evidence, is_same_code = list(conditions.values()), False
-    memory = None
+    memory, is_unstored = None, False
     if "shared_gpu" in conditions:
         changes["shared_gpu"] = "another process on the GPU"
     if both := sides(database, series_id, before[-1].job_id, after[0].job_id):
         old, new = both
         changes |= _clock_changes(old.result, new.result, is_throttled="throttled" in after[0].flags)
         compared = stored_comparisons.compare(old, new)
-        evidence = _evidence(compared, metric) + evidence
+        work, parts = _evidence(compared, metric), script_change.parts(old.result, new.result)
+        work = [*parts, *work] if metric == SCRIPT_HEADLINE else [*work, *parts]
+        evidence = script_change.unlike(old.result, new.result) + work + evidence
         memory = compared.memory if metric == "memory" else None
-        is_same_code = _code(old) == _code(new)
+        is_unstored = not code_changes.are_stored(old, new)
+        is_same_code = not is_unstored and _code(old) == _code(new)
     is_exact = metric in METRICS and METRICS[metric].is_exact
     suspects = [text for name, text in changes.items() if not (is_exact and name in _HARDWARE)]
     is_known = all(map(any, known)) and bool(both or after[0].commit)
     cause, summary = _likely_cause(suspects, is_same_code, is_known)
-    if evidence and cause == "code":
+    if is_unstored and cause == "code" and not after[0].commit:
+        cause, summary = "unknown", _UNSTORED
+    elif evidence and cause == "code":
         summary = f"{evidence[0]} No recorded version changed."
     elif memory and memory_change.named(memory):
         summary = f"{summary} {memory_change.lead(memory)}"
@@ -87,7 +93,7 @@ def _code(side: StoredResult) -> object:
     benchmark, suite = side.case.benchmark, side.job.spec.get("suite")
     if isinstance(benchmark, SuiteBenchmark) and isinstance(suite, dict):
         return suite["source"], suite.get("import_roots"), suite.get("working_directory")
-    return benchmark.setup, benchmark.stmt
+    return benchmark.setup, benchmark.stmt, benchmark.script
 
 
 def _clock_changes(old: Result, new: Result, is_throttled: bool) -> dict[str, str]:

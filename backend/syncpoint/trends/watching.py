@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.metrics import METRICS, depends_on_host
+from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, depends_on_host
 from syncpoint.store.tables import PointRow, RunRow, TrendRow
 from syncpoint.trends import points
 from syncpoint.trends.detection.changes import Change, find_changes
@@ -16,10 +16,19 @@ from syncpoint.trends.points import Point
 
 # These match the gate's defaults. Two GPUs of one model differ in `busy` by more than half a percent.
 _SMALLEST_SHARE, _SMALLEST_SHARE_ON_HOST = 0.01, 0.05
+# On each side of a step in a mean, the points whose intervals are looked at.
+_POINTS_BESIDE = 5
 
 
 def is_watched(trend: TrendRow) -> bool:
-    return METRICS[trend.metric].watched if _is_built_in(trend) else trend.series.kind == "imported"
+    if not _is_built_in(trend):
+        return trend.series.kind == "imported"
+    return METRICS[trend.metric].watched or _is_a_mean_step(trend)
+
+
+def _is_a_mean_step(trend: TrendRow) -> bool:
+    """Not `input_wait`: a wait that costs time shows in `loop`, and one that the GPU hides is free."""
+    return _is_built_in(trend) and trend.metric == SCRIPT_HEADLINE and "script" in trend.series.options
 
 
 def is_of_work(trend: TrendRow) -> bool:
@@ -48,7 +57,26 @@ def _is_built_in(trend: TrendRow) -> bool:
 
 def steps(trend: TrendRow, track: Sequence[Point]) -> list[Change]:
     found = find_changes([point.value for point in track])
-    return [change for change in found if matters(trend, change.before, change.after)]
+    found = [change for change in found if matters(trend, change.before, change.after)]
+    return [one for one in found if _is_beyond_intervals(one, track)] if _is_a_mean_step(trend) else found
+
+
+def _is_beyond_intervals(change: Change, track: Sequence[Point]) -> bool:
+    """Says whether most runs on each side rule out the other side's level.
+
+    A rare checkpoint falls into some steady runs and not others, and a few of those in a row look like a
+    step. One slow step gives its run an interval that reaches down to the usual level.
+    """
+    sides = (
+        (track[max(change.index - _POINTS_BESIDE, 0) : change.index], change.after),
+        (track[change.index : change.index + _POINTS_BESIDE], change.before),
+    )
+    return all(sum(_allows(point, level) for point in side) < len(side) / 2 for side, level in sides)
+
+
+def _allows(point: Point, level: float) -> bool:
+    margin = level * _SMALLEST_SHARE_ON_HOST / 2
+    return (point.low or point.value) - margin <= level <= (point.high or point.value) + margin
 
 
 def tracks(session: Session, trend: TrendRow, counted: list[Point]) -> dict[str | None, list[Point]]:

@@ -99,6 +99,7 @@ def _page(request: CurrentRequest, alert_id: int, comment: str, errors: dict[str
         line=line,
         figure=trend.figure([line], [""], "commit"),
         sides=sides,
+        may_confirm=sides and code_changes.are_stored(*sides),
         activity=alert.confirmation and reading.summary(database, alert.confirmation.job).progress.message,
         compared=sides and stored_comparisons.compare(*sides),
         edits=sides and code_changes.between(database, *sides),

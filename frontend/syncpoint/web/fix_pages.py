@@ -1,5 +1,6 @@
 """Lets a user edit the code of a finding, and compares the edit with the original."""
 
+import difflib
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
@@ -46,9 +47,7 @@ class _Editor:
             position=self._position,
             finding=finding,
             number=self._number,
-            files=sorted(
-                path for path, one in tree.files.items() if path.endswith(".py") and one.kind != "link"
-            ),
+            files=_python_files(tree),
             file=file,
             line=finding.line if finding and finding.file == file else next(reversed(lines), None),
             form={"code": code},
@@ -67,7 +66,9 @@ def fix_page(request: CurrentRequest, editor: Editor, file: str | None = None) -
         return submit_page.render_form(request, form, {}, finding)
     assert isinstance(case.benchmark, SuiteBenchmark)
     tree = sources.tree(request.database, spec.suite.source)
-    file = file or (finding and finding.file) or case.benchmark.file
+    # A listed module may be an installed one, and a finding may be in that.
+    known = (finding and finding.file, case.benchmark.file, *_python_files(tree))
+    file = file or next((name for name in known if name in tree.files), case.benchmark.file)
     return editor.show(tree, file, _text(tree, file))
 
 
@@ -80,10 +81,27 @@ def try_fix(request: CurrentRequest, editor: Editor, file: str, code: FormText =
     problem = "Nothing has been changed yet." if code == _text(tree, file) else syntax_problem(code)
     if problem:
         return editor.show(tree, file, code, problem)
+    step = None
+    if (script := case.benchmark.script) and file in spec.suite.step_files(script, case.benchmark.file):
+        step = _moved(script.step or "", _text(tree, file), code)
     edited = Tree((tree.files | {file: File(code.encode(), tree.files[file].kind)}).items())
     source = sources.add(request.database, edited.to_archive()).id
-    trial = derive.fix_in_suite(spec, case, [editor.result], source)
+    trial = derive.fix_in_suite(spec, case, [editor.result], source, step)
     return submit_page.submit_and_show(request, trial, editor.job.id)
+
+
+def _python_files(tree: Tree) -> list[str]:
+    return sorted(path for path, one in tree.files.items() if path.endswith(".py") and one.kind != "link")
+
+
+def _moved(step: str, old: str, new: str) -> str:
+    """Returns a script's step, FILE:LINE, with the number that its line has after the edit."""
+    name, _, number = step.rpartition(":")
+    matcher = difflib.SequenceMatcher(None, old.split("\n"), new.split("\n"))
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        if start < int(number) <= end:
+            return f"{name}:{max(min(int(number) - start, new_end - new_start), 1) + new_start}"
+    return step
 
 
 def _text(tree: Tree, file: str) -> str:

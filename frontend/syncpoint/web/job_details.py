@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from syncpoint.contract.job import Job
-from syncpoint.contract.metrics import METRICS
+from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
-from syncpoint.report import gate
+from syncpoint.report import gate, sentences
 from syncpoint.report.environment import environment_rows
 from syncpoint.web import sections
-from syncpoint.web.figures import distribution, grid, memory, roofline
+from syncpoint.web.figures import distribution, grid, memory, roofline, steps
 
 
 def first_shown(job: Job, series: str | None = None) -> int:
@@ -21,19 +21,21 @@ def first_shown(job: Job, series: str | None = None) -> int:
     return wanted[0] if wanted else 0
 
 
-def of_result(result: Result, timing: str = "wall") -> dict[str, Any]:
+def of_result(result: Result, timing: str | None = None) -> dict[str, Any]:
     """Returns the `details` that result.html needs. A caller may then set `depth` and `timeline`."""
     timings = [name for name, metric in METRICS.items() if metric.is_time and name in result.metrics]
-    diagnosis, line_links = result.diagnosis, sections.line_links(result.diagnosis)
+    diagnosis, line_links = result.diagnosis, sections.line_links(result)
+    preferred = (timing, SCRIPT_HEADLINE if result.script else None, "wall", *timings)
     return {
         "result": result,
         "timings": timings,
-        "timing": next(name for name in (timing, "wall", *timings) if name in timings or not timings),
+        "timing": next((name for name in preferred if name in timings), timing or "wall"),
         "sample_charts": lambda name: (
-            distribution.histogram(name, result.metrics[name]),
+            distribution.histogram(name, result.metrics[name], sentences.average(result, name)),
             distribution.sequence(name, result.metrics[name]),
         ),
         "line_links": line_links,
+        "steps": steps.figure(result.script) if result.script and result.script.step else None,
         "roofline": diagnosis and roofline.figure(diagnosis, line_links),
         "memory": diagnosis and diagnosis.memory and memory.figure(diagnosis.memory, line_links),
         "environment": environment_rows(result.environment),

@@ -1,5 +1,6 @@
 """Converts between the submit form's fields and a job."""
 
+import builtins
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
@@ -9,11 +10,12 @@ from pydantic import BaseModel, Field, create_model
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS, check_model_params
 from syncpoint.contract.parsing import InvalidInputError, validate_job
+from syncpoint.contract.script import PASTED_FILE
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.report.units import value_text
 from syncpoint.snippets import pasted
-from syncpoint.web import grid_text
+from syncpoint.web import grid_text, script_fields
 
 # A baseline's empty field means "the same as the benchmark's", so this word says that there is none.
 _NONE = "none"
@@ -45,6 +47,11 @@ class JobForm(_ThresholdFields):
     kind: str = "snippet"
     setup: str = ""
     stmt: str = ""
+    script_code: str = ""
+    script_file: str = ""
+    script_args: str = ""
+    script_step: str = ""
+    script_steps: str = ""
     params: str = ""
     model: str = ""
     mode: str = "inference"
@@ -76,6 +83,11 @@ class JobForm(_ThresholdFields):
     against_kind: str = ""
     against_setup: str = ""
     against_stmt: str = ""
+    against_script_code: str = ""
+    against_script_file: str = ""
+    against_script_args: str = ""
+    against_script_step: str = ""
+    against_script_steps: str = ""
     against_model: str = ""
     against_mode: str = ""
     against_pretrained: str = ""
@@ -99,6 +111,8 @@ class JobForm(_ThresholdFields):
         against, params = benchmark.pop("against", None), benchmark.pop("params", {})
         given = document | benchmark | _prefixed("thresholds", benchmark.get("thresholds", {}))
         given["parent"] = parent
+        if script := benchmark.get("script"):
+            given |= {"kind": "script"} | _prefixed("script", script_fields.written(script))
         if devices := document.get("devices"):
             given["device"] = ", ".join(devices)
         given["env"] = grid_text.write_env(benchmark.get("env", {}))
@@ -113,6 +127,15 @@ class JobForm(_ThresholdFields):
             fields[name] = list(map(value_text, values)) if ticked else grid_text.write_values(values)
         return cls(**fields, kind="model")
 
+    def with_upload(self, name: str, content: builtins.bytes) -> Self:
+        """Puts an uploaded script in place of the pasted one, so that an error shows it with its line."""
+        try:
+            code = script_fields.of_upload(name, content)
+        except ValueError as error:
+            raise FormError({"script_upload": _sentence(str(error))}) from None
+        file = self.script_file.strip() or re.split(r"[/\\]", name)[-1]
+        return self.model_copy(update={"script_code": code, "script_file": file})
+
     def to_spec(self) -> JobSpec:
         errors: dict[str, str] = {}
         job = self._filled(*_JOB_FIELDS) | {"project": self.project, "benchmarks": [self._benchmark(errors)]}
@@ -122,7 +145,9 @@ class JobForm(_ThresholdFields):
             spec = validate_job(job)
         except InvalidInputError as invalid:
             for error in invalid.fields:
-                errors.setdefault(self._field_at(error.field), _sentence(error.message))
+                field = self._field_at(error.field)
+                if not (field.endswith("script_file") and field.replace("_file", "_code") in errors):
+                    errors.setdefault(field, _sentence(error.message))
         if errors:
             raise FormError(errors)
         return spec
@@ -135,6 +160,12 @@ class JobForm(_ThresholdFields):
             "allow_stalls": [line for line in self.allow_stalls.split("\n") if line.strip()],
             "against": self._baseline(errors) if self.compare else None,
         }
+        if self.kind == "script":
+            script = self._script("script_", errors)
+            program = (script.get("module") or script.get("file") or "").rpartition("/")[2]
+            name = self.name.strip() or program[-200:] or PASTED_FILE
+            params = self._read("params", grid_text.read_params, errors)
+            return benchmark | {"name": name, "script": script, "params": params}
         if self.kind != "model":
             code = {name: self._read(name, _checked_code, errors) for name in ("setup", "stmt")}
             return benchmark | code | {"params": self._read("params", grid_text.read_params, errors)}
@@ -157,13 +188,33 @@ class JobForm(_ThresholdFields):
         kind = self.against_kind or self.kind
         if kind == "model":
             readers |= dict.fromkeys(("model", "mode", "pretrained"), str.strip)
-        else:
+        elif kind != "script":
             readers |= {"setup": lambda text: "" if _says_none(text) else _checked_code(text)}
             readers |= {"stmt": _checked_code}
         filled = self._filled(*readers, prefix="against_")
-        if kind != self.kind and (needed := "model" if kind == "model" else "stmt") not in filled:
-            errors[f"against_{needed}"] = "This is required when one side is code and the other a model"
-        return {name: self._read(f"against_{name}", readers[name], errors) for name in filled}
+        baseline = {name: self._read(f"against_{name}", readers[name], errors) for name in filled}
+        if kind == "script":
+            if kind != self.kind or self._filled(*script_fields.NAMES, prefix="against_script_"):
+                baseline["script"] = self._script("against_script_", errors)
+        elif kind != self.kind and (needed := "model" if kind == "model" else "stmt") not in filled:
+            errors[f"against_{needed}"] = "This is required when the two sides are of different kinds"
+        return baseline
+
+    def _script(self, prefix: str, errors: dict[str, str]) -> dict[str, Any]:
+        """A baseline's script takes the benchmark's value for each field that it leaves empty."""
+        readers: dict[str, Callable[[str], Any]] = {"code": _script_code, "args": script_fields.arguments}
+        is_baseline, fields = prefix != "script_", {}
+        for name in script_fields.NAMES:
+            field = prefix + name
+            if is_baseline and _says_none(getattr(self, field)):
+                continue
+            if self.kind == "script" and not self._filled(field):
+                field = f"script_{name}"
+            if self._filled(field):
+                fields[name] = self._read(field, readers.get(name, str.strip), errors)
+        if not fields.keys() & {"code", "file"}:
+            errors[f"{prefix}code"] = "This is required: paste the script, or choose its file"
+        return script_fields.document(fields)
 
     def _read(self, field: str, reader: Callable[[str], Any], errors: dict[str, str]) -> Any:
         text = getattr(self, field)
@@ -179,6 +230,10 @@ class JobForm(_ThresholdFields):
     def _field_at(self, path: str) -> str:
         """Names the field for an error about a part of a job, such as benchmarks[0].thresholds.wall."""
         field, *rest = re.split(r"[.\[]", path.removeprefix("benchmarks[0]."))
+        prefix, parts = ("against_", rest) if field == "against" else ("", [field, *rest])
+        if parts[:1] == ["script"]:
+            part = parts[1] if parts[1:] and parts[1] in script_fields.NAMES else "file"
+            return f"{prefix}script_{part}"
         if field in ("against", "thresholds") and rest:
             return f"{field}_{rest[0]}"
         if field == "params" and self.kind == "model":
@@ -205,10 +260,14 @@ def _text(value: Any) -> str:
 
 
 def _sentence(message: str) -> str:
-    if message.startswith(("is ", "must ", "should ", "has ", "applies ", "cannot set", "cannot be")):
+    if message.startswith(
+        ("is ", "must ", "should ", "has ", "takes ", "applies ", "cannot set", "cannot be")
+    ):
         return f"This {message}"
     return (
-        message[0].upper() + message[1:] if message.startswith(("line ", "cannot ", "values ")) else message
+        message[0].upper() + message[1:]
+        if message.startswith(("line ", "cannot ", "values ", "with "))
+        else message
     )
 
 
@@ -220,6 +279,9 @@ def _baselines_fields(against: dict[str, Any]) -> dict[str, Any]:
     fields = against | {"params": grid_text.write_params(against.get("params", {}))}
     if against.get("model") or against.get("stmt"):
         fields["kind"] = "model" if against.get("model") else "snippet"
+    if script := against.get("script"):
+        written = {name: text or _NONE for name, text in script_fields.written(script).items()}
+        fields |= {"kind": "script"} | _prefixed("script", written)
     fields |= {name: _NONE for name in ("setup", *WORK_FIELDS) if not str(against.get(name, _NONE)).strip()}
     if "env" in against:
         fields["env"] = grid_text.write_env(against["env"]) or _NONE
@@ -234,6 +296,10 @@ def _checked_code(code: str) -> str:
     if problem := syntax_problem(code, is_pasted=True):
         raise ValueError(problem)
     return code
+
+
+def _script_code(code: str) -> str:
+    return script_fields.code(_checked_code(code))
 
 
 def syntax_problem(code: str, is_pasted: bool = False) -> str | None:

@@ -43,7 +43,7 @@ def job_page(
     job_id: str,
     result: OptionalIndex = None,
     series: str | None = None,
-    clock: str = "wall",
+    clock: str | None = None,
     depth: OptionalIndex = None,
     start: OptionalIndex = None,
     end: OptionalIndex = None,
@@ -67,10 +67,7 @@ def job_page(
         details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing))
         if details["result"].diagnosis and reading.has_timeline(request.database, job.id, result):
             details["timeline"] = timeline_window(request, job.id, result, start, end)
-    # An upload brings no files, but CI may have sent the same tree.
-    lacks_code = (
-        job.measured_elsewhere and spec.suite and not sources.exists(request.database, spec.suite.source)
-    )
+    lacks_code = _lacks_code(request.database, job, spec)
     return render(
         request,
         "job.html",
@@ -124,7 +121,18 @@ def cancel_job(request: CurrentRequest, job_id: str) -> Response:
 def run_again(request: CurrentRequest, job_id: str) -> Response:
     job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
     spec = derive.again(JobSpec.model_validate(job.spec), job.results)
+    if not spec.suite and _lacks_code(request.database, job, spec):
+        raise HTTPException(
+            422, "Its script's files were not uploaded, so this job cannot be run again here."
+        )
     return submit_page.submit_and_show(request, spec, job.id)
+
+
+def _lacks_code(database: Database, job: Job, spec: JobSpec) -> bool:
+    if not job.measured_elsewhere:
+        return False
+    # An upload brings no files, but CI may have sent the same tree.
+    return not sources.exists(database, spec.suite.source) if spec.suite else spec.runs_unstored_code
 
 
 class _StoredTimelines(Mapping[int, Timeline]):

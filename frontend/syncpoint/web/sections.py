@@ -2,8 +2,9 @@
 
 from urllib.parse import quote
 
-from syncpoint.contract.diagnosis import Diagnosis, Line
+from syncpoint.contract.diagnosis import Line
 from syncpoint.contract.result import Result
+from syncpoint.contract.script import ScriptLine
 from syncpoint.report import memory
 
 
@@ -14,7 +15,8 @@ def of_result(result: Result, has_timeline: bool) -> dict[str, str]:
         ("comparison", "Comparison", result.comparison),
         ("answer", "Answer", True),
         ("findings", "Findings", result.findings),
-        ("lines", "Time", diagnosis),
+        ("steps", "Steps", result.script and result.script.step),
+        ("lines", "Time", diagnosis or script_lines(result)),
         ("roofline", "Roofline", diagnosis and diagnosis.operators),
         ("memory", "Memory", memory.held(result)),
         ("timeline", "Timeline", has_timeline),
@@ -33,6 +35,18 @@ def line_id(line: Line) -> str:
     return f"line-{quote(line.file)}-{line.number}" if line.file else f"line-{line.number}"
 
 
-def line_links(diagnosis: Diagnosis | None) -> dict[Line | None, str]:
+def script_lines(result: Result) -> list[ScriptLine]:
+    """Returns none where a diagnosis has the lines. Of failures, only a timeout is explained by its time."""
+    is_wanted = not result.diagnosis and (not result.error or result.error_kind == "timeout")
+    return result.script.lines if result.script and is_wanted else []
+
+
+def place(line: ScriptLine) -> Line:
+    return Line(line.file, line.line)
+
+
+def line_links(result: Result) -> dict[Line | None, str]:
     """Returns the fragment of each line that has a row."""
-    return {row.where: f"#{line_id(row.where)}" for row in diagnosis.lines} if diagnosis else {}
+    lines = list(map(place, script_lines(result)))
+    lines += [row.where for row in result.diagnosis.lines] if result.diagnosis else []
+    return {line: f"#{line_id(line)}" for line in lines}

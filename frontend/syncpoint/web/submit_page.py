@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
 
 from syncpoint.access import callers
 from syncpoint.api import jobs as job_routes
@@ -19,6 +19,8 @@ from syncpoint.web.job_form import FormError, JobForm
 from syncpoint.web.rendering import link, redirect, render
 
 router = APIRouter()
+
+_NOT_SENT = 'The file was not sent. Choose it again, and press "Run the chosen file".'
 
 
 @router.get("/submit", dependencies=[allow("submitter")])
@@ -42,9 +44,26 @@ def form_page(
     return render_form(request, form, {})
 
 
+async def _chosen_file(request: Request) -> tuple[str, bytes | None] | None:
+    """Returns its name and its content. A form that is not sent as multipart has only the name."""
+    sent = (await request.form()).get("script_upload")
+    if isinstance(sent, str):
+        return (sent, None) if sent else None
+    return (sent.filename, await sent.read()) if sent and sent.filename else None
+
+
 @router.post("/submit", dependencies=[allow("submitter")])
-def submit_form(request: CurrentRequest, form: Annotated[JobForm, Form()]) -> Response:
+def submit_form(
+    request: CurrentRequest,
+    form: Annotated[JobForm, Form()],
+    chosen: Annotated[tuple[str, bytes | None] | None, Depends(_chosen_file)],
+) -> Response:
     try:
+        if chosen and form.kind == "script":
+            name, content = chosen
+            if content is None:
+                raise FormError({"script_upload": _NOT_SENT})
+            form = form.with_upload(name, content)
         spec = form.to_spec()
         callers.require_existing_or_creatable(request.database, request.caller, spec.project)
     except FormError as error:

@@ -10,7 +10,7 @@ from pygments.lexers.python import PythonLexer
 
 from syncpoint.contract.access import SHORTEST_PASSWORD
 from syncpoint.contract.memory import CATEGORIES
-from syncpoint.contract.metrics import METRICS, gated
+from syncpoint.contract.metrics import METRICS, describe, gated
 from syncpoint.report import (
     alerts,
     answer,
@@ -22,6 +22,8 @@ from syncpoint.report import (
     memory,
     ratios,
     roofline,
+    script,
+    script_change,
     sentences,
     units,
 )
@@ -62,6 +64,8 @@ def environment(**names: Any) -> jinja2.Environment:
         answer=answer,
         memory=memory,
         roofline=roofline,
+        script=script,
+        script_change=script_change,
         sections=sections,
         ratios=ratios,
         comparison=comparison,
@@ -72,6 +76,7 @@ def environment(**names: Any) -> jinja2.Environment:
         sentences=sentences,
         units=units,
         METRICS=METRICS,
+        describe=describe,
         MEMORY_CATEGORIES=CATEGORIES,
         MEMORY_TONES=TONES,
         gated_metrics=gated,

@@ -65,7 +65,7 @@ def _sides(tree: SuiteTree, file: str, found: list[FoundBenchmark], preload: Pre
     for function, line, settings in found:
         fields = {"name": function, **settings, "file": file, "function": function, "line": line}
         try:
-            benchmarks.append(_with_suites_settings(SuiteBenchmark.model_validate(fields), tree.suite))
+            benchmarks.append(with_suites_settings(SuiteBenchmark.model_validate(fields), tree.suite))
         except ValidationError as error:
             problem = field_error(error.errors()[0], BenchmarkSpec)
             where = f"In the @benchmark of {function}() ({file}:{line})"
@@ -80,7 +80,7 @@ def _sides(tree: SuiteTree, file: str, found: list[FoundBenchmark], preload: Pre
     ]
 
 
-def _with_suites_settings(benchmark: SuiteBenchmark, suite: Suite) -> SuiteBenchmark:
+def with_suites_settings(benchmark: SuiteBenchmark, suite: Suite) -> SuiteBenchmark:
     return benchmark.model_copy(
         update={
             "thresholds": benchmark.thresholds.over(suite.thresholds),

@@ -27,7 +27,11 @@ class OutputChecker:
     def is_possible(self) -> bool:
         """Two models, or one in two modes, are not meant to compute the same."""
         old, new = self._old.benchmark, self._new.benchmark
-        return not self._has_script and (old.model, old.mode, old.pretrained) == (new.model, new.mode, new.pretrained)
+        return not self._has_script and (old.model, old.mode, old.pretrained) == (
+            new.model,
+            new.mode,
+            new.pretrained,
+        )
 
     @property
     def _has_script(self) -> bool:
@@ -43,7 +47,9 @@ class OutputChecker:
     def check(self) -> OutputCheck:
         if self._has_script:
             message = "Outputs were not compared: a script's step returns nothing."
-            return OutputCheck(agree=None, message=message)
+            return OutputCheck(
+                agree=None, message=message, incomplete=bool(self._new.benchmark.check_outputs)
+            )
         if not self.is_possible:
             return OutputCheck(
                 agree=None, message="Outputs were not compared: the sides differ in model or mode."

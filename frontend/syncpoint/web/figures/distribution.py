@@ -11,10 +11,10 @@ _MOST_BINS = 50
 _NARROWEST_BIN_SECONDS = 1e-9
 # Beyond this, a few slow calls would squeeze all the others into one bar.
 _TAIL_SPREADS = 3
-_MEDIAN_LABEL = {"text": "median", "textposition": "end", "textangle": 0, "yanchor": "bottom"}
+_LABEL = {"textposition": "end", "textangle": 0, "yanchor": "bottom"}
 
 
-def histogram(name: str, metric: Metric) -> Figure:
+def histogram(name: str, metric: Metric, average: str = "median") -> Figure:
     samples = metric.samples or []
     divisor, symbol = scale_for(metric.median, "seconds")
     low = min(samples)
@@ -40,7 +40,9 @@ def histogram(name: str, metric: Metric) -> Figure:
         "layout": {
             "xaxis": axis(f"{name} ({symbol}){tail}", showgrid=False),
             "yaxis": axis("samples"),
-            "shapes": [vertical_line(metric.median / divisor, "text", "dash") | {"label": _MEDIAN_LABEL}],
+            "shapes": [
+                vertical_line(metric.median / divisor, "text", "dash") | {"label": _LABEL | {"text": average}}
+            ],
         },
     }
 

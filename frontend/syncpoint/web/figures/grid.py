@@ -72,7 +72,8 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], timin
     times = [value.middle for point in points for value in (point.time, point.baseline) if value]
     ratios = [point.ratio for point in points if point.ratio]
     divisor, symbol = scale_for(max(times), "seconds")
-    title = f"{timing if others or len(lines) == 1 else 'time'} per call"
+    call = "step" if any(result.script and result.script.step for result in measured) else "call"
+    title = f"{timing if others or len(lines) == 1 else 'time'} per {call}"
     traces = [
         _trace(index, label, line, across, values, part, 1 if part == "ratio" else divisor)
         for index, (label, line) in enumerate(lines.items())

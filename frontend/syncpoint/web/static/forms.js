@@ -18,6 +18,11 @@
     }
   });
 
+  // Multipart only with a file, since any other form can be carried over a login that has ended.
+  jobForm?.addEventListener("submit", () => {
+    jobForm.enctype = jobForm.elements.script_upload?.files.length ? "multipart/form-data" : "application/x-www-form-urlencoded";
+  });
+
   document.addEventListener("submit", (event) => {
     const question = event.target.dataset.confirm;
     if (question && !confirm(question)) event.preventDefault();

@@ -1,4 +1,4 @@
-"""Runs a repository's benchmarks, and compares each with its base if there is one."""
+"""Runs a repository's benchmarks and scripts, and compares each with its base if there is one."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,15 +10,19 @@ from syncpoint.contract.spec import MAX_COMBINATIONS, JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.measure.workloads.checkout import is_benchmark_file, python_files
 from syncpoint.report.units import case_label, joined
-from syncpoint.runner import discovery
+from syncpoint.runner import discovery, suite_scripts
 from syncpoint.runner.discovery import benchmark_of
 from syncpoint.runner.job_context import JobContext, JobError, Side, SuiteTree
 from syncpoint.runner.kinds.benchmark import measure_one
 from syncpoint.runner.kinds.comparison import compare_one
 from syncpoint.runner.observer import SuiteStore
+from syncpoint.runner.suite_scripts import Pair
 from syncpoint.runner.unmeasured_changes import UnmeasuredChanges
 
-_WHAT_COUNTS = "A benchmark is a function with @benchmark, in a file named bench_*.py or *_bench.py."
+_WHAT_COUNTS = (
+    "A benchmark is a function with @benchmark, in a file named bench_*.py or *_bench.py. "
+    "A script belongs under scripts, and with only scripts, paths can be empty."
+)
 
 
 def run(job: JobContext, spec: JobSpec) -> None:
@@ -35,11 +39,17 @@ def run(job: JobContext, spec: JobSpec) -> None:
         changes = UnmeasuredChanges(earlier, source, [base.root, head.root])
         deleted = [file for file in _files(base.root, base.suite.paths) if not (head.root / file).exists()]
         searches.append((base, list(dict.fromkeys(_files(base.root, suite.paths) + deleted))))
+    scripts, former_scripts = suite_scripts.pair(head, base if suite.base else None)
     candidates, *others = discovery.find(job, searches)
-    chosen = _choose(store, head, base, candidates, others[0] if others else [])
+    chosen, removed = _choose(head, base, candidates, others[0] if others else [])
+    chosen += [pair for pair in scripts if _matches(pair.candidate, suite)]
+    removed += [side for side in former_scripts if _matches(side, suite)]
+    _check_count(suite, len(chosen))
 
     job.total = len(chosen)
-    for candidate, baseline in chosen:
+    chosen = [suite_scripts.tried(job, pair) for pair in chosen]
+    _report(store, suite, chosen, removed)
+    for candidate, baseline, *_ in chosen:
         if baseline:
             compare_one(job, baseline, candidate)
         else:
@@ -49,34 +59,40 @@ def run(job: JobContext, spec: JobSpec) -> None:
 
 
 def _choose(
-    store: SuiteStore, head: SuiteTree, base: SuiteTree, candidates: list[Side], baselines: list[Side]
-) -> list[tuple[Side, Side | None]]:
-    """Returns each candidate to run with its baseline, and reports which are new and which were removed."""
+    head: SuiteTree, base: SuiteTree, candidates: list[Side], baselines: list[Side]
+) -> tuple[list[Pair], list[Side]]:
+    """Returns each `@benchmark` to run with its baseline, and those that were removed."""
     suite = head.suite
     _check_each_path_has_one(suite.paths, candidates)
     pairs = _paired(candidates, baselines)
-    chosen = [pair for pair in pairs if _is_chosen(pair[0], suite, suite.paths)]
-    if not chosen:
-        raise JobError(
-            f"No benchmark in {joined(suite.paths, 'or')} matches {suite.filter or suite.params!r}."
-        )
-    if len(chosen) > MAX_COMBINATIONS:
-        raise JobError(f"{len(chosen):,} combinations are more than the limit of {MAX_COMBINATIONS:,} a job.")
-    former_paths = suite.paths + [
-        path for path in base.suite.paths if not (head.root / path.partition("::")[0]).exists()
-    ]
-    listed = {
-        "found": [side for side, _ in chosen],
-        "new": [side for side, baseline in chosen if suite.base and not baseline and not side.failure],
-        "removed": [side for side in _unmatched(baselines, pairs) if _is_chosen(side, suite, former_paths)],
-    }
-    store.discovered(
-        {
-            kind: [SuiteCase.of(benchmark_of(one), one.case.params) for one in sides]
-            for kind, sides in listed.items()
-        }
+    former_paths = suite.paths + [path for path in base.suite.paths if not _files(head.root, [path])]
+    return (
+        [Pair(*pair) for pair in pairs if _is_chosen(pair[0], suite, suite.paths)],
+        [side for side in _unmatched(baselines, pairs) if _is_chosen(side, suite, former_paths)],
     )
-    return chosen
+
+
+def _check_count(suite: Suite, combinations: int) -> None:
+    if not combinations:
+        raise JobError(
+            f"No benchmark in {joined(suite.contents, 'or')} matches {suite.filter or suite.params!r}."
+        )
+    if combinations > MAX_COMBINATIONS:
+        raise JobError(
+            f"{combinations:,} combinations are more than the limit of {MAX_COMBINATIONS:,} a job."
+        )
+
+
+def _report(store: SuiteStore, suite: Suite, chosen: list[Pair], removed: list[Side]) -> None:
+    def described(pair: Pair) -> SuiteCase:
+        return SuiteCase.of(benchmark_of(pair.candidate), pair.candidate.case.params, pair.replaces)
+
+    listed = {
+        "found": chosen,
+        "new": [pair for pair in chosen if suite.base and not (pair.baseline or pair.candidate.failure)],
+        "removed": list(map(Pair, removed)),
+    }
+    store.discovered({kind: list(map(described, pairs)) for kind, pairs in listed.items()})
 
 
 def _files(root: Path, paths: list[str]) -> list[str]:
@@ -104,13 +120,19 @@ def _check_each_path_has_one(paths: list[str], sides: list[Side]) -> None:
 
 
 def _is_chosen(side: Side, suite: Suite, paths: list[str]) -> bool:
-    benchmark, params, name_filter = benchmark_of(side), side.case.params, NameFilter(suite.filter or "")
     if not any(_is_under(side, path) for path in paths):
         return False
     if side.failure:
-        return name_filter.may_match(f"{benchmark.file}::")
+        return NameFilter(suite.filter or "").may_match(f"{benchmark_of(side).file}::")
+    return _matches(side, suite)
+
+
+def _matches(side: Side, suite: Suite) -> bool:
+    benchmark, params = benchmark_of(side), side.case.params
     has_params = suite.params is None or canonical_json(suite.params) == canonical_json(params)
-    return has_params and name_filter.matches(f"{benchmark.file}::{case_label(benchmark.name, params)}")
+    command = f" {benchmark.script.command(params)}" if benchmark.script else ""
+    text = f"{benchmark.file}::{case_label(benchmark.name, params)}{command}"
+    return has_params and NameFilter(suite.filter or "").matches(text)
 
 
 def _paired(candidates: list[Side], baselines: list[Side]) -> list[tuple[Side, Side | None]]:
