@@ -14,7 +14,8 @@ def test_a_job_comes_back_whole_from_edit_and_run_again(open_page, embedded, nam
     page.get_by_role("link", name="Edit and run again").click()
     baseline = stored.cases()[0].baseline.benchmark
     expect(page.get_by_label("Baseline's model")).to_be_visible(visible=bool(baseline.model))
-    expect(page.get_by_label("Baseline's statements")).to_be_visible(visible=not baseline.model)
+    expect(page.get_by_label("Baseline's statements")).to_be_visible(visible=bool(baseline.stmt))
+    expect(page.get_by_label("Baseline's script")).to_be_visible(visible=bool(baseline.script))
     expect(page.get_by_label("Threshold for wall")).to_be_visible()
     page.get_by_role("button", name="Run benchmark").click()
     expect(page.get_by_role("status")).to_contain_text("No live worker")

@@ -23,9 +23,8 @@ CHECKPOINTS = """\
 
 def settings(*scripts, project="team", more=""):
     listed = ", ".join(one if one.startswith("{") else f"'{one}'" for one in scripts)
-    return {
-        "pyproject.toml": f"[tool.syncpoint]\nproject = '{project}'\nbudget = 0.2\n{more}\nscripts = [{listed}]\n"
-    }
+    section = f"[tool.syncpoint]\nproject = '{project}'\nbudget = 0.2\n{more}\n"
+    return {"pyproject.toml": f"{section}scripts = [{listed}]\n"}
 
 
 def as_one_file(loop=LOOP):

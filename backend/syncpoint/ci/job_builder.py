@@ -125,6 +125,9 @@ class JobBuilder:
 
     def _layout(self, settings: config.Config, tree: Tree) -> dict[str, Any]:
         paths = [self._from_root(self._folder, path) for path in settings.paths]
+        # This refuses one that is outside the repository.
+        for script in settings.scripts:
+            self._from_root(self._folder, script.file or ".")
         return {
             "paths": [
                 path for path in paths if not settings.may_lack_benchmarks or _has_benchmarks(tree, path)

@@ -60,6 +60,6 @@ class Measurements:
 def _log_time(name: str, result: Result) -> LogTime:
     metric = result.metrics[name]
     # Further rounds estimate it from their samples, so the first round must too.
-    if name in SOLO_METRICS and metric.samples:
+    if name in SOLO_METRICS and metric.samples and all(metric.samples):
         return ratios.log_time(metric.samples)
     return ratios.log_time_between(metric.median, metric.low, metric.high)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from syncpoint.contract import figure_checks
 from syncpoint.contract.fields import Moment, Name, Spec, canonical_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
@@ -101,6 +102,8 @@ def _disagreements(upload: Upload, spec: JobSpec, cases: list[Case]) -> Iterator
     for position, timeline in upload.timelines.items():
         if not (0 <= position < len(job.results) and job.results[position].diagnosis):
             yield FieldError(field=f"timelines.{position}", message="belongs to no diagnosed result")
+        elif figure_checks.has_huge_number(timeline.model_dump()):
+            yield FieldError(field=f"timelines.{position}", message="has a number above 1e100")
         elif not _is_complete(timeline):
             yield FieldError(
                 field=f"timelines.{position}", message="refers to a name, line or call that it lacks"
@@ -126,10 +129,10 @@ def _problems_of(result: Result, case: Case, device: str | None) -> Iterator[str
             yield f"has the metric {name!r}, which this server does not know. Is the server older?"
     if any("\0" in str(fact) for fact in result.environment.values()):
         yield "must have no NUL character in its environment"
-    for name, metric in result.metrics.items():
-        figures = [metric.median, metric.low, metric.high, metric.p90, metric.p99, *(metric.samples or ())]
-        if not all(0 <= figure <= 1e100 for figure in figures):
-            yield f"has a figure for {name} that is negative, or above 1e100"
+    if bool(result.script) != bool(case.benchmark.script):
+        yield "should have a script's report if the job has a script there, and only then"
+    for side in filter(None, (result, result.baseline)):
+        yield from figure_checks.problems_of(side)
 
 
 def _is_complete(timeline: Timeline) -> bool:

@@ -146,7 +146,7 @@ def observer_effect(result: Result) -> str:
         if is_notable
         else "."
     )
-    if busy and max(total.gpu / busy.median, busy.median / (total.gpu or busy.median)) > _NOTABLE_GPU_RATIO:
+    if busy and total.gpu and max(total.gpu, busy.median) > min(total.gpu, busy.median) * _NOTABLE_GPU_RATIO:
         said += (
             f" Its GPU work adds up to {seconds(total.gpu)}, and busy is {seconds(busy.median)}: "
             "streams overlap, or calls vary."

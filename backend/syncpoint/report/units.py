@@ -57,6 +57,8 @@ def seconds(value: float) -> str:
 
 def uncertainty(name: str, metric: Metric) -> str:
     """Writes the wider side of a timing's interval in percent, or an exact metric's range if it varied."""
+    if METRICS[name].is_time and metric.count == 1 and metric.low == metric.high:
+        return "one sample"
     margin = max(metric.high - metric.median, metric.median - metric.low)
     percent = 100 * margin / metric.median if metric.median else math.inf
     if METRICS[name].is_exact or percent > _WIDEST_PERCENT:
