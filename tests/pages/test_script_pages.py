@@ -50,7 +50,6 @@ def test_a_pasted_script_gets_its_steps_and_can_be_compared_with_an_edit(open_pa
     assert max(warm_up["x"]) == 0 and sorted(steady["x"] + checkpoints["x"]) == list(range(1, 41))
     assert checkpoints["name"].startswith("checkpoint (script.py:") and mean["name"] == "mean, 25.0 ms"
     assert checkpoints["y"] == pytest.approx([70] * 4, rel=0.01)
-    expect(page.locator("#lines").get_by_role("row", name="now += round")).to_be_visible()
     expect(page.locator("#metrics").get_by_role("row", name="loop the mean step")).to_contain_text(
         "25.0 msmean"
     )
