@@ -13,6 +13,7 @@ import signal
 import sys
 import traceback
 import types
+import warnings
 from pathlib import Path
 from typing import NoReturn
 
@@ -40,6 +41,8 @@ def prepare(script: Script, files: UsersFiles) -> Path:
     vars(main).update(__builtins__=builtins, __annotations__={})
     # A fork server that was started in the background ignores it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The other thread is the task's, which holds no lock that a child needs.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     return folder
 
 
