@@ -78,6 +78,8 @@ def test_a_step_has_all_that_a_call_has_by_the_lines_of_its_own_files(measure):
     }
     [stall] = [finding for finding in result.findings if finding.kind == "stall"]
     assert (stall.file, stall.line) == ("net.py", 20)
+    # It follows the optimizer, and still waits for the whole step.
+    assert (stall.waited_for[0].file, stall.waited_for[0].line) == ("net.py", 9)
     assert not [frame for frame in stall.stack if "syncpoint" in frame.file]
     assert [(module.name, round(module.forward.gpu, 6)) for module in result.diagnosis.modules] == [
         ("model", 0.004)

@@ -94,7 +94,7 @@ def _print_metrics(console: Console, result: Result) -> None:
         rows.append([name, figure(name, metric.median, result.items), uncertainty(name, metric)])
         rows[-1] += tail if METRICS[name].is_time else []
     rows += [["first call", seconds(result.first_call)]] if result.first_call and not result.script else []
-    print_table(console, [""], ["median", "95% CI", "p90", "p99", "samples"], rows)
+    print_table(console, [""], ["" if result.script else "median", "95% CI", "p90", "p99", "samples"], rows)
 
 
 def _print_finding(console: Console, finding: Finding, is_best: bool = False) -> None:

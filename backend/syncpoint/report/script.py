@@ -26,7 +26,7 @@ GPU_PHASES = (
 )
 _NO_STEPS = (
     "No optimizer, DataLoader or model ran repeatedly, so it was timed once, as a whole. If it has a loop, "
-    "name one of its lines with --step FILE:LINE."
+    "name one of its lines as the step (--step FILE:LINE)."
 )
 _NOTABLE_COMPILATION_SECONDS = 0.05
 

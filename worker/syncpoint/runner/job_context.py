@@ -204,7 +204,9 @@ class JobContext:
                 [server] = self.servers([side.env], side.preload)
                 outcome, monitor = self._run_measure_task(server, side, label, is_compared)
                 self.lost_gpu |= bool(outcome.failure and outcome.failure.is_gpu_lost)
-                if isinstance(outcome.observations.profile, Profile) and not self.lost_gpu:
+                end = outcome.observations.script_end
+                may_go_on = not self.lost_gpu and not (end and end.ending == "interrupted")
+                if isinstance(outcome.observations.profile, Profile) and may_go_on:
                     peaks = self._card_peaks(server.torch)
             except ForkServerError as error:
                 outcome = Outcome(failure=self.server_failed(error))

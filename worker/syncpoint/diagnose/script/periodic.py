@@ -21,7 +21,7 @@ _EXPLAINED_SHARE = 0.4
 _FEWEST_REGULAR, _LONG_SECONDS = 3, 0.25
 # An epoch's restart can be too short to make its step slow. It is listed from this share on.
 _NOTABLE_RESTART_SHARE = 0.001
-_ALIKE_RATIO = 2
+_ALIKE_RATIO, _KEPT_RHYTHM_SHARE = 2, 0.8
 _ALWAYS_SEEN_SECONDS = 2.5 * SAMPLE_SECONDS
 
 # Nothing but the names in its stack says that a piece of code saves or logs.
@@ -45,7 +45,9 @@ def find(steps: Sequence[Step], samples: Sequence[Sample]) -> list[PeriodicWork]
     taken = {step for by_step in costs.values() for step in by_step}
     found = []
     for place, by_step in costs.items():
-        by_step |= _unseen(by_step, {step: time for step, time in extra.items() if step not in taken})
+        by_step |= _unseen(
+            by_step, {step: time for step, time in extra.items() if step not in taken}, len(steps)
+        )
         work = _work(place.kind, place.frame, by_step, total)
         is_regular = work.every and len(work.steps) >= _FEWEST_REGULAR
         if place.kind != "other" or is_regular or work.seconds >= _LONG_SECONDS:
@@ -118,15 +120,19 @@ def _joined(costs: dict[_Place, dict[int, float]]) -> dict[_Place, dict[int, flo
     return joined
 
 
-def _unseen(seen: dict[int, float], unexplained: dict[int, float]) -> dict[int, float]:
+def _unseen(seen: dict[int, float], unexplained: dict[int, float], steps: int) -> dict[int, float]:
     """Work that is briefer than the time between looks is missed in some steps. Its rhythm finds those."""
     first, *later = sorted(seen)
-    period, usual = math.gcd(*(step - first for step in later)), statistics.median(seen.values())
-    return {
-        step: seconds
-        for step, seconds in unexplained.items()
-        if period > 1 and (step - first) % period == 0 and 1 / _ALIKE_RATIO < seconds / usual < _ALIKE_RATIO
+    distance, usual = math.gcd(*(step - first for step in later)), statistics.median(seen.values())
+    alike = {
+        step for step, seconds in unexplained.items() if 1 / _ALIKE_RATIO < seconds / usual < _ALIKE_RATIO
     }
+    # The looks have a rhythm too, and may fall on only every second or third time.
+    for period in (one for one in range(2, distance + 1) if distance % one == 0):
+        due = set(range(first % period, steps, period))
+        if period == distance or len(due & (alike | seen.keys())) >= _KEPT_RHYTHM_SHARE * len(due):
+            return {step: unexplained[step] for step in due & alike}
+    return {}
 
 
 def _work(

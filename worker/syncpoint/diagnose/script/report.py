@@ -17,7 +17,8 @@ NO_LOOP = "The script has no steps to repeat."
 _NO_LOADER = "The steps use no DataLoader. Any time spent on data is on their lines."
 _DRIFTS = "The steps kept getting slower or faster, so these figures describe only the steps that were timed."
 _CUT_SHORT = {
-    "finished": "The script ended before that could be measured. Let it run longer, or ask for fewer steps.",
+    "finished": "The script ended before that could be measured. Let it run longer, or time only a fifth "
+    "of its steps (--steps).",
     "interrupted": "The script was interrupted before that could be measured.",
     "timeout": "The job's timeout ran out before that could be measured.",
 }

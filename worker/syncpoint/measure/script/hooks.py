@@ -78,6 +78,9 @@ class Hooks:
             if not vars(module).get(_CALL_SLOT):
                 self._watch(module)
 
+    def costliest_model(self) -> Source | None:
+        return max(self._models.values(), key=lambda source: source.nanoseconds, default=None)
+
     def _watch(self, module: Module) -> None:
         compiled, alive = vars(module).get(_CALL_SLOT), weakref.ref(module)
 

@@ -42,7 +42,7 @@ class RunningScript:
     def __init__(self, benchmark: Benchmark, script: Script, tree: SourceTree | None) -> None:
         self._benchmark, self._script, self.files = benchmark, script, UsersFiles(tree)
         on_gpu = benchmark.device == "cuda"
-        self.log = StepLog(on_gpu, self._on_end)
+        self.log = StepLog(on_gpu, self._on_begin, self._on_end)
         self.stepper = Stepper(self.log, self._while_waiting)
         # The models and optimizers among its functions' variables. Tensors must not be kept alive.
         self._named: dict[str, object] = {}
@@ -56,6 +56,8 @@ class RunningScript:
         self.sampler = Sampler(workload.is_users)
         self.line_clock = LineClock(workload.is_users, self.log, on_gpu)
         self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
+        self._model: Source | None = None
+        self._is_pause_due = False
         self._may_start = threading.Event()
         self._pid, self._ends = os.getpid(), dict[Source, int]()
         # Is asked regularly, and says why the script must end now, if it must.
@@ -84,6 +86,15 @@ class RunningScript:
         self.stepper.perform(self._settle())
         if self.files.is_repository:
             self.files.check_no_copy_is_loaded()
+
+    def step_as_calls(self) -> None:
+        """Ends the free run. From here on the script pauses where a step begins, as a loop's body would.
+
+        A `loss.item()` usually follows the optimizer. After a pause there it would find the GPU idle.
+        """
+        chosen, self.log.is_marking = self.log.chosen, False
+        self._model = chosen if chosen and chosen.kind == "model" else self._hooks.costliest_model()
+        self.stepper()
 
     def stop(self) -> None:
         if self._may_start.is_set() and not self.stepper.has_ended.is_set():
@@ -169,6 +180,15 @@ class RunningScript:
                 self.line_clock.give_up()
             self.log.chosen = self.choice.add(source)
         if source is self.log.chosen or self.stepper.is_stopping:
+            self._is_pause_due = source.kind in ("optimizer", "model") and not self.log.is_marking
+            if not self._is_pause_due:
+                self.stepper.at_step_end()
+
+    def _on_begin(self, source: Source) -> None:
+        # Not a metric's module, or the like, which is still part of the step before.
+        begins_step = source.kind in ("loader", "optimizer") or source is self._model
+        if self._is_pause_due and begins_step:
+            self._is_pause_due = False
             self.stepper.at_step_end()
 
     def _while_waiting(self) -> None:

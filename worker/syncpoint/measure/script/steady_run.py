@@ -26,7 +26,7 @@ _COLD_RATIO = 1.5
 
 class SteadyRun:
     def __init__(self, log: StepLog, own_profiler: OwnProfiler, wanted_steps: int | None) -> None:
-        self._log, self._own_profiler, self._wanted = log, own_profiler, wanted_steps
+        self._log, self._own_profiler, self.wanted_steps = log, own_profiler, wanted_steps
         # Positions in the source's steps.
         self._first: int | None = None
         self._is_complete = False
@@ -81,7 +81,7 @@ class SteadyRun:
         changes = self._log.changes[source.steps[0][0].changes : source.steps[-1][1].changes]
         prefetched = max((change.source.prefetched for change in changes if change.source), default=0)
         first = max(first, min(_PREFETCH_ROUNDS * prefetched, made // 2))
-        return range(max(first, made - (self._wanted or MOST_STEPS)), made)
+        return range(max(first, made - (self.wanted_steps or MOST_STEPS)), made)
 
     def _resume(self) -> Source:
         """Keeps the pause out of the next step."""
@@ -91,8 +91,8 @@ class SteadyRun:
         return source
 
     def _is_enough(self, steps: int, seconds: float, longest_seconds: float) -> bool:
-        if self._wanted or steps >= MOST_STEPS:
-            return steps >= (self._wanted or MOST_STEPS)
+        if self.wanted_steps or steps >= MOST_STEPS:
+            return steps >= (self.wanted_steps or MOST_STEPS)
         is_long = (steps >= _STEPS and seconds >= _SHORTEST_SECONDS) or seconds >= longest_seconds
         return is_long and steps >= _FEWEST_DEFAULT_STEPS and steps % self.round_steps == 0
 

@@ -47,8 +47,11 @@ class Change(NamedTuple):
 
 
 class StepLog:
-    def __init__(self, on_gpu: bool, on_end: Callable[[Source], None]) -> None:
-        self._on_gpu, self._on_end = on_gpu, on_end
+    def __init__(
+        self, on_gpu: bool, on_begin: Callable[[Source], None], on_end: Callable[[Source], None]
+    ) -> None:
+        """`on_begin` is called only for what runs within nothing else."""
+        self._on_gpu, self._on_begin, self._on_end = on_gpu, on_begin, on_end
         self.changes: list[Change] = []
         # What is running, outermost first. Only an optimizer's closure has anything within it.
         self.open: list[Change] = [Change(0, "other", None)]
@@ -74,6 +77,8 @@ class StepLog:
         )
 
     def enter(self, phase: Phase, source: Source | None) -> None:
+        if source and len(self.open) == 1:
+            self._on_begin(source)
         self.open.append(change := Change(clock.nanoseconds(), phase, source))
         self.changes.append(change)
 

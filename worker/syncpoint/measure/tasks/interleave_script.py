@@ -41,7 +41,7 @@ class _ScriptSide(interleave.ComparisonSide):
         script = self._script
         script.find_steps()
         script.stepper.perform(script.steady.warm_up())
-        script.log.is_marking = False
+        script.step_as_calls()
         memory = self._timer.peak_memory(self._flush) if self._on_gpu else None
         self._call_seconds = statistics.median(self._timer.once()[0] for _ in range(_TIMED_STEPS))
         self._reporter.observe(Observations(first_call=self._call_seconds))

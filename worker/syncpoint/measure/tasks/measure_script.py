@@ -1,6 +1,7 @@
 """Measures a script: a steady run of its steps first, and then each step as any other call."""
 
 import linecache
+import math
 import os
 import select
 import statistics
@@ -23,7 +24,7 @@ from syncpoint.measure.tasks.measure import Measurement
 from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.plans import Plan
 from syncpoint.measure.workloads import builder, work
-from syncpoint.protocol.observations import Observations
+from syncpoint.protocol.observations import Observations, Phase
 from syncpoint.protocol.requests import Measure
 from syncpoint.protocol.script import Ending, ScriptRun
 
@@ -113,7 +114,7 @@ class _ScriptMeasurement(Measurement):
         reporter.observe(Observations(compiler=compiler.stop()))
         run = self._report_steps()
         assert run.steps
-        script.log.is_marking = False
+        script.step_as_calls()
         times = [step.seconds for step in run.steps.steady]
         self._wall_seconds, self._mean_seconds = statistics.median(times), statistics.fmean(times)
         if self._on_gpu:
@@ -123,6 +124,11 @@ class _ScriptMeasurement(Measurement):
             script.stepper.perform(self._time_lines(run))
             self._send(run)
         self._finish()
+
+    def _budget(self, phase: Phase) -> float:
+        """A script that is asked for few steps may not have many more."""
+        steps = None if self._task.is_compared else self._script.steady.wanted_steps
+        return min(super()._budget(phase), steps * self._mean_seconds / 2 if steps else math.inf)
 
     def _run_freely(self, plan: Plan[None]) -> None:
         self._script.sampler.skip()

@@ -1,0 +1,188 @@
+"""How true `syncpoint profile` is: python -m benchmarks.scripts [PART...] [--python PATH]
+
+It runs the scripts in `profiled/` on the first GPU, or else on the CPU, where the planted faults and the
+gate's 3% are left out. `--python` names an environment with transformers, accelerate and lightning.
+"""
+
+import argparse
+import itertools
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.common import print_hardware, print_table, succeeded
+from syncpoint.runner.gpu import visible_gpus
+from tests.support.service import COMMAND
+
+ON_GPU = bool(visible_gpus())
+SIZE = ["--width", "4096", "--rows", "4096"] if ON_GPU else []
+STEPS, PAIRS, TRIALS = 200, 7, 10
+
+
+class Scripts:
+    def __init__(self, folder, python):
+        self.folder, self.python = folder, python
+        shutil.copytree(Path(__file__).with_name("profiled"), folder, dirs_exist_ok=True)
+        # What each layer adds to a step of train.py.
+        self._layer_seconds = statistics.median(self.plainly("--layers", 16, *SIZE)) / 16
+
+    def lasting(self, seconds):
+        return ["--layers", max(1, round(seconds / self._layer_seconds)), *SIZE]
+
+    def run(self, *command):
+        done = subprocess.run(list(map(str, command)), cwd=self.folder, capture_output=True, text=True)
+        assert not done.returncode, done.stdout[-2000:] + done.stderr[-2000:]
+        return done.stdout
+
+    def profile(self, *arguments):
+        job = self.run(*COMMAND, "profile", "--json", "--python", self.python, *arguments)
+        return succeeded(json.loads(job))[0]
+
+    def clock(self):
+        return json.loads((self.folder / "clock.json").read_text())
+
+    def plainly(self, *arguments, steps=STEPS):
+        """Returns the times of the last steps, under Python alone."""
+        self.run(self.python, "train.py", "--clock", "clock.json", "--steps", steps + 30, *arguments)
+        ends = self.clock()["ends"][-steps - 1 :]
+        return [later - earlier for earlier, later in itertools.pairwise(ends)]
+
+    def with_own_clock(self, *arguments, steps=None):
+        """Returns the result, and the script's own mean step and wait over the same steps."""
+        result = self.profile(
+            *(["--steps", steps] if steps else []), "train.py", "--clock", "clock.json", *arguments
+        )
+        first, count = len(result["script"]["warm_up_times"]), len(result["script"]["step_times"])
+        # Not the last, after which the script is paused before it reads its clock.
+        ends, waits = self.clock()["ends"][first - 1 : first + count - 1], self.clock()["waits"]
+        return result, (ends[-1] - ends[0]) / (count - 1), statistics.fmean(waits[first : first + count])
+
+    def planted(self, file, name):
+        lines = (self.folder / file).read_text().splitlines()
+        return file, next(number for number, line in enumerate(lines, 1) if line.endswith(f"planted: {name}"))
+
+
+def steps(scripts):
+    rows = []
+    for file, kind, passes in (
+        ("with_trainer.py", "optimizer", 2),
+        ("with_lightning.py", "optimizer", 1),
+        ("infer.py", "model", 0),
+    ):
+        report = scripts.profile(file)["script"]
+        step = report["step"]
+        found = (step["kind"], step["backward_passes"], step["file"], step["line"])
+        periodic = ", ".join(f"{work['kind']} ({work['every']})" for work in report["periodic"])
+        is_right = found == (kind, passes, *scripts.planted(file, "step"))
+        rows.append([file, f"{step['kind']}, {step['name']}", str(is_right), periodic])
+    print_table(["Script", "Step", "Right", "Periodic work (every)"], rows)
+
+
+def loop(scripts):
+    rows = []
+    for seconds in (0.002, 0.02, 0.1):
+        result, own, _ = scripts.with_own_clock(*scripts.lasting(seconds))
+        done, ours = time.time(), result["metrics"]["loop"]["median"]
+        steady = scripts.clock()["ends"][len(result["script"]["warm_up_times"]) - 1]
+        rows.append(
+            [f"{own * 1e3:.2f}", f"{ours * 1e3:.2f}", f"{ours / own - 1:+.1%}", f"{done - steady:.1f}"]
+        )
+    print_hardware(result)
+    print_table(["Own clock, ms", "loop, ms", "Difference", "First steady step to report, s"], rows)
+
+
+def overhead(scripts):
+    """A step of next to nothing shows the hooks' fixed cost, which a 20 ms step's noise would hide."""
+    rows = []
+    for title, arguments, count in (
+        ("Smallest", ["--width", 2, "--rows", 1], 2000),
+        ("20 ms", scripts.lasting(0.02), 100),
+    ):
+        plain, ours, profiled = [], [], []
+        for _ in range(PAIRS):
+            plain.append(statistics.median(scripts.plainly(*arguments, steps=count)))
+            result = scripts.with_own_clock(*arguments, steps=count)[0]
+            ours.append(statistics.median(result["script"]["step_times"]))
+            profiled.append(statistics.median(scripts.plainly("--profiler", *arguments, steps=count // 5)))
+        # The quickest runs are those that the host disturbed least.
+        added = [
+            f"{(min(one) - min(plain)) * 1e6:+,.0f} ({min(one) / min(plain) - 1:+.1%})"
+            for one in (ours, profiled)
+        ]
+        rows.append([title, f"{min(plain) * 1e6:,.0f} (to {max(plain) * 1e6:,.0f})", *added])
+    print_table(["Step", "Python alone, µs", "Syncpoint's steady run", "torch.profiler with stacks"], rows)
+
+
+def loaders(scripts):
+    rows = []
+    for workers, delay in ((0, 0.03), (4, 0.2), (4, 0.02)):
+        result, _, own = scripts.with_own_clock(
+            *scripts.lasting(0.02), "--workers", workers, "--delay", delay
+        )
+        ours = result["metrics"]["input_wait"]["median"]
+        found = [(one["kind"], one["file"], one["line"]) for one in result["findings"]]
+        wanted = ("input_bound", *scripts.planted("train.py", "loader"))
+        said = (
+            "first, at its line"
+            if found[:1] == [wanted]
+            else "elsewhere"
+            if wanted[0] in str(found)
+            else "none"
+        )
+        figures = [f"{delay * 1e3:.0f}", f"{own * 1e3:.2f}", f"{ours * 1e3:.2f}", f"{ours / own - 1:+.1%}"]
+        rows.append([str(workers), *figures, said])
+    print_table(
+        ["Workers", "Delay, ms", "Own clock, ms", "input_wait, ms", "Difference", "input_bound"], rows
+    )
+
+
+def faults(scripts):
+    rows = []
+    for fault, kind in (("item", "stall"), ("float32", "no_tensor_cores"), ("leak", "memory_growth")):
+        result = scripts.profile("train.py", *scripts.lasting(0.02), "--fault", fault)
+        found = [(one["file"], one["line"]) for one in result["findings"] if one["kind"] == kind]
+        rows.append([fault, kind, str(scripts.planted("net.py", fault) in found)])
+    print_table(["Planted", "Finding", "At its file and line"], rows)
+
+
+def gate(scripts):
+    size = ["--width", 2048, "--rows", 8192] if ON_GPU else ["--width", 128]
+    changes = {"None": 33, **({"3% more GPU work": 34} if ON_GPU else {"15% more work": 38})}
+    rows = []
+    for title, layers in changes.items():
+        benchmark = {
+            "name": "train",
+            "script": {"file": "train.py", "args": [*size, "--layers", "{layers}"]},
+            "params": {"layers": layers},
+            "against": {"params": {"layers": 33}},
+            # More layers take more memory, which must not be what is caught.
+            "thresholds": {"memory": "off"},
+        }
+        (scripts.folder / "job.json").write_text(json.dumps({"project": "gate", "benchmarks": [benchmark]}))
+        command = (*COMMAND, "measure", "--json", "--python", scripts.python, "job.json")
+        started = time.monotonic()
+        verdicts = Counter(json.loads(scripts.run(*command))["verdict"] for _ in range(TRIALS))
+        said = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
+        rows.append([title, said, f"{(time.monotonic() - started) / TRIALS:.0f}"])
+    print_table(["Change", "Verdicts", "Seconds each"], rows)
+
+
+PARTS = {
+    part.__name__: part for part in (steps, loop, overhead, loaders, *([faults] if ON_GPU else []), gate)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--python", default=sys.executable)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scripts = Scripts(Path(folder), options.python)
+        for name in options.parts:
+            PARTS[name](scripts)
