@@ -1,7 +1,7 @@
 """How true `syncpoint profile` is: python -m benchmarks.scripts [PART...] [--python PATH]
 
 It runs the scripts in `profiled/` on the first GPU, or else on the CPU, where the planted faults and the
-gate's 3% are left out. `--python` names an environment with transformers, accelerate and lightning.
+gate's 3% are left out. `--python` needs transformers, accelerate and lightning, and may have TraceML.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 
 from benchmarks.common import print_hardware, print_table, succeeded
 from syncpoint.runner.gpu import visible_gpus
+from tests.support.servers import free_port
 from tests.support.service import COMMAND
 
 ON_GPU = bool(visible_gpus())
@@ -142,6 +143,36 @@ def loaders(scripts):
     )
 
 
+def traceml(scripts):
+    """It runs a script to its end, and leaves evaluations and checkpoints out of a step, as phases do."""
+    if not (program := Path(scripts.python).with_name("traceml")).exists():
+        print("TraceML is not installed: pip install traceml-ai\n")
+        return
+    rows = []
+    for file, *arguments in (["with_trainer.py"], ["with_lightning.py"], ["train.py", "--steps", 400]):
+        ports = ["--aggregator-port", free_port(), "--master-port", free_port()]
+        scripts.run(
+            program,
+            "run",
+            "--mode",
+            "summary",
+            *ports,
+            "--logs-dir",
+            f"{file}.logs",
+            file,
+            "--args",
+            *arguments,
+        )
+        [summary] = scripts.folder.glob(f"{file}.logs/*/final_summary.json")
+        theirs = json.loads(summary.read_text())["step_time"]["global"]["average"]
+        ours = {
+            one["name"]: one["host"] * 1e3 for one in scripts.profile(file, *arguments)["script"]["phases"]
+        }
+        figures = (sum(ours.values()), theirs.get("step_time_ms"), ours["data"], theirs.get("input_wait_ms"))
+        rows.append([file, *(f"{figure:.2f}" if figure else "no steps" for figure in figures)])
+    print_table(["Script", "Step, ms", "TraceML", "Data, ms", "TraceML"], rows)
+
+
 def faults(scripts):
     rows = []
     for fault, kind in (("item", "stall"), ("float32", "no_tensor_cores"), ("leak", "memory_growth")):
@@ -174,7 +205,8 @@ def gate(scripts):
 
 
 PARTS = {
-    part.__name__: part for part in (steps, loop, overhead, loaders, *([faults] if ON_GPU else []), gate)
+    part.__name__: part
+    for part in (steps, loop, overhead, loaders, traceml, *([faults] if ON_GPU else []), gate)
 }
 
 if __name__ == "__main__":

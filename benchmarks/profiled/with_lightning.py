@@ -24,4 +24,4 @@ def loader(rows):
     return DataLoader(TensorDataset(torch.randn(rows, 64), torch.randint(0, 10, (rows,))), batch_size=32)
 
 
-lightning.Trainer(max_epochs=500).fit(Classifier(), loader(3200), loader(1600))  # planted: step
+lightning.Trainer(max_epochs=10).fit(Classifier(), loader(3200), loader(1600))  # planted: step

@@ -8,7 +8,7 @@ config = BertConfig(vocab_size=100, hidden_size=32, num_hidden_layers=1, num_att
 arguments = TrainingArguments(
     "output",
     gradient_accumulation_steps=2,
-    num_train_epochs=500,
+    max_steps=400,
     save_steps=80,
     eval_strategy="steps",
     eval_steps=60,

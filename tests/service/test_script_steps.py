@@ -257,6 +257,8 @@ def test_work_that_only_some_steps_have_is_named_with_its_share(run_script):
     # The evaluation's batches and calls are no part of a step's own.
     assert (ran.mean("loop"), ran.mean("input_wait")) == approx((0.02, 0.003), rel=1e-3)
     assert phases(ran)["forward"] == 0.002
+    # The 100 steps could have had one evaluation and one checkpoint more.
+    assert ran.result.metrics["loop"].high == approx(0.023, rel=0.02)
     assert not ran.result.findings[1:]
 
 

@@ -12,7 +12,7 @@ from pytest import approx
 
 from syncpoint.contract.script import Script
 from syncpoint.diagnose.script import periodic
-from syncpoint.estimate import mean_estimate
+from syncpoint.estimate import mean_margin
 from syncpoint.protocol.script import SAMPLE_SECONDS, Sample, Step
 from syncpoint.protocol.trace import StackFrame
 
@@ -59,9 +59,7 @@ def test_the_means_interval_covers_the_truth_for_steps_that_come_in_bursts():
     generator, covered = random.Random(0), 0
     for _ in range(300):
         times = [generator.gauss(0.1 if step % 4 == 0 else 0.02, 0.002) for step in range(200)]
-        mean, low, high = mean_estimate(times)
-        assert mean == approx(statistics.fmean(times))
-        covered += low <= 0.04 <= high
+        covered += abs(statistics.fmean(times) - 0.04) <= mean_margin(times)
     assert 0.9 < covered / 300 < 0.99
 
 

@@ -37,12 +37,11 @@ def estimate(samples: Sequence[float]) -> Estimate:
     return Estimate(median, min(ordered[rank], median / factor), max(ordered[-1 - rank], median * factor))
 
 
-def mean_estimate(samples: Sequence[float]) -> Estimate:
-    """Estimates the mean of two or more positive samples in the same way, from the means of their blocks."""
-    blocks, mean = min(_BLOCKS, len(samples)), statistics.fmean(samples)
-    error = statistics.stdev(map(statistics.fmean, _blocks(samples, blocks))) / math.sqrt(blocks)
-    half_width = student_t(blocks - 1) * error
-    return Estimate(mean, max(mean - half_width, min(min(samples), mean)), mean + half_width)
+def mean_margin(samples: Sequence[float]) -> float:
+    """Returns half the interval of the mean of two or more samples, from their blocks' means."""
+    blocks = min(_BLOCKS, len(samples))
+    spread = statistics.stdev(map(statistics.fmean, _blocks(samples, blocks)))
+    return student_t(blocks - 1) * spread / math.sqrt(blocks)
 
 
 def student_t(freedom: int) -> float:

@@ -32,6 +32,7 @@ def detect(context: Context) -> list[Finding]:
         return []
     if saving < _LARGE_SHARE * period:
         return []
+    of = " of a step without periodic work" if context.observed.script else ""
     line = Line.of(*wait.line) if wait.line else None
     how = f"whose {plural(loader.workers, 'worker')} cannot keep up"
     if wait.starting > wait.seconds / 2:
@@ -45,7 +46,7 @@ def detect(context: Context) -> list[Finding]:
         Finding(
             kind="input_bound",
             message=f"{who} waits for data. {line_or_call(line)} spends {seconds(waited)} a call "
-            f"({share(waited / period)}) in a DataLoader, {how}. {gain}".rstrip(),
+            f"({share(waited / period)}{of}) in a DataLoader, {how}. {gain}".rstrip(),
             **located(line),
             saving=saving,
             fix=fix,

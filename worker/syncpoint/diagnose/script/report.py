@@ -1,15 +1,16 @@
 """Makes a script's report, and the metrics that come from its steady run."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Metric, Note, Result, WarmUp
-from syncpoint.contract.script import ScriptReport, StepSource
+from syncpoint.contract.script import PeriodicWork, ScriptReport, StepSource
 from syncpoint.diagnose.analysis import Analysis
 from syncpoint.diagnose.host_metrics import count_metric, time_metric
 from syncpoint.diagnose.script import lines, periodic, phases
-from syncpoint.estimate import mean_estimate, percentile
+from syncpoint.estimate import mean_margin, percentile
 from syncpoint.protocol.observations import InputWait, Observations
 from syncpoint.protocol.script import ScriptEnd, ScriptRun, Step, Steps
 
@@ -67,7 +68,7 @@ def add_metrics(result: Result, report: ScriptReport, observed: Observations) ->
         _explain_missing(result, observed, NO_LOOP)
         return
     times = [step.seconds for step in steps.steady]
-    result.metrics["loop"] = _mean_metric(times)
+    result.metrics["loop"] = _mean_metric(times, report.periodic)
     if steps.loader:
         result.metrics["input_wait"] = _mean_metric([step.data + step.restart for step in steps.steady])
     else:
@@ -117,10 +118,18 @@ def _explain_missing(result: Result, observed: Observations, reason: str) -> Non
         result.unmeasured |= dict.fromkeys(missing, reason)
 
 
-def _mean_metric(samples: Sequence[float]) -> Metric:
+def _mean_metric(samples: Sequence[float], periodic_work: Sequence[PeriodicWork] = ()) -> Metric:
     """Its `median` is the mean. Workers deliver in bursts, and a median step would not have waited at all."""
     samples = _rounded(samples)
-    mean, low, high = mean_estimate(samples) if samples[1:] else (samples[0],) * 3
+    mean, regular = statistics.fmean(samples), [work for work in periodic_work if work.every]
+    # Regular work is no noise, but the run could have had it once more or once less.
+    others = list(samples)
+    for work in regular:
+        for position in work.steps:
+            others[position] -= work.seconds
+    one_more = sum(work.seconds for work in regular) / len(samples)
+    margin = math.hypot(mean_margin(others), one_more) if samples[1:] else 0
+    low, high = min(mean, max(mean - margin, min(samples))), mean + margin
     p90, p99 = percentile(samples, 90), percentile(samples, 99)
     return Metric(
         median=mean,
