@@ -1,5 +1,7 @@
 """However a script ends, its user gets a report or the reason, and nothing is left running."""
 
+import gzip
+
 import pytest
 from pytest import approx
 
@@ -99,6 +101,21 @@ def test_a_stopped_script_cleans_up_as_after_ctrl_c(run_script, tmp_path):
     ran = run_script(code)
     assert (ran.output, ran.report.ending) == ("finally\nat exit\n", "stopped")
     assert (tmp_path / "train.py.log").read_text() == "unflushed"
+
+
+def test_a_script_that_ends_finishes_its_threads_and_closes_its_files(run_script, tmp_path):
+    code = """
+        import gzip, threading
+        log = gzip.open(sys.argv[0] + ".gz", "wt")
+        threading.Thread(target=lambda: (time.sleep(0.3), log.write("late"))).start()
+    """
+    assert run_script(code, PLAIN).report.ending == "finished"
+    assert gzip.decompress((tmp_path / "train.py.gz").read_bytes()) == b"late"
+
+
+def test_a_file_beside_the_script_hides_a_module_that_syncpoint_uses(run_script):
+    ran = run_script("import statistics; print(statistics.own)", PLAIN, {"statistics.py": "own = 1"})
+    assert ran.output == "1\n"
 
 
 def test_a_script_that_will_not_stop_still_has_its_report(run_script):

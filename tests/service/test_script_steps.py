@@ -196,6 +196,97 @@ def test_a_compiled_training_step_is_compiled_as_without_syncpoint(run_script):
     assert (ran.report.step.kind, ran.report.ending) == ("optimizer", "stopped")
 
 
+def test_a_model_is_copied_saved_and_scripted_as_without_syncpoint(run_script):
+    code = """
+        import copy, io
+        model, x = torch.nn.LSTM(2, 2), torch.ones(1, 2)
+        scripted, traced = torch.jit.script(torch.nn.ReLU()), torch.jit.trace(torch.nn.Linear(2, 2), x)
+        for step, _ in enumerate(DataLoader(range(60))):
+            before = model(traced(scripted(x)))[0]
+        best = copy.deepcopy(model)
+        torch.nn.init.zeros_(model.weight_ih_l0.data)
+        assert torch.equal(best(traced(x))[0], before)
+        torch.save(model, io.BytesIO())
+    """
+    ran = run_script(code, REAL_TIME, steps=1000)
+    assert (ran.result.error, ran.report.ending) == (None, "finished")
+
+
+# Each with the step's kind, line and time.
+MAIN_LOOPS = {
+    "training by hand, and then a test": (
+        """
+        for _ in range(40):
+            model(x).backward()
+        model = Net()
+        with torch.no_grad():
+            for _ in range(30):
+                model(x)
+        """,
+        ("model", 4, 0.006),
+    ),
+    "a few steps by hand, and then a test": (
+        """
+        for _ in range(8):
+            model(x).backward(); spend(0.1)
+        with torch.no_grad():
+            for _ in range(3):
+                model(x)
+        """,
+        ("model", 4, 0.106),
+    ),
+    "a second optimizer that takes over": (
+        """
+        first, second = Descent(model), Descent(model)
+        for _ in range(15):
+            first.step()
+        while True:
+            spend(0.05); second.step()
+        """,
+        ("optimizer", 7, 0.051),
+    ),
+    "a new optimizer for each image": (
+        """
+        while True:
+            optimizer = Descent(model)
+            for _ in range(15):
+                spend(0.05); optimizer.step()
+        """,
+        ("optimizer", 6, 0.051),
+    ),
+    "a short pass over the data, and then inference": (
+        """
+        data = list(DataLoader(Rows(15)))
+        while True:
+            model(x)
+        """,
+        ("model", 5, 0.002),
+    ),
+}
+
+
+@pytest.mark.parametrize(("code", "expected"), MAIN_LOOPS.values(), ids=MAIN_LOOPS)
+def test_the_main_loop_is_the_one_that_is_timed(run_script, code, expected):
+    ran = run_script(code, NO_OPTIMIZER, steps=50)
+    assert (ran.report.step.kind, ran.report.step.line) == expected[:2]
+    assert ran.mean("loop") == approx(expected[2], rel=1e-3)
+
+
+def test_steps_that_are_a_small_part_of_the_script_are_pointed_out(run_script):
+    ran = run_script("for _ in range(3): optimizer.step()\nspend(4)")
+    assert ["4.00 s after its last step" in note.message for note in ran.result.notes] == [True]
+
+
+def test_a_forked_worker_is_not_traced(run_script):
+    code = """
+        import sys
+        def is_traced(_):
+            return bool(sys.gettrace() or (hasattr(sys, "monitoring") and sys.monitoring.get_events(4)))
+        print(*DataLoader([0], num_workers=1, collate_fn=is_traced))
+    """
+    assert run_script(code, REAL_TIME).output == "False\n"
+
+
 LOOPS = """
     import work
     while True:

@@ -97,6 +97,15 @@ def test_regular_work_is_found_even_if_most_looks_miss_it(seed, frame, kind, sec
     assert work.share == approx(seconds / (0.21 + seconds), rel=0.1)
 
 
+def test_waiting_for_a_gpu_that_is_behind_is_not_charged_to_the_line_that_waits():
+    steps = [Step(0.12 if step % 50 == 0 else 0.02) for step in range(200)]
+    saving = StackFrame(MAIN, "train.py", 20, "main", "torch.save(model, file)", is_users=True)
+    samples = [Sample(step, 0.02, FORWARD) for step in range(200) if step % 50]
+    samples += [Sample(step, *one) for step in range(0, 200, 50) for one in ((0.5, PRINT), (0.1, saving))]
+    [work] = periodic.find(steps, samples)
+    assert (work.kind, work.seconds) == ("checkpoint", approx(0.1))
+
+
 def test_brief_work_that_was_seen_twice_is_given_no_rhythm():
     generator = random.Random(0)
     [work] = sampled([usual(generator) + [(PRINT, 0.012)] * (step in (20, 120)) for step in range(200)])

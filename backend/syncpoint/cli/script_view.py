@@ -36,7 +36,7 @@ def print_steps(console: Console, result: Result) -> None:
             script.periodic_name(work),
             str(work.where or ""),
             script.how_often(report, work),
-            seconds(work.seconds),
+            script.each_time(work),
             share(work.share),
         ]
         for work in report.periodic

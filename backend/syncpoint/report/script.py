@@ -3,6 +3,7 @@
 import statistics
 
 from syncpoint.contract.script import PeriodicKind, PeriodicWork, PhaseName, ScriptReport, StepSource
+from syncpoint.protocol.script import ALWAYS_SEEN_SECONDS
 from syncpoint.report.units import joined, plural, seconds
 
 PHASES: dict[PhaseName, str] = {
@@ -91,6 +92,11 @@ def phase_share(report: ScriptReport, seconds_a_step: float) -> float:
 
 def periodic_name(work: PeriodicWork) -> str:
     return PERIODIC[work.kind] + (f", in {work.function}" if work.function else "")
+
+
+def each_time(work: PeriodicWork) -> str:
+    """One look at brief work stands for the whole time between looks."""
+    return f"under {seconds(ALWAYS_SEEN_SECONDS)}" if work.may_be_missed else seconds(work.seconds)
 
 
 def how_often(report: ScriptReport, work: PeriodicWork) -> str:

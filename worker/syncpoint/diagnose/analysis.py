@@ -170,7 +170,7 @@ def _call_times(metrics: Mapping[str, Metric], observed: Observations) -> cost.C
     if observed.input_wait:
         # Workers deliver in bursts, so the median call does not wait for them. The mean does.
         period = medians.get("loop", observed.input_wait.loop)
-    return cost.CallTimes(period, period != medians["wall"], on_gpu, medians["host"])
+    return cost.CallTimes(period, period != medians["wall"], on_gpu, medians["host"], bool(observed.script))
 
 
 def _most_typical(calls: Sequence[ProfiledCall], busy: Metric | None) -> ProfiledCall:

@@ -70,7 +70,9 @@ class Bottleneck:
             "host": f", and {used}. {doing}",
         }
         takes = f"one synchronized call takes {seconds(times.period)} (wall)"
-        if times.is_of_loop:
+        if times.is_of_step:
+            takes = f"a step without periodic work takes {seconds(times.period)}"
+        elif times.is_of_loop:
             takes = f"in a back-to-back loop, a call takes {seconds(times.period)} (loop)"
         return f"It is limited by {LIMITS[self.limit]}: {takes}{evidence[self.limit]}."
 

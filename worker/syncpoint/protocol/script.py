@@ -7,8 +7,8 @@ from syncpoint.protocol.trace import StackFrame
 
 # Bounds on the length of a steady run.
 FEWEST_STEPS, MOST_STEPS = 2, 10_000
-# How often the script's stack is looked at.
-SAMPLE_SECONDS = 0.01
+# How often the script's stack is looked at on average, and the shortest work that is never missed.
+SAMPLE_SECONDS, ALWAYS_SEEN_SECONDS = 0.01, 0.025
 
 # Commands and modules that start several ranks.
 LAUNCHERS = (
@@ -109,3 +109,5 @@ class ScriptEnd(NamedTuple):
     ending: Ending
     seconds: float
     steps: int
+    # How long it ran after its last step, if it ended before its steady run did.
+    afterwards: float = 0

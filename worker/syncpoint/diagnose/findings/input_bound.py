@@ -38,7 +38,9 @@ def detect(context: Context) -> list[Finding]:
     if wait.starting > wait.seconds / 2:
         how = "mostly to start each epoch"
     elif not loader.workers:
-        rows = f"{loader.batch_size:,} samples one at a time" if loader.batch_size else "each batch"
+        rows = (
+            f"{loader.batch_size:,} samples one at a time" if (loader.batch_size or 0) > 1 else "each batch"
+        )
         how = f"which has no workers, and so fetches {rows} in this process"
     cores = (context.observed.environment or {}).get("cpu_count")
     fix, risk = _fix(wait, min(cores, _MOST_WORKERS) if isinstance(cores, int) else _MOST_WORKERS)

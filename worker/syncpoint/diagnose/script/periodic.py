@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from syncpoint.contract.script import PeriodicKind, PeriodicWork
-from syncpoint.protocol.script import SAMPLE_SECONDS, Sample, Step
+from syncpoint.protocol.script import ALWAYS_SEEN_SECONDS, SAMPLE_SECONDS, Sample, Step
 from syncpoint.protocol.trace import StackFrame
 
 # A step is slow if it is above the median by this share, by this many median deviations, and by this time.
@@ -22,11 +22,12 @@ _FEWEST_REGULAR, _LONG_SECONDS = 3, 0.25
 # An epoch's restart can be too short to make its step slow. It is listed from this share on.
 _NOTABLE_RESTART_SHARE = 0.001
 _ALIKE_RATIO, _KEPT_RHYTHM_SHARE = 2, 0.8
-_ALWAYS_SEEN_SECONDS = 2.5 * SAMPLE_SECONDS
 
 # Nothing but the names in its stack says that a piece of code saves or logs.
 _CHECKPOINT = re.compile(r"torch/serialization|safetensors/|torch\.save|save_?(checkpoint|pretrained|model)")
-_LOGGING = re.compile(r"(?<![a-z])(print|logger|logging|wandb|tensorboard|tqdm)(?![a-z])|[ .]log(_\w+)?$")
+_LOGGING = re.compile(
+    r"(?<![a-z])(print|logger|logging|wandb|tensorboard|tqdm)(?![a-z])|\.log(_dict|_metrics)?$"
+)
 _MODULE_CALL = "Module._call_impl"
 
 
@@ -81,7 +82,8 @@ def _costs(
             if any(one.function == _MODULE_CALL for one in sample.frame.stack[len(frame.stack) :]):
                 calling_a_model.add(frame)
     costs = defaultdict[_Place, dict[int, float]](lambda: defaultdict(float))
-    for step, seen in unusual.items():
+    for step, all_seen in unusual.items():
+        seen = _less_the_wait(all_seen, extra[step])
         if (explained := sum(sample.seconds for _, sample in seen)) >= _EXPLAINED_SHARE * extra[step]:
             # A look stands for more time than brief work takes, and a step may be slow for other reasons too.
             scale = min(extra[step], explained + SAMPLE_SECONDS) / explained
@@ -92,6 +94,19 @@ def _costs(
                     kind = "evaluation"
                 costs[_Place(kind, frame)][step] += sample.seconds * scale
     return _joined(costs)
+
+
+def _less_the_wait(
+    seen: Sequence[tuple[StackFrame, Sample]], extra: float
+) -> list[tuple[StackFrame, Sample]]:
+    """A host that is ahead of the GPU first waits for earlier steps' work, which adds nothing to this one."""
+    kept, left = list[tuple[StackFrame, Sample]](), extra + SAMPLE_SECONDS
+    for frame, sample in reversed(seen):
+        # Not the last of a long wait, which only the spacing of the looks would let in.
+        if left >= sample.seconds or left > 2 * SAMPLE_SECONDS or not kept:
+            kept.append((frame, sample._replace(seconds=min(sample.seconds, left))))
+        left -= sample.seconds
+    return kept
 
 
 def _named_kind(unusual: StackFrame, innermost: StackFrame) -> PeriodicKind:
@@ -152,6 +167,6 @@ def _work(
         work.file, work.line, work.code = users.file, users.line, users.code
         work.function = frame.function if kind == "other" and not frame.is_users else None
         is_regular = work.every and len(steps) >= _FEWEST_REGULAR
-        if work.seconds < _ALWAYS_SEEN_SECONDS and not is_regular:
+        if work.seconds < ALWAYS_SEEN_SECONDS and not is_regular:
             work.every, work.may_be_missed = None, True
     return work

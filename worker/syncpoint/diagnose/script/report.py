@@ -13,10 +13,16 @@ from syncpoint.diagnose.script import lines, periodic, phases
 from syncpoint.estimate import mean_margin, percentile
 from syncpoint.protocol.observations import InputWait, Observations
 from syncpoint.protocol.script import ScriptEnd, ScriptRun, Step, Steps
+from syncpoint.report.units import seconds
 
 NO_LOOP = "The script has no steps to repeat."
 _NO_LOADER = "The steps use no DataLoader. Any time spent on data is on their lines."
 _DRIFTS = "The steps kept getting slower or faster, so these figures describe only the steps that were timed."
+_OTHER_WORK = (
+    "The script ran for {} after its last step, which is longer than the steps took. If its main loop is "
+    "there, name one of that loop's lines as the step (--step FILE:LINE)."
+)
+_NOTABLE_SECONDS = 0.5
 _CUT_SHORT = {
     "finished": "The script ended before that could be measured. Let it run longer, or time only a fifth "
     "of its steps (--steps).",
@@ -82,6 +88,9 @@ def add_metrics(result: Result, report: ScriptReport, observed: Observations) ->
     result.warmup = WarmUp(calls=len(steps.warm_up), seconds=sum(steps.warm_up), settled=steps.is_settled)
     if not steps.is_settled:
         result.notes.append(Note(kind="unsettled", message=_DRIFTS))
+    after = observed.script_end.afterwards if observed.script_end else 0
+    if after > max(_NOTABLE_SECONDS, sum(times) + sum(steps.warm_up[1:])):
+        result.notes.append(Note(kind="other_work", message=_OTHER_WORK.format(seconds(after))))
     if reason := why_cut_short(report):
         _explain_missing(result, observed, reason)
 

@@ -29,6 +29,8 @@ class CallTimes(NamedTuple):
     is_of_loop: bool
     on_gpu: float
     host: float
+    # For a script, `period` leaves out the work that only some steps have, and so is not its `loop`.
+    is_of_step: bool = False
 
 
 @dataclass(eq=False)

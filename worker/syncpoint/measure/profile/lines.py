@@ -1,6 +1,7 @@
 """Records the time at which the calling thread reaches each line of some code."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,9 @@ RawFrame = tuple[Any, CodeType, int, int | None]
 RawEvent = tuple[int, RawFrame | None]
 
 _TOOL_IDS = (4, 3, 2)
+
+# What ends each tracer that is installed.
+_stoppers: list[Callable[[], object]] = []
 
 
 class LineTracer:
@@ -56,7 +60,8 @@ class LineTracer:
         earlier = sys.gettrace()
         sys.settrace(self._on_call)
         try:
-            yield
+            with _ended_in_forks(_stop_tracing):
+                yield
         finally:
             sys.settrace(earlier)
 
@@ -123,7 +128,26 @@ class LineTracer:
                 monitoring.register_callback(tool, event, callback)
             monitoring.restart_events()
             monitoring.set_events(tool, sum(callbacks))
-            yield
+            with _ended_in_forks(lambda: monitoring.set_events(tool, 0)):
+                yield
         finally:
             monitoring.set_events(tool, 0)
             monitoring.free_tool_id(tool)
+
+
+def _stop_tracing() -> None:
+    sys.settrace(None)
+    sys.setprofile(None)
+
+
+@contextlib.contextmanager
+def _ended_in_forks(stop: Callable[[], object]) -> Iterator[None]:
+    """A DataLoader's worker would otherwise stay traced for good, and run its Python ten times slower."""
+    _stoppers.append(stop)
+    try:
+        yield
+    finally:
+        _stoppers.remove(stop)
+
+
+os.register_at_fork(after_in_child=lambda: [stop() for stop in _stoppers])

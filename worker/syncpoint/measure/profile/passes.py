@@ -26,7 +26,7 @@ from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.blocking_kernel import launch_marker
 from syncpoint.measure.timers.gpu_call import GpuCall
 from syncpoint.measure.timers.kernel_trace import Profiled, profiled, retried
-from syncpoint.measure.timers.plans import PausedCall, Plan, perform
+from syncpoint.measure.timers.plans import PausedCall, Plan, is_to_be_repeated, perform
 from syncpoint.measure.timers.trace_reading import IncompleteTraceError
 from syncpoint.measure.workloads.base import Workload
 from syncpoint.protocol.memory import Holdings
@@ -41,6 +41,7 @@ _MOST_RARE_STALL_CALLS = 200
 _MOST_PASS_LAUNCHES = 10_000
 _MOST_LINE_EVENTS = 200_000
 _FEWEST_CALLS = 3
+_MOST_RESTARTS = 2
 _LONG_CALL_SECONDS = 0.5
 # Two lengths: what waits for the GPU takes longer under the second, and what is merely slow does not.
 _BLOCK_SECONDS = (0.0015, 0.005)
@@ -164,14 +165,27 @@ class Profiler:
                 len(isolated) < self._calls and sum(len(log.events) for log in isolated) < _MOST_LINE_EVENTS
             ):
                 self._cool_down()
-                isolated.append((yield from self._call(tracer, with_marker=True)))
+                log = yield from self._call(tracer, with_marker=True)
+                isolated += [] if is_to_be_repeated(self._workload.call) else [log]
             if self._stalls_likely:
                 self._cool_down()
-                while len(looped) <= len(isolated):
-                    looped.append((yield from self._call(tracer, with_marker=False)))
+                looped = yield from self._looped(tracer, len(isolated) + 1)
         if tracer.gave_up:
             raise _TooManyLinesError(f"a call passes through more than {_MOST_LINE_EVENTS:,} of your lines")
         return [isolated, looped]
+
+    def _looped(self, tracer: LineTracer, calls: int) -> Plan[list[HostLog]]:
+        """Returns calls that follow one another. Of a script's steps, those before an evaluation will do."""
+        logs, restarts = list[HostLog](), 0
+        while len(logs) < calls:
+            log = yield from self._call(tracer, with_marker=False)
+            if not is_to_be_repeated(self._workload.call) or restarts == _MOST_RESTARTS:
+                logs.append(log)
+            elif len(logs) > 1:
+                break
+            else:
+                logs, restarts = [], restarts + 1
+        return logs
 
     def _detailed(self, has_rare_stall: bool) -> Plan[_Passes]:
         blocks = [0.0]
@@ -179,10 +193,12 @@ class Profiler:
             share = max(_SHORTEST_BLOCK_SHARE, min(1, _STALLS_AT_FULL_BLOCK / max(self._most_suspects, 1)))
             blocks = [seconds * share for seconds in _BLOCK_SECONDS]
         longest = _LONGEST_BLOCKING_SECONDS + _DETAILED_SLOWDOWN * self._hints.call_seconds
-        held, logs = self._holdings(), list[HostLog]()
-        for seconds in blocks:
-            logs.append((yield from self._call_in_detail(GpuBlocker(self._gpu.block, seconds, longest))))
-        logs[0].held = held
+        logs = list[HostLog]()
+        while len(logs) < len(blocks):
+            held = None if logs else self._holdings()
+            log = yield from self._call_in_detail(GpuBlocker(self._gpu.block, blocks[len(logs)], longest))
+            log.held = held
+            logs += [] if is_to_be_repeated(self._workload.call) else [log]
         until = clock.seconds() + _RARE_STALL_PASS_SECONDS
         while has_rare_stall and len(logs) < self._calls and clock.seconds() < until:
             logs.append((yield from self._call_in_detail(GpuBlocker(self._gpu.block))))

@@ -24,6 +24,10 @@ _Function = Callable[..., Any]
 _CALL_SLOT = "_compiled_call_impl"
 
 
+def _call_module(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    return module._call_impl(*args, **kwargs)
+
+
 class Hooks:
     def __init__(
         self,
@@ -34,10 +38,15 @@ class Hooks:
         """`on_optimizer` is called as the first optimizer of each class is made."""
         self._log, self._users_line, self._on_optimizer = log, users_line, on_optimizer
         self._optimizers = weakref.WeakKeyDictionary[Optimizer, Source]()
-        self._models = weakref.WeakKeyDictionary[Module, Source]()
+        # By their class and line, for a script that makes a new one again and again.
+        self._replaceable: dict[tuple[str, object], tuple[weakref.ref[Optimizer], Source]] = {}
+        # An evaluation is told from training by whether gradients are on.
+        self._models = weakref.WeakKeyDictionary[Module, dict[bool, Source]]()
         # By the dataset's id, which a loader and its iterators share.
         self._loaders: dict[int, Source] = {}
         self._backward = Source(None, "backward")
+        hide_wrapper_from_compiler(_call_module)
+        self._call_module = self._reporting(_call_module, self._enter_model)
 
     def install(self) -> None:
         hide_from_compiler(Hooks, StepLog)
@@ -50,18 +59,14 @@ class Hooks:
         @functools.wraps(compile_module)
         def compile_and_watch(module: Module, *args: Any, **kwargs: Any) -> None:
             compile_module(module, *args, **kwargs)
-            self._watch(module)
+            self._watch_compiled(module)
 
-        def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-            return module._call_impl(*args, **kwargs)
-
-        hide_wrapper_from_compiler(call)
         loader, iterator = dataloader.DataLoader, dataloader._BaseDataLoaderIter
         for owner, name, replacement in (
             (Optimizer, "profile_hook_step", staticmethod(hook_step)),
             (loader, "__iter__", self._reporting(loader.__iter__, self._enter_epoch, counts=False)),
             (iterator, "__next__", self._reporting(iterator.__next__, self._enter_fetch)),
-            (Module, _CALL_SLOT, self._reporting(call, self._enter_model)),
+            (Module, _CALL_SLOT, self._call_module),
             (Module, "compile", compile_and_watch),
             (
                 torch.autograd,
@@ -72,26 +77,19 @@ class Hooks:
             setattr(owner, name, replacement)
 
     def keep_to_known_models(self) -> None:
-        """From here on, only the modules that have been called as outermost ones pay for a hook."""
-        setattr(Module, _CALL_SLOT, None)
-        for module in list(self._models):
-            if not vars(module).get(_CALL_SLOT):
-                self._watch(module)
+        """From here on, only the classes of the modules that were called as outermost ones pay for a hook.
 
-    def costliest_model(self) -> Source | None:
-        return max(self._models.values(), key=lambda source: source.nanoseconds, default=None)
+        A hook on the module itself would go with some modules' copies, and call the original from there.
+        """
+        if classes := {type(module) for module in self._models}:
+            setattr(Module, _CALL_SLOT, None)
+            for kind in classes:
+                setattr(kind, _CALL_SLOT, self._call_module)
 
-    def _watch(self, module: Module) -> None:
-        compiled, alive = vars(module).get(_CALL_SLOT), weakref.ref(module)
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return (compiled or alive()._call_impl)(*args, **kwargs)  # type: ignore[union-attr]
-
-        def enter(*_: object) -> None:
-            self._enter_model(alive())
-
-        hide_wrapper_from_compiler(call)
-        vars(module)[_CALL_SLOT] = self._reporting(call, enter)
+    def _watch_compiled(self, module: Module) -> None:
+        """Module.compile() has put a function in the slot, which is tied to this one module already."""
+        enter = functools.partial(self._enter_model, module)
+        vars(module)[_CALL_SLOT] = self._reporting(vars(module)[_CALL_SLOT], lambda *_: enter())
 
     def _reporting(
         self, function: _Function, enter: Callable[..., None], is_closure: bool = False, counts: bool = True
@@ -133,7 +131,11 @@ class Hooks:
 
     def _enter_optimizer(self, optimizer: Optimizer) -> None:
         if not (source := self._optimizers.get(optimizer)):
-            source = self._optimizers[optimizer] = Source("optimizer", type(optimizer).__name__)
+            key = (type(optimizer).__name__, self._users_line())
+            earlier, source = self._replaceable.get(key, (None, None))
+            if not source or (earlier and earlier() is not None):
+                source = Source("optimizer", key[0])
+            self._optimizers[optimizer], self._replaceable[key] = source, (weakref.ref(optimizer), source)
         self._locate(source)
         self._log.enter("optimizer", source)
 
@@ -144,9 +146,9 @@ class Hooks:
         self._log.enter("backward", self._backward)
 
     def _enter_model(self, module: Any) -> None:
-        if not (source := self._models.get(module)):
-            compiled = vars(module)["_modules"].get("_orig_mod", module)
-            source = self._models[module] = Source("model", type(compiled).__name__)
+        sources = self._models.setdefault(module, {})
+        if not (source := sources.get(torch.is_grad_enabled())):
+            source = sources[torch.is_grad_enabled()] = Source("model", _name_of(module))
         self._locate(source)
         self._log.enter("forward", source)
 
@@ -173,3 +175,9 @@ class Hooks:
     def _locate(self, source: Source) -> None:
         if not (self._log.chosen and source.line):
             source.line = self._users_line()
+
+
+def _name_of(module: Module) -> str:
+    if isinstance(module, torch.jit.ScriptModule):
+        return str(module.original_name)
+    return type(vars(module).get("_modules", {}).get("_orig_mod", module)).__name__

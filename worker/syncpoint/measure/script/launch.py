@@ -11,6 +11,7 @@ import os
 import runpy
 import signal
 import sys
+import threading
 import traceback
 import types
 import warnings
@@ -20,6 +21,9 @@ from typing import NoReturn
 from syncpoint.measure.script.users_files import UsersFiles
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.requests import Script
+
+# The files that were open before the script began.
+_ours: list[io.IOBase] = []
 
 
 def prepare(script: Script, files: UsersFiles) -> Path:
@@ -43,6 +47,8 @@ def prepare(script: Script, files: UsersFiles) -> Path:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The other thread is the task's, which holds no lock that a child needs.
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+    _forget_shadowed(folder)
+    _ours.extend(_open_files())
     return folder
 
 
@@ -61,14 +67,29 @@ def run(script: Script) -> None:
     exec(code, scope)
 
 
-def clean_up() -> None:
+def clean_up(waits_for_threads: bool) -> None:
     """Does what Python does at its exit, since a measuring process ends with os._exit."""
+    if waits_for_threads:
+        vars(threading)["_shutdown"]()
     atexit._run_exitfuncs()
+    files = [file for file in _open_files() if not any(file is one for one in _ours)]
+    # Each before the file that it writes to, as text goes to gzip, and that to a buffer.
+    files.sort(
+        key=lambda file: (
+            not isinstance(file, io.TextIOBase),
+            type(file).__module__ == "_io",
+            isinstance(file, io.RawIOBase),
+        )
+    )
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.close()
+
+
+def _open_files() -> list[io.IOBase]:
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
-    for file in (one for one in objects if type(one) in kinds):
-        with contextlib.suppress(Exception):
-            file.flush()
+    return [one for one in objects if type(one) in kinds]
 
 
 def exit_fork(error: BaseException | None) -> NoReturn:
@@ -77,8 +98,18 @@ def exit_fork(error: BaseException | None) -> NoReturn:
     if not isinstance(status, int | None):
         traceback.print_exception(error)
         status = 1
-    clean_up()
+    clean_up(waits_for_threads=False)
     os._exit(status or 0)
+
+
+def _forget_shadowed(folder: Path) -> None:
+    """A statistics.py beside the script would hide the standard one, had that not been imported already."""
+    for top in {name for name in sys.modules if "." not in name} - {"torch", "syncpoint", "__main__"}:
+        loaded = getattr(sys.modules[top], "__spec__", None)
+        own = importlib.machinery.PathFinder.find_spec(top, [str(folder)])
+        if own and own.origin and loaded and loaded.has_location and own.origin != loaded.origin:
+            for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+                del sys.modules[name]
 
 
 def _no_stats(path: str) -> None:

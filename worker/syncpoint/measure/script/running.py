@@ -20,6 +20,7 @@ from syncpoint.measure.script.choice import StepChoice
 from syncpoint.measure.script.hooks import Hooks
 from syncpoint.measure.script.line_clock import LineClock
 from syncpoint.measure.script.own_profiler import OwnProfiler
+from syncpoint.measure.script.pauses import Pauses
 from syncpoint.measure.script.sampler import Sampler
 from syncpoint.measure.script.steady_run import SteadyRun
 from syncpoint.measure.script.step_log import Source, StepLog
@@ -42,7 +43,7 @@ class RunningScript:
     def __init__(self, benchmark: Benchmark, script: Script, tree: SourceTree | None) -> None:
         self._benchmark, self._script, self.files = benchmark, script, UsersFiles(tree)
         on_gpu = benchmark.device == "cuda"
-        self.log = StepLog(on_gpu, self._on_begin, self._on_end)
+        self.log = StepLog(on_gpu, lambda source: self.pauses.on_begin(source), self._on_end)
         self.stepper = Stepper(self.log, self._while_waiting)
         # The models and optimizers among its functions' variables. Tensors must not be kept alive.
         self._named: dict[str, object] = {}
@@ -56,10 +57,9 @@ class RunningScript:
         self.sampler = Sampler(workload.is_users)
         self.line_clock = LineClock(workload.is_users, self.log, on_gpu)
         self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
-        self._model: Source | None = None
-        self._is_pause_due = False
+        self.pauses = Pauses(self.log, self.stepper, self.choice, self._hooks.keep_to_known_models)
         self._may_start = threading.Event()
-        self._pid, self._ends = os.getpid(), dict[Source, int]()
+        self._pid = os.getpid()
         # Is asked regularly, and says why the script must end now, if it must.
         self.must_end: Callable[[], Ending | None] = lambda: None
         self._ending: Ending | None = None
@@ -88,12 +88,8 @@ class RunningScript:
             self.files.check_no_copy_is_loaded()
 
     def step_as_calls(self) -> None:
-        """Ends the free run. From here on the script pauses where a step begins, as a loop's body would.
-
-        A `loss.item()` usually follows the optimizer. After a pause there it would find the GPU idle.
-        """
-        chosen, self.log.is_marking = self.log.chosen, False
-        self._model = chosen if chosen and chosen.kind == "model" else self._hooks.costliest_model()
+        """Ends the free run, and lets the script go on to where its next step begins."""
+        self.pauses.move_to_beginnings(self.steady.usual_sources())
         self.stepper()
 
     def stop(self) -> None:
@@ -105,10 +101,15 @@ class RunningScript:
             self.stepper.has_ended.wait(_EXIT_GRACE_SECONDS)
 
     def end(self) -> ScriptEnd:
-        source = self.log.chosen or self.choice.best()
-        steps = self._ends[source] - (source.kind == "line") if source else 0
-        seconds = ((self._ended or clock.nanoseconds()) - self.started) * NANOSECOND if self.started else 0
-        return ScriptEnd("failed" if self.failure() else self._ending or "finished", seconds, steps)
+        ended, source = self._ended or clock.nanoseconds(), self.pauses.source()
+        return ScriptEnd(
+            "failed" if self.failure() else self._ending or "finished",
+            (ended - self.started) * NANOSECOND if self.started else 0,
+            self.pauses.steps_made(),
+            (ended - source.last.nanoseconds) * NANOSECOND
+            if source and source.last and self.log.is_marking
+            else 0,
+        )
 
     def failure(self) -> BaseException | None:
         """Returns what the script failed with. An exit with status 0 is an ordinary end."""
@@ -119,7 +120,7 @@ class RunningScript:
         ranks.refuse_several(self._script, self._refuse)
         folder = launch.prepare(self._script, self.files)
         self._variables.maps.append(vars(sys.modules["__main__"]))
-        hide_from_compiler(RunningScript, StepChoice)
+        hide_from_compiler(RunningScript)
         if self._script.step:
             self._end_steps_at(self._script.step, folder)
         self._hooks.install()
@@ -137,7 +138,7 @@ class RunningScript:
             self.line_clock.finish()
             self.stepper.abandon(ScriptEndedError())
             self.log.thread = None
-            launch.clean_up()
+            launch.clean_up(waits_for_threads=not (self.stepper.is_stopping or self.failure()))
         finally:
             self.stepper.has_ended.set()
             while True:
@@ -154,7 +155,6 @@ class RunningScript:
         raise StopScript
 
     def _settle(self) -> Plan[None]:
-        self._hooks.keep_to_known_models()
         kinds = torch.nn.Module | torch.optim.Optimizer
         self._named |= {
             name: one for name, one in self._all_variables().items() if issubclass(type(one), kinds)
@@ -163,7 +163,7 @@ class RunningScript:
 
     def _on_line(self, source: Source) -> None:
         if self.log.is_running_script():
-            self.log.end(source)
+            self._on_end(source)
 
     def _on_optimizer(self) -> None:
         self.choice.has_optimizer = True
@@ -171,30 +171,17 @@ class RunningScript:
         self.line_clock.give_up()
 
     def _on_end(self, source: Source) -> None:
-        if self.stepper.has_raised_stop:
+        if self.stepper.has_raised_stop and self.log.chosen in (None, source):
             # It has caught that, and gone on to another step.
             self._finish()
-        self._ends[source] = self._ends.get(source, 0) + 1
-        if not self.log.chosen:
-            if len(source.steps) == _RECURRING_STEPS:
-                self.line_clock.give_up()
-            self.log.chosen = self.choice.add(source)
-        if source is self.log.chosen or self.stepper.is_stopping:
-            self._is_pause_due = source.kind in ("optimizer", "model") and not self.log.is_marking
-            if not self._is_pause_due:
-                self.stepper.at_step_end()
-
-    def _on_begin(self, source: Source) -> None:
-        # Not a metric's module, or the like, which is still part of the step before.
-        begins_step = source.kind in ("loader", "optimizer") or source is self._model
-        if self._is_pause_due and begins_step:
-            self._is_pause_due = False
-            self.stepper.at_step_end()
+        if self.line_clock.is_whole and len(source.steps) + 1 >= _RECURRING_STEPS:
+            self.line_clock.give_up()
+        self.pauses.on_end(source)
 
     def _while_waiting(self) -> None:
-        if self._ended or not self.started:
+        if not self.started:
             return
-        if self.log.is_marking:
+        if self.log.is_marking and not self._ended:
             self.sampler.look(self.stepper.frames(), self.log.open[-1].source)
         if ending := self.must_end():
             self._ending = ending

@@ -1,5 +1,7 @@
 """Looks at the script's stack from the task's thread, which costs the script almost nothing."""
 
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -10,6 +12,9 @@ from syncpoint.measure.timers import clock
 
 # Half an hour's worth.
 _MOST_LOOKS = 180_000
+_PROMPT_SECONDS = 100e-6
+# A DataLoader's queues, and a progress bar.
+_IDLE_THREADS = {"QueueFeederThread", "TMonitor"}
 
 
 class Look(NamedTuple):
@@ -25,12 +30,15 @@ class Sampler:
         self._is_users, self._last = is_users, clock.nanoseconds()
         self._known: dict[tuple[int, int, int], RawFrame] = {}
         self.looks: list[Look] = []
+        self._interval = self._usual_interval = sys.getswitchinterval()
+        self._is_prompt = False
 
     def skip(self) -> None:
         """Leaves the time so far out of the next look."""
         self._last = clock.nanoseconds()
 
     def look(self, frames: Sequence[FrameType], source: Source | None) -> None:
+        self._ask_for_prompt_turns()
         now, known, stack = clock.nanoseconds(), self._known, None
         for frame in frames:
             code = frame.f_code
@@ -40,3 +48,19 @@ class Sampler:
         if stack and len(self.looks) < _MOST_LOOKS:
             self.looks.append(Look(now, now - self._last, stack, source))
         self._last = now
+
+    def _ask_for_prompt_turns(self) -> None:
+        """Python that is shorter than the switch interval is never seen: its time goes to the next operator.
+
+        The interval also paces a script's own threads, so it stays as it is for a script that has any.
+        """
+        others = (
+            one
+            for one in threading.enumerate()
+            if one not in (threading.main_thread(), threading.current_thread())
+        )
+        is_alone = all(_IDLE_THREADS & {one.name, type(one).__name__} for one in others)
+        # Not if the script has chosen one.
+        if is_alone != self._is_prompt and sys.getswitchinterval() == self._interval:
+            sys.setswitchinterval(_PROMPT_SECONDS if is_alone else self._usual_interval)
+            self._is_prompt, self._interval = is_alone, sys.getswitchinterval()

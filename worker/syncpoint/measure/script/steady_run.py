@@ -4,6 +4,7 @@ Both come before any other timing. In a pause a DataLoader's workers catch up, w
 """
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 from syncpoint.measure.script.own_profiler import OwnProfiler
@@ -18,6 +19,7 @@ _PREFETCH_ROUNDS, _LONGEST_DRAIN_SECONDS = 3, 10.0
 # A run has this many steps and lasts at least this long, unless its time runs out first.
 _STEPS, _SHORTEST_SECONDS = 200, 1.0
 _FEWEST_DEFAULT_STEPS = 4
+_LATEST_STEPS = 20
 # How long to hope that the script's own profiler will finish.
 _PROFILER_PATIENCE_SECONDS = 10.0
 # In a script that ended early, a leading step that took this many times the usual is part of the warm-up.
@@ -28,7 +30,8 @@ class SteadyRun:
     def __init__(self, log: StepLog, own_profiler: OwnProfiler, wanted_steps: int | None) -> None:
         self._log, self._own_profiler, self.wanted_steps = log, own_profiler, wanted_steps
         # Positions in the source's steps.
-        self._first: int | None = None
+        self._first = 0
+        self._source: Source | None = None
         self._is_complete = False
         # Workers deliver in bursts, so a mean needs whole rounds of them.
         self.round_steps = 1
@@ -37,6 +40,8 @@ class SteadyRun:
         source, started, times, batches = self._resume(), clock.seconds(), list[float](), 0
         while True:
             yield
+            if self._log.chosen is not source:
+                return (yield from self.warm_up())
             began, ended = source.steps[-1]
             times.append((ended.nanoseconds - began.nanoseconds) * NANOSECOND)
             ends = (change.ended for change in self._log.changes[began.changes :])
@@ -51,9 +56,12 @@ class SteadyRun:
 
     def run(self, longest_seconds: float) -> Plan[None]:
         source, started = self._resume(), clock.seconds()
-        self._first = len(source.steps)
+        self._first, self._source = len(source.steps), source
         while not self._is_complete:
             yield
+            if self._log.chosen is not source:
+                yield from self.warm_up()
+                return (yield from self.run(longest_seconds))
             if self._first < len(source.steps):
                 began = source.steps[self._first][0].nanoseconds
                 if (
@@ -71,7 +79,7 @@ class SteadyRun:
     def positions(self, source: Source) -> range:
         """Returns the steady steps. If the script ended first, they are chosen from those it made."""
         made = len(source.steps)
-        if self._first is not None and (
+        if source is self._source and (
             self._is_complete or made - self._first >= max(self._first, FEWEST_STEPS)
         ):
             return range(self._first, made)
@@ -82,6 +90,14 @@ class SteadyRun:
         prefetched = max((change.source.prefetched for change in changes if change.source), default=0)
         first = max(first, min(_PREFETCH_ROUNDS * prefetched, made // 2))
         return range(max(first, made - (self.wanted_steps or MOST_STEPS)), made)
+
+    def usual_sources(self) -> set[Source]:
+        """Returns those that at least half of the latest steps have."""
+        assert self._log.chosen
+        latest = self._log.chosen.steps[-_LATEST_STEPS:]
+        within = (self._log.changes[began.changes : ended.changes] for began, ended in latest)
+        counts = Counter(source for changes in within for source in {change.source for change in changes})
+        return {source for source, count in counts.items() if source and count * 2 >= len(latest)}
 
     def _resume(self) -> Source:
         """Keeps the pause out of the next step."""

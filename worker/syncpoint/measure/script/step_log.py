@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 @dataclass(eq=False)
 class Source:
-    """One optimizer, DataLoader, model or line, or the backward pass."""
+    """One optimizer, DataLoader or line; a model, with or without gradients; or the backward pass."""
 
     kind: StepKind | None
     name: str
@@ -55,7 +55,7 @@ class StepLog:
         self.changes: list[Change] = []
         # What is running, outermost first. Only an optimizer's closure has anything within it.
         self.open: list[Change] = [Change(0, "other", None)]
-        # Once it is known which source ends a step, no other needs marks.
+        # What ends a step. Marks are needed only until the steady run is over.
         self.chosen: Source | None = None
         self.is_marking = True
         self.thread: int | None = threading.main_thread().ident
@@ -73,6 +73,7 @@ class StepLog:
             threading.get_ident() == self.thread
             # The compiler calls modules, and the backward pass, on fake tensors.
             and torch._guards.CompileContext.try_get() is None
+            and not torch._C._is_tracing()
             and not (self._on_gpu and torch._C._cuda_isCurrentStreamCapturing())
         )
 
@@ -86,23 +87,20 @@ class StepLog:
         now, (began, _, source, _) = clock.nanoseconds(), self.open.pop()
         outer = self.open[-1]
         self.changes.append(Change(now, outer.phase, outer.source, source if has_ended else None))
-        if source and has_ended and source.kind:
+        if source and has_ended:
             source.nanoseconds += now - began
-            self.end(source)
+            self._on_end(source)
 
     def count_as_restart(self) -> None:
         """For a DataLoader's last fetch, which has only ended the epoch."""
         if self.changes and self.changes[-1] is self.open[-1]:
             self.changes[-1] = self.changes[-1]._replace(phase="restart")
 
-    def end(self, source: Source) -> None:
-        if self.chosen not in (None, source):
-            return
-        if self.is_marking:
+    def mark_end(self, source: Source) -> None:
+        if source.kind:
             began, source.last = source.last, self.mark()
             if began:
                 source.steps.append((began, source.last))
-        self._on_end(source)
 
     def mark(self) -> Mark:
         return Mark(clock.nanoseconds(), len(self.changes), recorded_event() if self._on_gpu else None)

@@ -8,14 +8,14 @@ from syncpoint.measure import memory
 from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.host_clock import HostTimer
 from syncpoint.measure.timers.l2_flush import L2Flush
-from syncpoint.measure.timers.plans import Plan, perform
+from syncpoint.measure.timers.plans import Plan, is_to_be_repeated, perform
 
 _PEAK_STEPS = 3
 
 
 class StepTimer(HostTimer):
     def once(self) -> tuple[float, float]:
-        return perform(self._timed(1), self._call)
+        return perform(self._ordinary(), self._call)
 
     def loop(self, calls: int) -> float:
         return perform(self._timed(calls), self._call)[0]
@@ -23,6 +23,12 @@ class StepTimer(HostTimer):
     def peak_memory(self, flush: L2Flush | None) -> int:
         """Returns that of a usual step. An evaluation or a checkpoint would count only if it happened by."""
         return statistics.median_low(perform(self._peaks(flush), self._call))
+
+    def _ordinary(self) -> Plan[tuple[float, float]]:
+        while True:
+            times = yield from self._timed(1)
+            if not is_to_be_repeated(self._call):
+                return times
 
     def _timed(self, calls: int) -> Plan[tuple[float, float]]:
         self.calls += calls

@@ -1,17 +1,20 @@
 """Pauses the script at the end of each step, and has it perform the plans of the task's thread."""
 
 import queue
+import random
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import FrameType
 from typing import Any
 
 from syncpoint.measure import OWN_FOLDER
 from syncpoint.measure.compiler_guard import hide_from_compiler
-from syncpoint.measure.script.step_log import StepLog
+from syncpoint.measure.script.step_log import Source, StepLog
 from syncpoint.measure.timers.plans import PausedCall, Plan, T
 from syncpoint.protocol.script import SAMPLE_SECONDS
+
+_MOST_REPEATS = 3
 
 
 class ScriptEndedError(Exception):
@@ -27,10 +30,14 @@ class Stepper(PausedCall):
         """`while_waiting` is called regularly on the task's thread, and may raise to give up the wait."""
         hide_from_compiler(Stepper)
         self._log, self._while_waiting = log, while_waiting
+        # Looks at even intervals would keep falling on the same part of a step.
+        self._jitter = random.Random()
         self._plans = queue.SimpleQueue[Plan[Any] | None]()
         self._answers = queue.SimpleQueue[tuple[Any] | Exception]()
         self._plan: Plan[Any] | None = None
-        self._step_began = 0
+        self._step_began = self._repeats = 0
+        # What an ordinary step uses.
+        self.usual: Collection[Source] = ()
         self.is_in_plan = self.is_stopping = self.has_raised_stop = False
         self.has_ended = threading.Event()
 
@@ -42,7 +49,7 @@ class Stepper(PausedCall):
         while True:
             has_ended = self.has_ended.is_set()
             try:
-                answer = self._answers.get(timeout=SAMPLE_SECONDS)
+                answer = self._answers.get(timeout=SAMPLE_SECONDS * self._jitter.uniform(0.5, 1.5))
             except queue.Empty:
                 if has_ended:
                     raise ScriptEndedError from None
@@ -66,6 +73,15 @@ class Stepper(PausedCall):
 
     def take_phases(self) -> list[tuple[int, str]]:
         return [(change.nanoseconds, change.phase) for change in self._log.changes[self._step_began :]]
+
+    def is_to_be_repeated(self) -> bool:
+        sources = {change.source for change in self._log.changes[self._step_began :]}
+        is_unusual = any(one and one.kind in ("model", "loader") and one not in self.usual for one in sources)
+        # A script may have changed for good, as with a new DataLoader for each epoch.
+        if is_unusual and self._repeats >= _MOST_REPEATS:
+            self.usual, is_unusual = {*self.usual, *filter(None, sources)}, False
+        self._repeats = self._repeats + 1 if is_unusual else 0
+        return is_unusual
 
     def stop(self) -> None:
         """Has the script end at its next step."""

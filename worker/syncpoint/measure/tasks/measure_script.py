@@ -132,9 +132,9 @@ class _ScriptMeasurement(Measurement):
 
     def _run_freely(self, plan: Plan[None]) -> None:
         self._script.sampler.skip()
-        steps = self._script.end().steps
+        steps = self._script.pauses.steps_made()
         self._script.stepper.perform(plan)
-        self._timer.calls += self._script.end().steps - steps
+        self._timer.calls += max(1, self._script.pauses.steps_made() - steps)
 
     def _describe(self) -> None:
         """Follows the script's start-up, which may change flags, and makes what `work` refers to."""
@@ -147,7 +147,7 @@ class _ScriptMeasurement(Measurement):
     def _report_steps(self) -> ScriptRun:
         script, frames = self._script, self._frames
         self._run = run = ScriptRun([], {}, summary.compilation_seconds())
-        source = script.log.chosen or script.choice.best()
+        source = script.pauses.source()
         if source and (steady := script.steady.positions(source)):
             steps = summary.StepSummary(source, script.log.changes, steady, script.started)
             run.steps, run.samples = steps.steps(), steps.samples(script.sampler.looks, frames)
@@ -158,6 +158,12 @@ class _ScriptMeasurement(Measurement):
             run.samples = summary.whole_script(script.sampler.looks, frames)
             run.visits = script.line_clock.visits(frames)
         self._send(run)
+        for earlier in script.choice.earlier:
+            where = " ({}:{})".format(*earlier.line) if earlier.line else ""
+            self._reporter.note(
+                "earlier_loop",
+                f"An earlier loop, over {earlier.name}{where}, soon ended. It counts as start-up.",
+            )
         for name in _set_too_late(self._variables_at_start):
             self._reporter.note(
                 "late_variable",
@@ -178,10 +184,16 @@ class _ScriptMeasurement(Measurement):
         lines = LineClock(self._workload.is_users, script.log, on_gpu=False)
         lines.start()
         try:
-            for _ in range(steps):
+            timed = 0
+            while timed < steps:
+                before = len(lines.events)
                 lines.resume(script.stepper.frames())
                 yield
                 lines.pause()
+                if script.stepper.is_to_be_repeated():
+                    del lines.events[before:]
+                else:
+                    timed += 1
         finally:
             lines.finish()
         run.visits, run.visited_steps = lines.visits(self._frames), steps

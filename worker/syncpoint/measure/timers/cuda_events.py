@@ -6,7 +6,7 @@ import torch
 
 from syncpoint.measure.timers import clock, stopping
 from syncpoint.measure.timers.gpu_call import GpuCall
-from syncpoint.measure.timers.plans import Plan, perform
+from syncpoint.measure.timers.plans import Plan, is_to_be_repeated, perform
 from syncpoint.protocol.observations import EventTimings
 
 _PRECISION = 0.005
@@ -72,9 +72,12 @@ class EventTimer:
         return [seconds for seconds, lasted in self._taken[first:] if lasted or not self._stays_blocked]
 
     def _time_call(self) -> tuple[float, bool]:
-        if self._gpu.flush:
-            self._gpu.flush()
-        return self._time(self._gpu.call, max(self._block_seconds, self._gpu.cooldown_seconds))
+        while True:
+            if self._gpu.flush:
+                self._gpu.flush()
+            taken = self._time(self._gpu.call, max(self._block_seconds, self._gpu.cooldown_seconds))
+            if not is_to_be_repeated(self._gpu.call):
+                return taken
 
     def _take_reference(self) -> None:
         # Run it once first: the benchmark has evicted it from the caches, which would add 0.4 µs.

@@ -1,6 +1,7 @@
 """Times `busy` by tracing calls with CUPTI, through torch's profiler. `trace_reading` describes a session."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from torch.autograd.profiler import profile
 from syncpoint.measure.timers import clock, profiler_log, stopping
 from syncpoint.measure.timers.blocking_kernel import launch_marker
 from syncpoint.measure.timers.gpu_call import GpuCall
-from syncpoint.measure.timers.plans import Plan, perform
+from syncpoint.measure.timers.plans import Plan, is_to_be_repeated, perform
 from syncpoint.measure.timers.trace_reading import (
     REFERENCE_KERNELS,
     IncompleteTraceError,
@@ -96,6 +97,8 @@ class KernelTracer:
         self._markers = torch.cuda.Stream(priority=_MARKER_PRIORITY)
         self._calls: list[TracedCall] = []
         self._references: list[float] = []
+        # Whether each call of the last session counts.
+        self._counted: list[bool] = []
 
     def measure(self, call_seconds: float, budget_seconds: float) -> KernelTrace | ProfilerFailure:
         calls = round(_SESSION_SECONDS / (call_seconds + self._gpu.cooldown_seconds))
@@ -111,6 +114,7 @@ class KernelTracer:
 
     def trace(self, calls: int) -> list[TracedCall]:
         traced, reference = retried(lambda: read_session(self.record(calls), calls))
+        traced = list(itertools.compress(traced, self._counted))
         self._calls += traced
         self._references.append(reference)
         return traced
@@ -125,6 +129,7 @@ class KernelTracer:
         return session.records
 
     def _run(self, calls: int) -> Plan[None]:
+        self._counted = []
         with torch.cuda.stream(self._markers):
             for _ in range(REFERENCE_KERNELS):
                 launch_marker()
@@ -141,6 +146,7 @@ class KernelTracer:
             torch.cuda.synchronize()
             yield
             torch.cuda.synchronize()
+            self._counted.append(not is_to_be_repeated(self._gpu.call))
         with torch.cuda.stream(self._markers):
             launch_marker()
 

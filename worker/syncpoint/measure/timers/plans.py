@@ -31,6 +31,14 @@ class PausedCall(abc.ABC):
     def take_phases(self) -> list[tuple[int, str]]:
         """Returns when each phase of the last call began, on the host's clock."""
 
+    @abc.abstractmethod
+    def is_to_be_repeated(self) -> bool:
+        """Says whether the last call had work that most do not, such as an evaluation. Ask once for each."""
+
+
+def is_to_be_repeated(call: Callable[[], object]) -> bool:
+    return isinstance(call, PausedCall) and call.is_to_be_repeated()
+
 
 def perform(plan: Plan[T], call: Callable[[], object]) -> T:
     """Returns what the plan returns."""
