@@ -21,7 +21,7 @@ def test_a_grid_gives_one_result_a_combination(service):
     for result in job["results"]:
         assert result["device"].startswith("CPU") and result["error"] is None
         assert set(result["metrics"]) == {"wall", "loop", "host"}
-        assert set(result["unmeasured"]) == {"gpu", "busy", "launches", "stalls", "memory"}
+        assert set(result["unmeasured"]) == {"gpu", "busy", "launches", "stalls", "memory", "efficiency"}
         assert result["first_call"] > 0 and result["environment"]["seed"] == 0
         for metric in result["metrics"].values():
             assert (

@@ -67,7 +67,7 @@ def test_a_worker_may_start_first_and_finishes_its_job_on_sigterm(tmp_path):
 def test_a_benchmark_that_writes_to_the_report_pipe_fails_alone(embedded, line):
     setup = f"""import gc, os, time
 [reporter] = [one for one in gc.get_objects() if type(one).__name__ == "Reporter"]
-os.write(reporter._file.fileno(), {line!r} + b"\\n")
+reporter._sink({line!r}.decode())
 time.sleep(60)"""
     garbled, other = embedded.run(QUICK | {"setup": setup}, QUICK)["results"]
     assert garbled["error_kind"] == "output" and "report pipe" in garbled["error"]

@@ -1,7 +1,9 @@
 """Runs scripts on the CPU through a real executor, whose fork server all the tests of a module share."""
 
+import functools
+import multiprocessing
 import textwrap
-from contextlib import closing
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import pytest
@@ -92,8 +94,22 @@ class Ran(NamedTuple):
 
 @pytest.fixture(scope="module")
 def script_executor(tmp_path_factory):
-    with closing(Executor(usable_device(None, cpu=True), tmp_path_factory.mktemp("scripts"))) as executor:
-        yield executor
+    """In a process of its own, since an executor ends every child of its process, such as our servers."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        folder = tmp_path_factory.mktemp("scripts")
+        yield lambda job: process.submit(_run, folder, job).result()
+
+
+@functools.cache
+def _executor(folder):
+    return Executor(usable_device(None, cpu=True), folder)
+
+
+def _run(folder, job):
+    results, output = [], []
+    observer = Observer(lambda: None, lambda *found: results.append(found[2]), output=output.append)
+    _executor(folder).run(validate_job(job), observer)
+    return Ran(results[0], "".join(output))
 
 
 @pytest.fixture
@@ -108,11 +124,6 @@ def run_script(script_executor, tmp_path):
             (tmp_path / name).write_text(textwrap.dedent(text))
         script = {"file": str(tmp_path / "train.py"), "steps": 20} | script
         benchmark = {"name": "train", "script": script, "env": {"OMP_NUM_THREADS": "1"}} | (benchmark or {})
-        results, output = [], []
-        observer = Observer(lambda: None, lambda *found: results.append(found[2]), output=output.append)
-        script_executor.run(
-            validate_job({"project": "p", "timeout": timeout, "benchmarks": [benchmark]}), observer
-        )
-        return Ran(results[0], "".join(output))
+        return script_executor({"project": "p", "timeout": timeout, "benchmarks": [benchmark]})
 
     return run

@@ -26,6 +26,10 @@ from syncpoint.protocol.requests import Script
 _ours: list[io.IOBase] = []
 
 
+def note_open_files() -> None:
+    _ours.extend(_open_files())
+
+
 def prepare(script: Script, files: UsersFiles) -> Path:
     """Sets up all but the script's own code. Returns the folder that it imports from first."""
     if script.code is not None:
@@ -48,7 +52,6 @@ def prepare(script: Script, files: UsersFiles) -> Path:
     # The other thread is the task's, which holds no lock that a child needs.
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     _forget_shadowed(folder)
-    _ours.extend(_open_files())
     return folder
 
 

@@ -20,8 +20,13 @@ class Pauses:
         self._is_due = False
 
     def source(self) -> Source | None:
-        """Returns what ends a step, also for a script that ended before that was chosen."""
-        return self._log.chosen or self._choice.in_hindsight(self._ends)
+        """Returns what ends a step. If the script ended before its steady run did, that is chosen anew."""
+        is_cut_short = self._log.is_marking and self._stepper.has_ended.is_set()
+        return (
+            self._log.chosen
+            if self._log.chosen and not is_cut_short
+            else self._choice.in_hindsight(self._ends)
+        )
 
     def steps_made(self) -> int:
         return self._ends[source] - (source.kind == "line") if (source := self.source()) else 0

@@ -69,6 +69,7 @@ class RunningScript:
     def serve(self) -> NoReturn:
         """Is the main thread's work. The task's thread ends the process."""
         self._may_start.wait()
+        launch.note_open_files()
         try:
             self._run()
         except StopScript:

@@ -1,5 +1,6 @@
 """Measures a script: a steady run of its steps first, and then each step as any other call."""
 
+import itertools
 import linecache
 import math
 import os
@@ -158,7 +159,7 @@ class _ScriptMeasurement(Measurement):
             run.samples = summary.whole_script(script.sampler.looks, frames)
             run.visits = script.line_clock.visits(frames)
         self._send(run)
-        for earlier in script.choice.earlier:
+        for earlier in itertools.takewhile(lambda one: one is not source, script.choice.earlier):
             where = " ({}:{})".format(*earlier.line) if earlier.line else ""
             self._reporter.note(
                 "earlier_loop",
