@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 NO_OPTIMIZER = """\
-import itertools, torch; from torch.utils.data import DataLoader
+import itertools, torch; from timing import linger; from torch.utils.data import DataLoader
 from parts import *; x, model = torch.ones(2), Net()
 """
 REAL_TIME = "import itertools, time, torch\nfrom torch.utils.data import DataLoader\n"
@@ -256,7 +256,7 @@ MAIN_LOOPS = {
     ),
     "a short pass over the data, and then inference": (
         """
-        data = list(DataLoader(Rows(15)))
+        data = [torch.nn.Identity()(batch) for batch in DataLoader(Rows(15))]; linger(1)
         while True:
             model(x)
         """,

@@ -98,7 +98,7 @@ def test_loop_is_the_gpus_pace_when_the_host_runs_ahead(measure):
 
 
 def test_an_evaluation_is_kept_out_of_the_steps_that_are_timed_and_diagnosed(measure):
-    evaluation = "if batch % 3 == 0: torch.no_grad()(lambda: [net.log(model(loss)) for _ in range(5)])()"
+    evaluation = "if batch % 3 == 0: [net.log(model(loss)) for _ in range(5)]"
     result, _ = measure(TRAINING.format(steps=10**6, last=evaluation), steps=30)
     launches, stalls = result.metrics["launches"], result.metrics["stalls"]
     assert (launches.low, launches.high, stalls.high) == (4, 4, 0)

@@ -46,8 +46,14 @@ class StepChoice:
         # However long an evaluation takes, only another optimizer takes over from one.
         if source.kind not in self._kinds or (chosen.kind == "optimizer" and source.kind != "optimizer"):
             return False
-        longest = max(ended.nanoseconds - began.nanoseconds for began, ended in chosen.steps[-_ENDS:])
-        return self._silence(chosen) > _LATE_STEPS * longest * NANOSECOND
+        return _is_late(chosen)
+
+    def may_give_way_to_a_model(self) -> bool:
+        return bool(
+            self._chosen
+            and self._chosen.kind in ("loader", "model")
+            and _is_late(self._chosen, _SHORTEST_MODEL_SECONDS)
+        )
 
     def add(self, source: Source) -> Source | None:
         """Returns the source that ends a step as soon as that is clear, and another if that one stops."""
@@ -100,10 +106,6 @@ class StepChoice:
         self._since: dict[StepKind, float] = {}
         self._ends = 0
 
-    @staticmethod
-    def _silence(source: Source) -> float:
-        return (clock.nanoseconds() - source.steps[-1][1].nanoseconds) * NANOSECOND
-
     def _patience(self, kind: StepKind) -> float:
         if kind in ("line", "optimizer"):
             return 0
@@ -135,6 +137,12 @@ def _slowest(cycles: Mapping[Source, float], first_end: Callable[[Source], int])
     slowest = [one for one, cycle in cycles.items() if cycle >= _SAME_CYCLE * max(cycles.values())]
     # Among modules the model, and not its loss. Among others, the one that comes last in a step.
     return max(slowest, key=lambda one: one.nanoseconds if one.kind == "model" else first_end(one))
+
+
+def _is_late(source: Source, least_seconds: float = 0) -> bool:
+    longest = max(ended.nanoseconds - began.nanoseconds for began, ended in source.steps[-_ENDS:])
+    silence = clock.nanoseconds() - source.steps[-1][1].nanoseconds
+    return silence > _LATE_STEPS * longest and silence * NANOSECOND > least_seconds
 
 
 def _recurs(source: Source) -> bool:

@@ -81,10 +81,14 @@ class Hooks:
 
         A hook on the module itself would go with some modules' copies, and call the original from there.
         """
-        if classes := {type(module) for module in self._models}:
+        if vars(Module)[_CALL_SLOT] and (classes := {type(module) for module in self._models}):
             setattr(Module, _CALL_SLOT, None)
             for kind in classes:
                 setattr(kind, _CALL_SLOT, self._call_module)
+
+    def watch_all_models(self) -> None:
+        if not vars(Module)[_CALL_SLOT]:
+            setattr(Module, _CALL_SLOT, self._call_module)
 
     def _watch_compiled(self, module: Module) -> None:
         """Module.compile() has put a function in the slot, which is tied to this one module already."""

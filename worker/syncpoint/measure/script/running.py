@@ -57,7 +57,7 @@ class RunningScript:
         self.sampler = Sampler(workload.is_users)
         self.line_clock = LineClock(workload.is_users, self.log, on_gpu)
         self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
-        self.pauses = Pauses(self.log, self.stepper, self.choice, self._hooks.keep_to_known_models)
+        self.pauses = Pauses(self.log, self.stepper, self.choice, self._hooks)
         self._may_start = threading.Event()
         self._pid = os.getpid()
         # Is asked regularly, and says why the script must end now, if it must.
@@ -90,7 +90,7 @@ class RunningScript:
 
     def step_as_calls(self) -> None:
         """Ends the free run, and lets the script go on to where its next step begins."""
-        self.pauses.move_to_beginnings(self.steady.usual_sources())
+        self.pauses.move_to_beginnings(self.steady.usual_counts())
         self.stepper()
 
     def stop(self) -> None:
@@ -184,6 +184,7 @@ class RunningScript:
             return
         if self.log.is_marking and not self._ended:
             self.sampler.look(self.stepper.frames(), self.log.open[-1].source)
+            self.pauses.look_further_if_late()
         if ending := self.must_end():
             self._ending = ending
             raise ScriptEndedError

@@ -3,8 +3,8 @@
 Both come before any other timing. In a pause a DataLoader's workers catch up, which hides that they lag.
 """
 
+import math
 import statistics
-from collections import Counter
 from collections.abc import Sequence
 
 from syncpoint.measure.script.own_profiler import OwnProfiler
@@ -91,13 +91,17 @@ class SteadyRun:
         first = max(first, min(_PREFETCH_ROUNDS * prefetched, made // 2))
         return range(max(first, made - (self.wanted_steps or MOST_STEPS)), made)
 
-    def usual_sources(self) -> set[Source]:
-        """Returns those that at least half of the latest steps have."""
+    def usual_counts(self) -> dict[Source, float]:
+        """Returns how often a usual step runs each source, or infinity if that keeps varying."""
         assert self._log.chosen
         latest = self._log.chosen.steps[-_LATEST_STEPS:]
-        within = (self._log.changes[began.changes : ended.changes] for began, ended in latest)
-        counts = Counter(source for changes in within for source in {change.source for change in changes})
-        return {source for source, count in counts.items() if source and count * 2 >= len(latest)}
+        steps = [self._log.ends(began.changes, ended.changes) for began, ended in latest]
+        counts = {source: [step[source] for step in steps] for step in steps for source in step}
+        usual = {source: statistics.mode(found) for source, found in counts.items()}
+        return {
+            source: count if counts[source].count(count) * 2 >= len(steps) else math.inf
+            for source, count in usual.items()
+        }
 
     def _resume(self) -> Source:
         """Keeps the pause out of the next step."""

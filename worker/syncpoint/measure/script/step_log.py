@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -95,6 +96,10 @@ class StepLog:
         """For a DataLoader's last fetch, which has only ended the epoch."""
         if self.changes and self.changes[-1] is self.open[-1]:
             self.changes[-1] = self.changes[-1]._replace(phase="restart")
+
+    def ends(self, start: int, stop: int | None = None) -> Counter[Source]:
+        """Counts what ran to its end between these positions in `changes`."""
+        return Counter(change.ended for change in self.changes[start:stop] if change.ended)
 
     def mark_end(self, source: Source) -> None:
         if source.kind:

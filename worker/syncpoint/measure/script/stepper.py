@@ -4,7 +4,7 @@ import queue
 import random
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
@@ -36,8 +36,8 @@ class Stepper(PausedCall):
         self._answers = queue.SimpleQueue[tuple[Any] | Exception]()
         self._plan: Plan[Any] | None = None
         self._step_began = self._repeats = 0
-        # What an ordinary step uses.
-        self.usual: Collection[Source] = ()
+        # How often an ordinary step runs each source, at most.
+        self.usual: Mapping[Source, float] = {}
         self.is_in_plan = self.is_stopping = self.has_raised_stop = False
         self.has_ended = threading.Event()
 
@@ -75,11 +75,11 @@ class Stepper(PausedCall):
         return [(change.nanoseconds, change.phase) for change in self._log.changes[self._step_began :]]
 
     def is_to_be_repeated(self) -> bool:
-        sources = {change.source for change in self._log.changes[self._step_began :]}
-        is_unusual = any(one and one.kind in ("model", "loader") and one not in self.usual for one in sources)
+        ends = self._log.ends(self._step_began)
+        is_unusual = any(count > self.usual.get(source, 0) for source, count in ends.items())
         # A script may have changed for good, as with a new DataLoader for each epoch.
         if is_unusual and self._repeats >= _MOST_REPEATS:
-            self.usual, is_unusual = {*self.usual, *filter(None, sources)}, False
+            self.usual, is_unusual = dict(ends), False
         self._repeats = self._repeats + 1 if is_unusual else 0
         return is_unusual
 
