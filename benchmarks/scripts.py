@@ -120,6 +120,17 @@ def overhead(scripts):
     print_table(["Step", "Python alone, µs", "Syncpoint's steady run", "torch.profiler with stacks"], rows)
 
 
+def looks(scripts):
+    """What the looks at the stack take from a step that holds the interpreter's lock throughout."""
+    plain = [float(scripts.run(scripts.python, "spin.py")) for _ in range(3)]
+    command = (*COMMAND, "profile", "--python", scripts.python, "spin.py")
+    ours = [float(scripts.run(*command).split()[0]) for _ in range(3)]
+    print_table(
+        ["Lost in a 20 ms step", "µs"],
+        [["Python alone", f"{min(plain) * 1e6:.0f}"], ["Syncpoint", f"{min(ours) * 1e6:.0f}"]],
+    )
+
+
 def loaders(scripts):
     rows = []
     for workers, delay in ((0, 0.03), (4, 0.2), (4, 0.02)):
@@ -206,7 +217,7 @@ def gate(scripts):
 
 PARTS = {
     part.__name__: part
-    for part in (steps, loop, overhead, loaders, traceml, *([faults] if ON_GPU else []), gate)
+    for part in (steps, loop, overhead, looks, loaders, traceml, *([faults] if ON_GPU else []), gate)
 }
 
 if __name__ == "__main__":

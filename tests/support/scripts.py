@@ -30,8 +30,8 @@ def spend(seconds):
     global now
     now += round(seconds * 1e9)
 def linger(seconds):
-    for _ in range(20):
-        spend(seconds / 20)
+    for _ in range(40):
+        spend(seconds / 40)
         time.sleep(0.005)
 """
 PARTS = """\

@@ -108,5 +108,5 @@ def test_waiting_for_a_gpu_that_is_behind_is_not_charged_to_the_line_that_waits(
 
 def test_brief_work_that_was_seen_twice_is_given_no_rhythm():
     generator = random.Random(0)
-    [work] = sampled([usual(generator) + [(PRINT, 0.012)] * (step in (20, 120)) for step in range(200)])
+    [work] = sampled([usual(generator) + [(PRINT, 0.018)] * (step in (20, 120)) for step in range(200)])
     assert (work.steps, work.every, work.may_be_missed) == ([20, 120], None, True)

@@ -3,7 +3,7 @@
 import statistics
 
 from syncpoint.contract.script import PeriodicKind, PeriodicWork, PhaseName, ScriptReport, StepSource
-from syncpoint.protocol.script import ALWAYS_SEEN_SECONDS
+from syncpoint.protocol.script import ALWAYS_SEEN_SECONDS, SAMPLE_SECONDS
 from syncpoint.report.units import joined, plural, seconds
 
 PHASES: dict[PhaseName, str] = {
@@ -109,7 +109,8 @@ def how_often(report: ScriptReport, work: PeriodicWork) -> str:
 def lines_method(report: ScriptReport) -> str:
     what = "a step" if report.step else "the whole run"
     if report.lines_are_sampled:
-        return f"Lines are estimates for {what}, from a look at the script's stack about every 10 ms."
+        period = f"{SAMPLE_SECONDS * 1e3:g} ms or so"
+        return f"Lines are estimates for {what}, from a look at the script's stack every {period}."
     said = f"Lines are the host's time for {what}, less that of your own functions that they call."
     if any(line.until_done is not None for line in report.lines):
         return (

@@ -8,7 +8,7 @@ from syncpoint.protocol.trace import StackFrame
 # Bounds on the length of a steady run.
 FEWEST_STEPS, MOST_STEPS = 2, 10_000
 # How often the script's stack is looked at on average, and the shortest work that is never missed.
-SAMPLE_SECONDS, ALWAYS_SEEN_SECONDS = 0.01, 0.025
+SAMPLE_SECONDS, ALWAYS_SEEN_SECONDS = 0.015, 0.03
 
 # Commands and modules that start several ranks.
 LAUNCHERS = (

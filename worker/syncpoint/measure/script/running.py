@@ -1,6 +1,7 @@
 """One script, from its start to its end. It has the main thread, and a task drives it from another."""
 
 import dataclasses
+import itertools
 import linecache
 import os
 import signal
@@ -37,6 +38,7 @@ from syncpoint.protocol.trace import NANOSECOND
 # How long a script gets to reach its next step before it is interrupted, and then to finish its clean-up.
 _STEP_GRACE_SECONDS, _EXIT_GRACE_SECONDS = 0.5, 10.0
 _RECURRING_STEPS = 2
+_WAITS_PER_CHECK = 5
 
 
 class RunningScript:
@@ -59,7 +61,7 @@ class RunningScript:
         self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
         self.pauses = Pauses(self.log, self.stepper, self.choice, self._hooks)
         self._may_start = threading.Event()
-        self._pid = os.getpid()
+        self._pid, self._waits = os.getpid(), itertools.count()
         # Is asked regularly, and says why the script must end now, if it must.
         self.must_end: Callable[[], Ending | None] = lambda: None
         self._ending: Ending | None = None
@@ -182,8 +184,14 @@ class RunningScript:
     def _while_waiting(self) -> None:
         if not self.started:
             return
-        if self.log.is_marking and not self._ended:
+        is_free = self.log.is_marking and not self._ended
+        if is_free:
             self.sampler.look(self.stepper.frames(), self.log.open[-1].source)
+        # The script stands still meanwhile, so the rest is done less often.
+        if next(self._waits) % _WAITS_PER_CHECK:
+            return
+        if is_free:
+            self.sampler.ask_for_prompt_turns()
             self.pauses.look_further_if_late()
         if ending := self.must_end():
             self._ending = ending

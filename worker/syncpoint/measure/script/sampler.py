@@ -38,7 +38,6 @@ class Sampler:
         self._last = clock.nanoseconds()
 
     def look(self, frames: Sequence[FrameType], source: Source | None) -> None:
-        self._ask_for_prompt_turns()
         now, known, stack = clock.nanoseconds(), self._known, None
         for frame in frames:
             code = frame.f_code
@@ -49,7 +48,7 @@ class Sampler:
             self.looks.append(Look(now, now - self._last, stack, source))
         self._last = now
 
-    def _ask_for_prompt_turns(self) -> None:
+    def ask_for_prompt_turns(self) -> None:
         """Python that is shorter than the switch interval is never seen: its time goes to the next operator.
 
         The interval also paces a script's own threads, so it stays as it is for a script that has any.
