@@ -78,6 +78,8 @@ HEADING = """\
 import itertools, sys, time, torch; from torch.utils.data import DataLoader
 from parts import *; from timing import linger; x, model = torch.ones(2), Net(); optimizer = Descent(model)
 """
+# A heading of the same length, for a script that keeps the real clock.
+REAL_TIME = "import itertools, time, torch\nfrom torch.utils.data import DataLoader\n"
 
 
 class Ran(NamedTuple):

@@ -20,7 +20,7 @@ from syncpoint.report.units import joined, short_commit
 from syncpoint.sources.archive import Tree
 
 _NAMED_FILES = 3
-_NO_BRANCH = "detached"
+NO_BRANCH = "detached"
 
 
 @dataclass(frozen=True)
@@ -216,7 +216,7 @@ def upload_notices(reader: Trees, uncommitted: Sequence[str]) -> list[str]:
 
 
 def history_fields(branch: str | None, uncommitted: Sequence[str]) -> dict[str, Any]:
-    return {"branch": branch or _NO_BRANCH, "track": bool(branch and not uncommitted)}
+    return {"branch": branch or NO_BRANCH, "track": bool(branch and not uncommitted)}
 
 
 def _has_benchmarks(tree: Tree, folder: str) -> bool:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from syncpoint.ci import CiError, revision
 from syncpoint.ci.git import Git
+from syncpoint.ci.job_builder import NO_BRANCH
 from syncpoint.ci.trees import Trees
 from syncpoint.contract.spec import JobSpec
 
-_NO_BRANCH = "detached"
 _OUT_OF_HISTORY = "The results will stay out of the history, since"
 
 
@@ -31,7 +31,7 @@ def with_revision(spec: JobSpec, file: Path | None, notice: Callable[[str], None
     if spec.commit or not git or not (found := revision.find(git, os.environ)).commit:
         return spec
     branch = spec.branch or found.branch
-    fields = spec.document() | {"branch": branch or _NO_BRANCH}
+    fields = spec.document() | {"branch": branch or NO_BRANCH}
     if changed := _uncommitted(git, file):
         notice(f"{_OUT_OF_HISTORY} {changed[0]} is not committed.")
         suite = spec.suite and spec.suite.model_dump() | {"has_uncommitted": True}

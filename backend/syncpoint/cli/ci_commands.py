@@ -17,7 +17,7 @@ from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError, json_option
 from syncpoint.cli.comparison_view import print_gate
 from syncpoint.cli.polling import follow
-from syncpoint.cli.terminal import device_heading, plain, print_json
+from syncpoint.cli.terminal import device_heading, notice, print_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, checked_project
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
@@ -70,9 +70,9 @@ def ci(
     Exit status: 0 passed, 1 regression, 2 could not measure.
     """
     key = comment_key if comment else None
-    reports = Reports(junit, markdown, key, _notice, lambda line: click.echo(line, err=as_json))
+    reports = Reports(junit, markdown, key, notice, lambda line: click.echo(line, err=as_json))
     with _errors_exit_with_2():
-        builder = JobBuilder(CiOptions(**options, reports=list(filter(None, (junit, markdown)))), _notice)
+        builder = JobBuilder(CiOptions(**options, reports=list(filter(None, (junit, markdown)))), notice)
         try:
             jobs = _run(builder, queue_timeout, with_details=as_json)
         except CommandError as error:
@@ -112,7 +112,7 @@ def init(project: str | None, service: str | None, scripts: tuple[str, ...]) -> 
             root = Git.containing(here).root
         except CiError:
             root = here
-            _notice("This is not a git repository yet. `syncpoint ci` needs one: run `git init`.")
+            notice("This is not a git repository yet. `syncpoint ci` needs one: run `git init`.")
         project = checked_project(project or here.name)
         service = service or ("gitlab" if (root / ".gitlab-ci.yml").exists() else "github")
         for done in scaffold.write(root, here, project, service, Git(root).default_branch(), scripts):
@@ -130,7 +130,7 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
             client.upload(tree)
         job_ids = client.submit(spec)
         for job_id in job_ids:
-            _notice(client.page_of(job_id))
+            notice(client.page_of(job_id))
         timed_out = follow(client, job_ids, queue_seconds)
         if len(timed_out) == len(job_ids):
             raise CommandError(" ".join(timed_out.values()))
@@ -161,7 +161,3 @@ def _errors_exit_with_2() -> Iterator[None]:
         raise
     except Exception as error:
         raise CommandError(f"A bug in Syncpoint:\n{traceback.format_exc()}") from error
-
-
-def _notice(message: str) -> None:
-    click.echo(plain(message).plain, err=True)

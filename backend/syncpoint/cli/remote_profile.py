@@ -10,7 +10,7 @@ from syncpoint.cli.client import connect
 from syncpoint.cli.common import Command, CommandError
 from syncpoint.cli.job_commands import report_when_finished
 from syncpoint.cli.sharing import check_writable
-from syncpoint.cli.terminal import plain
+from syncpoint.cli.terminal import notice
 from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.contract.spec import JobSpec
 from syncpoint.report.units import plural, quantity
@@ -61,17 +61,13 @@ def run(
     client, [benchmark] = connect(), local.benchmarks
     options = {"project": project, "devices": device and [device], "worker": worker, "timeout": local.timeout}
     try:
-        spec, tree = remote_script.job(benchmark, options, [html] if html else [], _say)
+        spec, tree = remote_script.job(benchmark, options, [html] if html else [], notice)
         source = tree.describe()
-        _say(f"Uploading {plural(source.files, 'file')} ({quantity(source.unpacked_bytes, 'bytes')}).")
+        notice(f"Uploading {plural(source.files, 'file')} ({quantity(source.unpacked_bytes, 'bytes')}).")
         client.upload(tree)
     except ArchiveTooLargeError as error:
         raise CommandError(f"{error} {_TOO_LARGE}") from error
     except (CiError, ArchiveError, InvalidInputError, OSError) as error:
         raise CommandError(str(error)) from error
-    _say("The script will run for real on a worker, in a copy of those files.")
+    notice("The script will run for real on a worker, in a copy of those files.")
     report_when_finished(client, client.submit(spec), as_json, html)
-
-
-def _say(message: str) -> None:
-    click.echo(plain(message).plain, err=True)

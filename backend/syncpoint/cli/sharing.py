@@ -15,7 +15,7 @@ import click
 from syncpoint.ci import CiError, local_checkout
 from syncpoint.cli.client import Client, connect
 from syncpoint.cli.common import Command, CommandError, needs, project_name
-from syncpoint.cli.terminal import plain
+from syncpoint.cli.terminal import notice
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.spec import JobSpec
@@ -58,7 +58,7 @@ def prepare_sharing(
         return spec
     try:
         connect().check_may_upload(project)
-        return local_checkout.with_revision(spec.model_copy(update={"project": project}), file, _say)
+        return local_checkout.with_revision(spec.model_copy(update={"project": project}), file, notice)
     except (CommandError, CiError) as error:
         raise CommandError(
             f"Nothing was measured, since it could not be stored in {project}. {error}"
@@ -76,7 +76,7 @@ def share(job: Job, timelines: Mapping[int, Timeline], html: Path | None, projec
         except CommandError as error:
             problems.append(error.message)
     if project and not job.results:
-        _say(f"Nothing was sent to {project}, since the job has no result.")
+        notice(f"Nothing was sent to {project}, since the job has no result.")
     elif project:
         try:
             _send(job.model_copy(update={"project": project}), timelines)
@@ -108,7 +108,7 @@ def save_page(file: Path, page: bytes) -> None:
         file.write_bytes(page)
     except OSError as error:
         raise CommandError(f"{file} could not be written: {error.strerror}.") from error
-    _say(f"Saved {file}")
+    notice(f"Saved {file}")
 
 
 def finished_job_in(document: bytes) -> Upload | None:
@@ -142,7 +142,7 @@ def _send(job: Job, timelines: Mapping[int, Timeline]) -> None:
         raise CommandError(f"The result was not stored in {job.project}. {error.message}{later}") from error
     if kept:
         kept.unlink(missing_ok=True)
-    _say(f"Stored in {job.project}: {client.page_of(job_id)}")
+    notice(f"Stored in {job.project}: {client.page_of(job_id)}")
 
 
 def _keep(upload: Upload) -> Path | None:
@@ -167,9 +167,5 @@ def _within_limit(upload: Upload) -> bytes:
             excess -= sizes[position]
             del timelines[position]
     left_out = plural(len(sizes) - len(timelines), "timeline")
-    _say(f"An upload may have {MAX_UPLOAD_BYTES // 10**6} MB, so this one is sent without {left_out}.")
+    notice(f"An upload may have {MAX_UPLOAD_BYTES // 10**6} MB, so this one is sent without {left_out}.")
     return Upload(job=upload.job, timelines=timelines).model_dump_json().encode()
-
-
-def _say(message: str) -> None:
-    click.echo(plain(message).plain, err=True)

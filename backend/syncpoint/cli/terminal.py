@@ -33,6 +33,10 @@ def say(console: Console, content: str, style: str = "", indent: int = 0) -> Non
         console.print(plain(" " * indent + content, style), soft_wrap=True)
 
 
+def notice(message: str) -> None:
+    click.echo(plain(message).plain, err=True)
+
+
 @contextmanager
 def progress_line() -> Iterator[Callable[[Progress], None]]:
     """Shows progress on standard error. A terminal redraws one line, and a log gets a line per change."""

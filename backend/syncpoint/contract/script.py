@@ -177,7 +177,7 @@ class PeriodicWork(_Located):
     # The positions in `step_times` that have it, and their distance if that is regular.
     steps: list[int]
     every: int | None = None
-    # Brief work can fall between two looks at the script, so further steps may have it too.
+    # Brief work can fall between two samples of the stack, so further steps may have it too.
     may_be_missed: bool = False
     # What it adds to one of those steps, and to all the steady steps as a share of their time.
     seconds: float

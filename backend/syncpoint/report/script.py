@@ -95,7 +95,7 @@ def periodic_name(work: PeriodicWork) -> str:
 
 
 def each_time(work: PeriodicWork) -> str:
-    """One look at brief work stands for the whole time between looks."""
+    """One sample of brief work stands for the whole time between samples."""
     return f"under {seconds(ALWAYS_SEEN_SECONDS)}" if work.may_be_missed else seconds(work.seconds)
 
 
@@ -110,7 +110,7 @@ def lines_method(report: ScriptReport) -> str:
     what = "a step" if report.step else "the whole run"
     if report.lines_are_sampled:
         period = f"{SAMPLE_SECONDS * 1e3:g} ms or so"
-        return f"Lines are estimates for {what}, from a look at the script's stack every {period}."
+        return f"Lines are estimates for {what}, from a sample of the script's stack every {period}."
     said = f"Lines are the host's time for {what}, less that of your own functions that they call."
     if any(line.until_done is not None for line in report.lines):
         return (

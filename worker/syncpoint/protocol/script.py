@@ -7,7 +7,7 @@ from syncpoint.protocol.trace import StackFrame
 
 # Bounds on the length of a steady run.
 FEWEST_STEPS, MOST_STEPS = 2, 10_000
-# How often the script's stack is looked at on average, and the shortest work that is never missed.
+# How often the script's stack is sampled on average, and the shortest work that is never missed.
 SAMPLE_SECONDS, ALWAYS_SEEN_SECONDS = 0.015, 0.03
 
 # Commands and modules that start several ranks.
@@ -18,6 +18,11 @@ LAUNCHERS = (
 ONE_RANK = (
     "Syncpoint measures one process on one GPU. It pauses that process between steps, and other ranks would "
     "wait for it, so their figures would be wrong. Run the script itself, with one rank."
+)
+
+TOO_FEW_STEPS = (
+    "{} ended after {:,} steps, and a comparison needs more. Give it arguments that keep it running: it is "
+    "stopped once it has been measured."
 )
 
 # What ends a step, in the order of preference.
@@ -49,11 +54,11 @@ class Step(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Where the script was, at one look."""
+    """Where the script was, in one sample of its stack."""
 
     # Its step's position in the steady run. A script with no loop has only 0.
     step: int
-    # Since the look before.
+    # Since the sample before.
     seconds: float
     frame: StackFrame
     # Whether it was getting a batch from one of the steps' own DataLoaders.

@@ -14,7 +14,7 @@ from syncpoint.protocol.trace import StackFrame
 
 # A step is slow if it is above the median by this share, by this many median deviations, and by this time.
 _SLOW_SHARE, _SLOW_DEVIATIONS, _SLOW_SECONDS = 0.1, 4, 0.002
-# The looks at an unusual place must account for this share of a step's extra time.
+# The samples at an unusual place must account for this share of a step's extra time.
 _EXPLAINED_SHARE = 0.4
 # Any line can be slow now and then, as when the host is busy. Work of no known kind counts only if it has
 # come this often at even distances, or is this long.
@@ -44,14 +44,11 @@ def find(steps: Sequence[Step], samples: Sequence[Sample]) -> list[PeriodicWork]
     evaluating = {position for position in extra if steps[position].model_calls > usual_calls}
     costs = _costs(extra, evaluating, [sample for sample in samples if not sample.is_loading])
     taken = {step for by_step in costs.values() for step in by_step}
+    unexplained = {step: time for step, time in extra.items() if step not in taken}
     found = []
     for place, by_step in costs.items():
-        by_step |= _unseen(
-            by_step, {step: time for step, time in extra.items() if step not in taken}, len(steps)
-        )
-        work = _work(place.kind, place.frame, by_step, total)
-        is_regular = work.every and len(work.steps) >= _FEWEST_REGULAR
-        if place.kind != "other" or is_regular or work.seconds >= _LONG_SECONDS:
+        work = _work(place.kind, place.frame, by_step | _unseen(by_step, unexplained, len(steps)), total)
+        if place.kind != "other" or _is_regular(work) or work.seconds >= _LONG_SECONDS:
             found.append(work)
     restarts = {position: step.restart for position, step in enumerate(steps) if step.restart}
     if 0 < len(restarts) < len(steps) and sum(restarts.values()) >= _NOTABLE_RESTART_SHARE * total:
@@ -85,7 +82,7 @@ def _costs(
     for step, all_seen in unusual.items():
         seen = _less_the_wait(all_seen, extra[step])
         if (explained := sum(sample.seconds for _, sample in seen)) >= _EXPLAINED_SHARE * extra[step]:
-            # A look stands for more time than brief work takes, and a step may be slow for other reasons too.
+            # A sample stands for more time than brief work takes, and a step may have other delays too.
             scale = min(extra[step], explained + SAMPLE_SECONDS) / explained
             for frame, sample in seen:
                 kind = _named_kind(frame, sample.frame)
@@ -102,7 +99,7 @@ def _less_the_wait(
     """A host that is ahead of the GPU first waits for earlier steps' work, which adds nothing to this one."""
     kept, left = list[tuple[StackFrame, Sample]](), extra + SAMPLE_SECONDS
     for frame, sample in reversed(seen):
-        # Not the last of a long wait, which only the spacing of the looks would let in.
+        # Not the last of a long wait, which only the spacing of the samples would let in.
         if left >= sample.seconds or left > 2 * SAMPLE_SECONDS or not kept:
             kept.append((frame, sample._replace(seconds=min(sample.seconds, left))))
         left -= sample.seconds
@@ -136,18 +133,22 @@ def _joined(costs: dict[_Place, dict[int, float]]) -> dict[_Place, dict[int, flo
 
 
 def _unseen(seen: dict[int, float], unexplained: dict[int, float], steps: int) -> dict[int, float]:
-    """Work that is briefer than the time between looks is missed in some steps. Its rhythm finds those."""
+    """Work that is briefer than the time between samples is missed in some steps. Its rhythm finds those."""
     first, *later = sorted(seen)
     distance, usual = math.gcd(*(step - first for step in later)), statistics.median(seen.values())
     alike = {
         step for step, seconds in unexplained.items() if 1 / _ALIKE_RATIO < seconds / usual < _ALIKE_RATIO
     }
-    # The looks have a rhythm too, and may fall on only every second or third time.
+    # The samples have a rhythm too, and may fall on only every second or third time.
     for period in (one for one in range(2, distance + 1) if distance % one == 0):
         due = set(range(first % period, steps, period))
         if period == distance or len(due & (alike | seen.keys())) >= _KEPT_RHYTHM_SHARE * len(due):
             return {step: unexplained[step] for step in due & alike}
     return {}
+
+
+def _is_regular(work: PeriodicWork) -> bool:
+    return bool(work.every) and len(work.steps) >= _FEWEST_REGULAR
 
 
 def _work(
@@ -166,7 +167,6 @@ def _work(
         users = next(one for one in reversed(frame.stack) if one.is_users)
         work.file, work.line, work.code = users.file, users.line, users.code
         work.function = frame.function if kind == "other" and not frame.is_users else None
-        is_regular = work.every and len(steps) >= _FEWEST_REGULAR
-        if work.seconds < ALWAYS_SEEN_SECONDS and not is_regular:
+        if work.seconds < ALWAYS_SEEN_SECONDS and not _is_regular(work):
             work.every, work.may_be_missed = None, True
     return work

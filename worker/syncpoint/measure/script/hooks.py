@@ -20,7 +20,7 @@ from syncpoint.measure.script.step_log import Source, StepLog
 from syncpoint.measure.timers.input_wait import settings_of
 
 _Function = Callable[..., Any]
-# Called in place of a module's own call when it is set. Pickling and copying leave it out.
+# Called in place of a module's own call when it is set.
 _CALL_SLOT = "_compiled_call_impl"
 
 

@@ -10,7 +10,7 @@ from syncpoint.measure.profile.lines import RawFrame
 from syncpoint.measure.script.step_log import Source
 from syncpoint.measure.timers import clock
 
-# Half an hour's worth.
+# Bounds the memory. It is 45 minutes' worth.
 _MOST_LOOKS = 180_000
 _PROMPT_SECONDS = 100e-6
 # A DataLoader's queues, and a progress bar.

@@ -44,8 +44,7 @@ class SteadyRun:
                 return (yield from self.warm_up())
             began, ended = source.steps[-1]
             times.append((ended.nanoseconds - began.nanoseconds) * NANOSECOND)
-            ends = (change.ended for change in self._log.changes[began.changes :])
-            loaders = [one for one in ends if one and one.loader]
+            loaders = [one for one in self._log.ends(began.changes).elements() if one.loader]
             batches += len(loaders)
             self.round_steps = max([1, *(one.loader.workers for one in loaders if one.loader)])
             prefetched = max((one.prefetched for one in loaders), default=0)

@@ -17,33 +17,29 @@ class StepTimer(HostTimer):
     def once(self) -> tuple[float, float]:
         return perform(self._ordinary(), self._call)
 
-    def loop(self, calls: int) -> float:
-        return perform(self._timed(calls), self._call)[0]
-
     def peak_memory(self, flush: L2Flush | None) -> int:
         """Returns that of a usual step. An evaluation or a checkpoint would count only if it happened by."""
         return statistics.median_low(perform(self._peaks(flush), self._call))
 
     def _ordinary(self) -> Plan[tuple[float, float]]:
         while True:
-            times = yield from self._timed(1)
+            times = yield from self._timed()
             if not is_to_be_repeated(self._call):
                 return times
 
-    def _timed(self, calls: int) -> Plan[tuple[float, float]]:
-        self.calls += calls
+    def _timed(self) -> Plan[tuple[float, float]]:
+        self.calls += 1
         if self._prepare:
             self._prepare()
         if self._synchronize:
             self._synchronize()
         start = clock.nanoseconds()
-        for _ in range(calls):
-            yield
+        yield
         finished = returned = clock.nanoseconds()
         if self._synchronize:
             self._synchronize()
             finished = clock.nanoseconds()
-        return self._seconds(finished - start) / calls, self._seconds(returned - start) / calls
+        return self._seconds(finished - start), self._seconds(returned - start)
 
     def _peaks(self, flush: L2Flush | None) -> Plan[list[int]]:
         self.calls += _PEAK_STEPS

@@ -30,7 +30,7 @@ class Stepper(PausedCall):
         """`while_waiting` is called regularly on the task's thread, and may raise to give up the wait."""
         hide_from_compiler(Stepper)
         self._log, self._while_waiting = log, while_waiting
-        # Looks at even intervals would keep falling on the same part of a step.
+        # Samples at even intervals would keep falling on the same part of a step.
         self._jitter = random.Random()
         self._plans = queue.SimpleQueue[Plan[Any] | None]()
         self._answers = queue.SimpleQueue[tuple[Any] | Exception]()

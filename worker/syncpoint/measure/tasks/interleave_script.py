@@ -12,6 +12,7 @@ from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.messages import Timed, WarmedUp
 from syncpoint.protocol.observations import Observations
 from syncpoint.protocol.requests import Benchmark, Interleave, TimeCalls, WarmUp
+from syncpoint.protocol.script import TOO_FEW_STEPS
 
 _TIMED_STEPS = 3
 
@@ -20,10 +21,8 @@ def run(task: Interleave, reporter: Reporter, script: RunningScript, command_lin
     try:
         interleave.serve(_ScriptSide(task.benchmark, reporter, script), reporter, command_lines)
     except ScriptEndedError:
-        raise script.failure() or BenchmarkError(
-            f"The script ended after {script.end().steps:,} steps, and a comparison needs more. Give it "
-            "arguments that keep it running: it is stopped once it has been measured."
-        ) from None
+        too_few = BenchmarkError(TOO_FEW_STEPS.format("The script", script.end().steps))
+        raise script.failure() or too_few from None
 
 
 class _ScriptSide(interleave.ComparisonSide):

@@ -11,6 +11,7 @@ from syncpoint.contract.comparison import Comparison, Method
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import JobSpec
 from syncpoint.protocol.requests import Preload
+from syncpoint.protocol.script import TOO_FEW_STEPS
 from syncpoint.protocol.text import storable
 from syncpoint.runner.job_context import BASELINE, CANDIDATE, JobContext, Measured, Side
 from syncpoint.runner.kinds.benchmark import measure_one
@@ -189,10 +190,7 @@ def _lack_of_steps(result: Result) -> str | None:
         return f"No steps were found in {script.command}. Name a line of its loop with `step`."
     if script.ending != "finished":
         return f"{script.command} was cut short after {script.steps_made:,} steps."
-    return (
-        f"{script.command} ended after {script.steps_made:,} steps, and a comparison needs more. Give it "
-        "arguments that keep it running: it is stopped once it has been measured."
-    )
+    return TOO_FEW_STEPS.format(script.command, script.steps_made)
 
 
 def _lack_of_memory(old: Measured, new: Measured) -> str | None:
