@@ -1,10 +1,12 @@
 """How true `syncpoint profile` is: python -m benchmarks.scripts [PART...] [--python PATH]
 
-It runs the scripts in `profiled/` on the first GPU, or else on the CPU, where the planted faults and the
-gate's 3% are left out. `--python` needs transformers, accelerate and lightning, and may have TraceML.
+It runs the scripts in `profiled/` on the first GPU, or else on the CPU, where the planted faults are left out
+and the gate gets 15% more work. `--python` needs transformers, accelerate and lightning, and may have
+TraceML.
 """
 
 import argparse
+import functools
 import itertools
 import json
 import shutil
@@ -13,25 +15,29 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
-from benchmarks.common import print_hardware, print_table, succeeded
+from benchmarks.common import idle_service, print_hardware, print_table, succeeded
+from syncpoint.estimate import percentile
 from syncpoint.runner.gpu import visible_gpus
+from tests.support.repository import Repository
 from tests.support.servers import free_port
 from tests.support.service import COMMAND
 
 ON_GPU = bool(visible_gpus())
 SIZE = ["--width", "4096", "--rows", "4096"] if ON_GPU else []
-STEPS, PAIRS, TRIALS = 200, 7, 10
+STEPS, PAIRS, TRIALS = 200, 3, 10
 
 
 class Scripts:
     def __init__(self, folder, python):
         self.folder, self.python = folder, python
         shutil.copytree(Path(__file__).with_name("profiled"), folder, dirs_exist_ok=True)
-        # What each layer adds to a step of train.py.
-        self._layer_seconds = statistics.median(self.plainly("--layers", 16, *SIZE)) / 16
+
+    @functools.cached_property
+    def _layer_seconds(self):
+        """What each layer adds to a step of train.py."""
+        return statistics.median(self.plainly("--layers", 16, *SIZE, steps=50)) / 16
 
     def lasting(self, seconds):
         return ["--layers", max(1, round(seconds / self._layer_seconds)), *SIZE]
@@ -105,13 +111,13 @@ def overhead(scripts):
         ("Smallest", ["--width", 2, "--rows", 1], 2000),
         ("20 ms", scripts.lasting(0.02), 100),
     ):
-        plain, ours, profiled = [], [], []
+        plain, ours = [], []
         for _ in range(PAIRS):
-            plain.append(statistics.median(scripts.plainly(*arguments, steps=count)))
+            plain.append(percentile(scripts.plainly(*arguments, steps=count), 10))
             result = scripts.with_own_clock(*arguments, steps=count)[0]
-            ours.append(statistics.median(result["script"]["step_times"]))
-            profiled.append(statistics.median(scripts.plainly("--profiler", *arguments, steps=count // 5)))
-        # The quickest runs are those that the host disturbed least.
+            ours.append(percentile(result["script"]["step_times"], 10))
+        profiled = [percentile(scripts.plainly("--profiler", *arguments, steps=count // 5), 10)]
+        # The quickest steps of the quickest runs are those that the host disturbed least.
         added = [
             f"{(min(one) - min(plain)) * 1e6:+,.0f} ({min(one) / min(plain) - 1:+.1%})"
             for one in (ours, profiled)
@@ -120,15 +126,17 @@ def overhead(scripts):
     print_table(["Step", "Python alone, µs", "Syncpoint's steady run", "torch.profiler with stacks"], rows)
 
 
-def looks(scripts):
-    """What the looks at the stack take from a step that holds the interpreter's lock throughout."""
-    plain = [float(scripts.run(scripts.python, "spin.py")) for _ in range(3)]
-    command = (*COMMAND, "profile", "--python", scripts.python, "spin.py")
-    ours = [float(scripts.run(*command).split()[0]) for _ in range(3)]
-    print_table(
-        ["Lost in a 20 ms step", "µs"],
-        [["Python alone", f"{min(plain) * 1e6:.0f}"], ["Syncpoint", f"{min(ours) * 1e6:.0f}"]],
-    )
+def sampling(scripts):
+    """What the samples of the stack take from a step that holds the interpreter's lock throughout."""
+    commands = {
+        "Python alone": [scripts.python],
+        "Syncpoint": [*COMMAND, "profile", "--python", scripts.python],
+    }
+    lost = {
+        title: min(float(scripts.run(*command, "spin.py").split()[0]) for _ in range(2))
+        for title, command in commands.items()
+    }
+    print_table(["Lost in a 20 ms step", "µs"], [[title, f"{one * 1e6:.0f}"] for title, one in lost.items()])
 
 
 def loaders(scripts):
@@ -156,7 +164,7 @@ def loaders(scripts):
 
 def traceml(scripts):
     """It runs a script to its end, and leaves evaluations and checkpoints out of a step, as phases do."""
-    if not (program := Path(scripts.python).with_name("traceml")).exists():
+    if not (program := shutil.which("traceml", path=Path(scripts.python).parent) or shutil.which("traceml")):
         print("TraceML is not installed: pip install traceml-ai\n")
         return
     rows = []
@@ -193,31 +201,38 @@ def faults(scripts):
     print_table(["Planted", "Finding", "At its file and line"], rows)
 
 
-def gate(scripts):
-    size = ["--width", 2048, "--rows", 8192] if ON_GPU else ["--width", 128]
-    changes = {"None": 33, **({"3% more GPU work": 34} if ON_GPU else {"15% more work": 38})}
+def gate(scripts, repeated_layers):
+    """Runs `syncpoint ci` on a change that passes through some of 33 layers twice."""
+    size = "--width 2048 --rows 8192" if ON_GPU else "--width 128"
+    # A further layer takes more memory, which must not be what is caught.
+    settings = f"[tool.syncpoint]\nscripts = ['train.py --layers 33 {size}']\nthresholds.memory = 'off'"
+    files = {name: (scripts.folder / name).read_text() for name in ("train.py", "net.py")}
     rows = []
-    for title, layers in changes.items():
-        benchmark = {
-            "name": "train",
-            "script": {"file": "train.py", "args": [*size, "--layers", "{layers}"]},
-            "params": {"layers": layers},
-            "against": {"params": {"layers": 33}},
-            # More layers take more memory, which must not be what is caught.
-            "thresholds": {"memory": "off"},
-        }
-        (scripts.folder / "job.json").write_text(json.dumps({"project": "gate", "benchmarks": [benchmark]}))
-        command = (*COMMAND, "measure", "--json", "--python", scripts.python, "job.json")
-        started = time.monotonic()
-        verdicts = Counter(json.loads(scripts.run(*command))["verdict"] for _ in range(TRIALS))
-        said = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
-        rows.append([title, said, f"{(time.monotonic() - started) / TRIALS:.0f}"])
-    print_table(["Change", "Verdicts", "Seconds each"], rows)
+    with tempfile.TemporaryDirectory() as folder, idle_service() as service:
+        team = Repository(Path(folder), files | {"pyproject.toml": settings})
+        layers = f"[*self.layers, *self.layers[:{repeated_layers}]]" if repeated_layers else "self.layers"
+        team.edit("net.py", "in self.layers:", f"in {layers}:  # A change.")
+        for _ in range(TRIALS):
+            started = time.monotonic()
+            status, job = team.job(service, "--project=gate", "--base=HEAD")
+            changes = succeeded(job)[0]["comparison"]["metrics"]
+            ratios = [f"{changes[name]['ratio'] - 1:+.1%}" for name in ("wall", "busy" if ON_GPU else "host")]
+            rows.append([job["verdict"], str(status), *ratios, f"{time.monotonic() - started:.0f}"])
+            print(*rows[-1], file=sys.stderr)
+    print_table(["Verdict", "Exit status", "wall", "busy" if ON_GPU else "host", "Seconds"], rows)
+
+
+def unchanged(scripts):
+    gate(scripts, 0)
+
+
+def slower(scripts):
+    gate(scripts, 1 if ON_GPU else 5)
 
 
 PARTS = {
     part.__name__: part
-    for part in (steps, loop, overhead, looks, loaders, traceml, *([faults] if ON_GPU else []), gate)
+    for part in (steps, loop, overhead, sampling, loaders, traceml, *[faults] * ON_GPU, unchanged, slower)
 }
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.live import Kernel
+from tests.support.jupyter import Kernel
 from tests.support.virtual_clock import VIRTUAL_CLOCK
 
 

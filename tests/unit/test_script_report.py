@@ -90,7 +90,7 @@ def test_a_host_that_hiccups_has_no_periodic_work(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize(("frame", "kind", "seconds"), [(PRINT, "logging", 0.005), (PLOT, "other", 0.05)])
-def test_regular_work_is_found_even_if_most_looks_miss_it(seed, frame, kind, seconds):
+def test_regular_work_is_found_even_if_most_samples_miss_it(seed, frame, kind, seconds):
     generator = random.Random(seed)
     [work] = sampled([usual(generator) + [(frame, seconds)] * (step % 10 == 3) for step in range(200)])
     assert (work.kind, work.line, work.every) == (kind, frame.line, 10)

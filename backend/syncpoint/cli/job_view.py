@@ -78,7 +78,9 @@ def print_result(console: Console, result: Result, with_legend: bool) -> None:
         _print_finding(console, finding)
     if ranking.minor:
         say(
-            console, f"- {findings.minor_label(ranking.minor, result.findings)}. --json lists them.", indent=2
+            console,
+            f"- {findings.minor_label(ranking.minor, result.findings, result.unit)}. --json lists them.",
+            indent=2,
         )
     for text, style in remarks(result, sentences.explanations(result)):
         say(console, text, style, 2)

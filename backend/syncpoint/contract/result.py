@@ -104,6 +104,11 @@ class Result(BaseModel):
             self.baseline.keep_metrics(names)
 
     @property
+    def unit(self) -> str:
+        """Returns the word for what was timed."""
+        return "step" if self.script else "call"
+
+    @property
     def kinds(self) -> set[str]:
         """Returns the kinds of its findings and notes."""
         return {finding.kind for finding in self.findings} | {note.kind for note in self.notes}

@@ -12,8 +12,8 @@ from syncpoint.report.units import figure, joined, seconds
 
 _WARNING_RANKS = (Rank.INTERFERENCE, Rank.INVALID_FIGURES, Rank.MISLEADING_CODE)
 # The summary and the messages each state a saving, since the API gives them out on their own.
-_SUMMARYS_SAVING = re.compile(r"^.*?: a fix could save about .*? a call \([^)]*\)\. ")
-_MESSAGES_SAVING = re.compile(r" A fix could save (about .*? a call \([^)]*\))\.$")
+_SUMMARYS_SAVING = re.compile(r"^.*?: a fix could save about .*? a \w+ \([^)]*\)\. ")
+_MESSAGES_SAVING = re.compile(r" A fix could save (about .*? a \w+ \([^)]*\))\.$")
 
 
 class Ranking(NamedTuple):
@@ -62,11 +62,11 @@ def unknown_efficiency(result: Result) -> str:
     return sentences.unmeasured_for(result, reason) if reason else ""
 
 
-def evidence_and_saving(finding: Finding) -> tuple[str, str]:
+def evidence_and_saving(finding: Finding, unit: str = "call") -> tuple[str, str]:
     """Splits off the saving for a heading, as in "about 8.48 ms a call (77%)"."""
     if stated := _MESSAGES_SAVING.search(finding.message):
         return finding.message[: stated.start()], stated[1]
     if not finding.saving:
         return finding.message, ""
     bound = "about" if finding.saving == finding.idle else "up to"
-    return finding.message, f"{bound} {seconds(finding.saving)} a call"
+    return finding.message, f"{bound} {seconds(finding.saving)} a {unit}"

@@ -103,13 +103,13 @@ def _explanation(stall: Finding, findings: Sequence[Finding]) -> Finding | None:
     return next((one for one in findings if one.kind != "stall" and one.fix and one.fix == stall.fix), None)
 
 
-def minor_label(minor: Sequence[Finding], findings: Sequence[Finding] = ()) -> str:
+def minor_label(minor: Sequence[Finding], findings: Sequence[Finding] = (), unit: str = "call") -> str:
     if all(explanations := [_explanation(stall, findings) for stall in minor]):
         titles = dict.fromkeys(f'"{title(one)}"' for one in explanations if one)
         return f"{plural(len(minor), 'stall')}, explained by {joined([*titles])}"
     kind = "harmless stall" if all(finding.harmless for finding in minor) else "smaller stall"
     cost = seconds(sum(finding.saving or 0 for finding in minor))
-    return f"{plural(len(minor), kind)}, costing {cost} a call in all"
+    return f"{plural(len(minor), kind)}, costing {cost} a {unit} in all"
 
 
 def is_of_repository(lines: Sequence[LineCost]) -> bool:
@@ -139,10 +139,10 @@ def observer_effect(result: Result) -> str:
     if not result.diagnosis:
         return ""
     total, host, busy = result.diagnosis.total, result.metrics["host"].median, result.metrics.get("busy")
-    said = "The figures are of one typical call, and profiling it slows the host"
+    said = f"The figures are of one typical {result.unit}, and profiling it slows the host"
     is_notable = total.host > host * _NOTABLE_RATIO
     said += (
-        f": it spent {seconds(total.host)} on this call, and {seconds(host)} on a timed one."
+        f": it spent {seconds(total.host)} on this {result.unit}, and {seconds(host)} on a timed one."
         if is_notable
         else "."
     )

@@ -25,7 +25,11 @@ def summary(result: Result) -> str:
     if not (use := held(result)):
         return ""
     parts = [f"{size(amount)} of {name}" for name, amount in _notable(use.categories)]
-    start = "When memory ran out, the code held" if result.memory_at_failure else "At its peak, a call holds"
+    start = (
+        "When memory ran out, the code held"
+        if result.memory_at_failure
+        else f"At its peak, a {result.unit} holds"
+    )
     return f"{start} {size(use.peak)}, mainly {joined(parts)}."
 
 

@@ -95,7 +95,7 @@ def _on_gpu(result: Result) -> list[str]:
     if wall > host * _CLEAR_RATIO and busy > host:
         lines.append(
             f"A timer without a synchronize would show {seconds(host)} (host) instead of {seconds(wall)} "
-            "(wall), because the call returns while the GPU is still working."
+            f"(wall), because the {result.unit} returns while the GPU is still working."
         )
     if stalls and stalls.high and not result.diagnosis:
         when = f"{plural(stalls.median, 'time')} per call" if stalls.median else "in some calls"

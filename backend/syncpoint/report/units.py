@@ -22,6 +22,8 @@ _SCALES: dict[str | None, tuple[tuple[float, str], ...]] = {
 }
 _RATE_PREFIXES = ((1, ""), (1e3, "k "), (1e6, "M "), (1e9, "G "), (1e12, "T "))
 _LARGEST_PLAIN = 1e15
+_TIMES = {1: "once", 2: "twice"}
+_FEWEST_FOR_A_RATE = 3
 # Beyond this an interval is too lopsided for a plus or minus.
 _WIDEST_PERCENT = 50
 _MOST_LISTED_LINES = 4
@@ -101,12 +103,15 @@ def share(fraction: float) -> str:
     return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
 
 
-def how_often(per_call: float) -> str:
+def how_often(per_call: float, unit: str = "call", calls_profiled: int | None = None) -> str:
+    # Seen once or twice, it could be many times rarer, such as logging at every 100th step.
+    if calls_profiled and per_call < 0.75 and (seen := round(per_call * calls_profiled)) < _FEWEST_FOR_A_RATE:
+        return f"{_TIMES[max(seen, 1)]} in the {calls_profiled:,} {unit}s profiled"
     if per_call < 0.75:
-        return f"in about one call in {round(1 / per_call):,}" if per_call < 0.6 else "in most calls"
+        return f"in about one {unit} in {round(1 / per_call):,}" if per_call < 0.6 else f"in most {unit}s"
     times = round(per_call)
     about = "" if times == per_call else "about "
-    return about + {1: "once", 2: "twice"}.get(times, f"{times:,} times") + " a call"
+    return about + _TIMES.get(times, f"{times:,} times") + f" a {unit}"
 
 
 def line_or_call(line: Line | None) -> str:

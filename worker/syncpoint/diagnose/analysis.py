@@ -111,7 +111,9 @@ class Analysis:
 
     def diagnosis(self, findings: Sequence[Finding]) -> Diagnosis:
         stalls, roofline, peaks = self.stalls.of[self.typical], self.roofline, self.peaks
-        limit = self.bottleneck.summary(self._wall, self._has_unlocated_stall, self.stalls.calls_watched)
+        limit = self.bottleneck.summary(
+            self._wall, self._has_unlocated_stall, self.stalls.calls_watched, len(self.profile.isolated)
+        )
         return Diagnosis(
             summary=f"{self._largest_saving(findings)} {limit}".lstrip(),
             limited_by=self.bottleneck.limit,
@@ -132,8 +134,11 @@ class Analysis:
         if not (best and best.saving and best.saving >= LARGE_SAVING * self.times.period):
             return ""
         where = f" on {best.where}" if best.where else ""
-        gain = f"about {seconds(best.saving)} a call ({share(min(1, best.saving / self.times.period))})"
-        return f"{title(best)}{where}: a fix could save {gain}."
+        return f"{title(best)}{where}: a fix could save about {self.per_call(best.saving)}."
+
+    def per_call(self, time: float) -> str:
+        """Words a time and its share of a call, as in "8.48 ms a call (77%)"."""
+        return f"{seconds(time)} a {self.times.unit} ({share(min(1, time / self.times.period))})"
 
     def blind_spots(self) -> list[Note]:
         messages = [_LIMITS[limit] for limit in self.profile.limits]

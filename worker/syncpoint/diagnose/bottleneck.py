@@ -13,7 +13,7 @@ from syncpoint.report.units import how_often, plural, seconds, share
 _STALL_SHARE = 0.2
 _IDLE_SHARE = 0.25
 _HOST_SHARE = 0.5
-# `wall` within this factor of `host` means that a synchronize after the call changes little.
+# `wall` within this factor of `host` means that a synchronize after the {unit} changes little.
 _SAME_RATIO = 1.15
 
 
@@ -46,10 +46,10 @@ class Bottleneck:
             return "host" if idle.input + idle.cpu_tensors + idle.python > idle.launching else "launching"
         return "copies" if self._copying > gpu_seconds / 2 else "gpu"
 
-    def summary(self, wall: float, has_unlocated_stall: bool, calls_watched: int) -> str:
+    def summary(self, wall: float, has_unlocated_stall: bool, calls_watched: int, calls_profiled: int) -> str:
         if has_unlocated_stall and not self._sites:
             return f"{self._limit_in_words()} The host seems to wait for the GPU in some calls."
-        return f"{self._limit_in_words()} {self._waiting_in_words(wall, calls_watched)}"
+        return f"{self._limit_in_words()} {self._waiting_in_words(wall, calls_watched, calls_profiled)}"
 
     def _limit_in_words(self) -> str:
         times = self._times
@@ -76,20 +76,20 @@ class Bottleneck:
             takes = f"in a back-to-back loop, a call takes {seconds(times.period)} (loop)"
         return f"It is limited by {LIMITS[self.limit]}: {takes}{evidence[self.limit]}."
 
-    def _waiting_in_words(self, wall: float, calls_watched: int) -> str:
-        is_same = wall < self._times.host * _SAME_RATIO
+    def _waiting_in_words(self, wall: float, calls_watched: int, calls_profiled: int) -> str:
+        is_same, unit = wall < self._times.host * _SAME_RATIO, self._times.unit
         if self._sites:
             waited = sum(site.wait for site in self._sites)
             count = sum(site.count for site in self._sites)
-            said = f"The host waits for the GPU {how_often(count)}"
+            said = f"The host waits for the GPU {how_often(count, unit, calls_profiled)}"
             said += f", {seconds(waited)} in all" if count >= 1 and waited < self._times.host else ""
             if is_same and waited > self._times.host / 2:
-                return f"{said}, which is why a synchronize after the call changes little."
+                return f"{said}, which is why a synchronize after the {unit} changes little."
             return f"{said}."
-        said = f"In the {calls_watched:,} calls watched, the host never waits for the GPU"
+        said = f"In the {calls_watched:,} {unit}s watched, the host never waits for the GPU"
         if is_same and self.launches:
             return (
-                f"{said}. A synchronize after the call changes little only because the GPU keeps up "
+                f"{said}. A synchronize after the {unit} changes little only because the GPU keeps up "
                 "with the launches."
             )
-        return f"{said}: the call is asynchronous." if self.launches else f"{said}."
+        return f"{said}: the {unit} is asynchronous." if self.launches else f"{said}."

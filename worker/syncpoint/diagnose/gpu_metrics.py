@@ -8,6 +8,7 @@ from syncpoint.diagnose import trace_errors
 from syncpoint.diagnose.host_metrics import count_metric, time_metric
 from syncpoint.diagnose.stalls.detect import Unblocked, why_unblocked
 from syncpoint.protocol.observations import EventTimings, KernelTrace, ProfilerFailure
+from syncpoint.report.units import plural
 
 _EVENT_TICK_SECONDS = 32e-9
 # An event pair's cost has two levels this far apart, and the reference may be on the other one.
@@ -98,7 +99,10 @@ def _caveats(gpu: float, events: EventTimings, trace: KernelTrace | None) -> Ite
         yield "unheld", f"gpu includes time spent waiting for launches{because}. Use busy for GPU time."
         return
     if events.discarded > _NOTABLE_DISCARDED_SHARE * (events.discarded + len(events.samples)):
-        yield "discarded", f"gpu leaves out {events.discarded} calls that the host was slow to launch."
+        yield (
+            "discarded",
+            f"gpu leaves out {plural(events.discarded, 'call')} that the host was slow to launch.",
+        )
     if not trace:
         return
     busy = statistics.median_low(trace.busy_samples)

@@ -54,9 +54,7 @@ def finding(
 
 
 def gain(analysis: Analysis, saving: float) -> str:
-    return (
-        f"A fix could save about {seconds(saving)} a call ({share(min(1, saving / analysis.times.period))})."
-    )
+    return f"A fix could save about {analysis.per_call(saving)}."
 
 
 def costliest(runs: Sequence[OperatorRun]) -> OperatorRun:

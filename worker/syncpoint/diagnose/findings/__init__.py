@@ -30,6 +30,10 @@ class Context:
     # Those of the kinds that come earlier in `KINDS`.
     earlier: Sequence[Finding] = ()
 
+    @property
+    def unit(self) -> str:
+        return "step" if self.observed.script else "call"
+
     def found(self, *kinds: str) -> Finding | None:
         return next((finding for finding in self.earlier if finding.kind in kinds), None)
 

@@ -19,8 +19,8 @@ def detect(context: Context) -> list[Finding]:
     lines, saving = [site.example.blamed for site in sites], sum(site.saving for site in sites)
     message = (
         f"GPU memory is nearly full, so an allocation{f' on {lines_label(lines)}' if lines else ''} fails "
-        f"{how_often(retries / (last.calls - first.calls))}. The allocator then waits for the GPU, frees its "
-        "cache with cudaFree, and tries cudaMalloc again."
+        f"{how_often(retries / (last.calls - first.calls), context.unit)}. The allocator then waits for the "
+        "GPU, frees its cache with cudaFree, and tries cudaMalloc again."
     )
     fix = "Use less memory, as with a smaller batch."
     if len({op.stream for op in analysis.typical.work}) > 1:

@@ -35,8 +35,9 @@ def detect(context: Context) -> list[Finding]:
         Finding(
             kind="gc_pauses",
             message="Python's garbage collector stops the host for "
-            f"{seconds(statistics.median(pauses.full))} {how_often(len(pauses.full) / pauses.calls)}, to "
-            f"scan every long-lived object. That was {share(sum(pauses.full) / pauses.seconds)} of the time, "
+            f"{seconds(statistics.median(pauses.full))} "
+            f"{how_often(len(pauses.full) / pauses.calls, context.unit)}, to scan every long-lived object. "
+            f"That was {share(sum(pauses.full) / pauses.seconds)} of the time, "
             f"which the median of {seconds(wall.median)} hides. The longest pause took "
             f"{seconds(max(pauses.full))}.",
             count=len(pauses.full) / pauses.calls,

@@ -32,7 +32,7 @@ def detect(context: Context) -> list[Finding]:
         return []
     if saving < _LARGE_SHARE * period:
         return []
-    of = " of a step without periodic work" if context.observed.script else ""
+    of = " of one without periodic work" if context.observed.script else ""
     line = Line.of(*wait.line) if wait.line else None
     how = f"whose {plural(loader.workers, 'worker')} cannot keep up"
     if wait.starting > wait.seconds / 2:
@@ -47,7 +47,7 @@ def detect(context: Context) -> list[Finding]:
     return [
         Finding(
             kind="input_bound",
-            message=f"{who} waits for data. {line_or_call(line)} spends {seconds(waited)} a call "
+            message=f"{who} waits for data. {line_or_call(line)} spends {seconds(waited)} a {context.unit} "
             f"({share(waited / period)}{of}) in a DataLoader, {how}. {gain}".rstrip(),
             **located(line),
             saving=saving,

@@ -6,33 +6,39 @@ from syncpoint.contract.diagnosis import Finding
 from syncpoint.diagnose.findings import Context, located
 from syncpoint.diagnose.frames import is_compiled
 from syncpoint.protocol.trace import ApiCall
-from syncpoint.report.units import seconds, share
 
 # Fewer launches than this are not worth a CUDA graph.
 _FEWEST_LAUNCHES = 10
+_LARGE_SHARE = 0.25
 
 
 def detect(context: Context) -> list[Finding]:
     if not (analysis := context.analysis):
         return []
     launches, times = analysis.bottleneck.launches, analysis.times
-    if analysis.bottleneck.limit != "launching" or launches < _FEWEST_LAUNCHES:
+    limit, host = analysis.bottleneck.limit, analysis.host
+    if limit not in ("launching", "host") or launches < _FEWEST_LAUNCHES:
         return []
+    saving = times.period - max(times.on_gpu, host.input + sum(host.cpu_tensors.values()))
+    if limit == "host":
+        # Its other work is spread over many lines, as in most training scripts, and would remain.
+        saving = min(saving, host.launching)
+        if saving < _LARGE_SHARE * times.period or context.found("input_bound", "cpu_work", "host_work"):
+            return []
     # Either of these is why launching is slow, and has its own fix.
     if context.found("anomaly_detection", "cuda_graph_skipped", "autotune"):
         return []
     if (optimizer := context.found("unfused_optimizer")) and (optimizer.count or 0) > launches / 2:
         return []
     line, worst = max(analysis.lines.items(), key=lambda item: (item[1].launches, item[1].host))
-    saving = times.period - max(times.on_gpu, analysis.host.input + sum(analysis.host.cpu_tensors.values()))
     how_many = "all" if worst.launches >= launches else f"{worst.launches:,} of them"
     caveat = " Any stall, even a harmless one, prevents a graph across it." if analysis.sites else ""
     return [
         Finding(
             kind="launch_bound",
-            message=f"The GPU waits for the host, which makes {launches:,} launches a call, {how_many} on "
-            f"{line}. A CUDA graph or fusion could save at most {seconds(saving)} a call "
-            f"({share(saving / times.period)}). Faster kernels would save little.",
+            message=f"The GPU waits for the host, which makes {launches:,} launches a {context.unit}, "
+            f"{how_many} on {line}. A CUDA graph or fusion could save at most {analysis.per_call(saving)}. "
+            "Faster kernels would save little.",
             **located(line),
             count=launches,
             saving=saving,

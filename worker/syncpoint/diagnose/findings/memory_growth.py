@@ -28,7 +28,10 @@ def detect(context: Context) -> list[Finding]:
     if not (rate := _rate(context.observed.allocator or [])):
         return []
     analysis, line = context.analysis, None
-    message = f"{_growing(rate)}, and will run out. `memory` depends on how many calls were timed."
+    message = (
+        f"{_growing(rate, context.observed)}, and will run out. "
+        f"`memory` depends on how many {context.unit}s were timed."
+    )
     if analysis and analysis.memory and (grown := analysis.memory.growth().most_common(1)):
         [(source, _)] = grown
         if source.file and source.line:
@@ -55,15 +58,15 @@ def at_failure(observed: Observations, held: MemoryUse) -> list[Finding]:
         or readings[-1].allocated < 2 * readings[0].allocated
     ):
         return []
-    message, line = f"{_growing(rate)}, and ran out after {readings[-1].calls:,} calls.", None
+    message, line = f"{_growing(rate, observed)}, and ran out after {readings[-1].calls:,} calls.", None
     if (largest := held.lines[0]).file and largest.line and largest.file != SETUP_NAME:
         line = largest.where
         message += f" Most of it is allocated on {line}."
     return [Finding(kind="memory_growth", message=message, **located(line), fix=_KEEP_LESS, risk=_RISK)]
 
 
-def _growing(rate: float) -> str:
-    return f"GPU memory grows by {quantity(rate, 'bytes')} with every call"
+def _growing(rate: float, observed: Observations) -> str:
+    return f"GPU memory grows by {quantity(rate, 'bytes')} with every {'step' if observed.script else 'call'}"
 
 
 def _rates(readings: Sequence[AllocatorReading]) -> list[float]:

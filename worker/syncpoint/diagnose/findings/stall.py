@@ -55,11 +55,12 @@ def _finding(site: StallSite, analysis: Analysis) -> Finding:
     if stall.cause == "queue_full":
         launches = sum(line.launches for line in analysis.lines.values())
         action += (
-            f". The queue has room for about {LAUNCH_QUEUE_DEPTH:,} operations, and the call launches "
-            f"{launches:,} faster than the GPU runs them, so the later ones block"
+            f". The queue has room for about {LAUNCH_QUEUE_DEPTH:,} operations, and the "
+            f"{analysis.times.unit} launches {launches:,} faster than the GPU runs them, so the later ones block"
         )
     else:
-        action += f" {how_often(site.count)}{_where(stall, frame, operator)}"
+        often = how_often(site.count, analysis.times.unit, len(analysis.profile.isolated))
+        action += f" {often}{_where(stall, frame, operator)}"
     return Finding(
         kind="stall",
         message=f"{action}. {_waiting(site, analysis)} {_cost(site, analysis)}",
@@ -93,7 +94,9 @@ def _where(stall: Stall, frame: StackFrame | None, operator: str | None) -> str:
 def _waiting(site: StallSite, analysis: Analysis) -> str:
     notable = [waited.where for waited in site.waited_for if waited.seconds > site.wait * _NAMED_SHARE]
     own = site.example.statement
-    said = f"The host waits {seconds(site.wait)} a call" + (" on average" if site.count < 1 else "")
+    said = f"The host waits {seconds(site.wait)} a {analysis.times.unit}" + (
+        " on average" if site.count < 1 else ""
+    )
     if sum(waited.seconds for waited in site.waited_for) < site.wait / 2:
         return f"{said}, with little or no work queued."
     if notable in ([], [own]):
@@ -109,7 +112,7 @@ def _waiting(site: StallSite, analysis: Analysis) -> str:
 def _cost(site: StallSite, analysis: Analysis) -> str:
     period, is_queue = analysis.times.period, site.example.cause == "queue_full"
     idle = seconds(site.idle) if site.idle >= _SHORTEST_IDLE_SECONDS else "under 1 µs"
-    cost = f"{idle} a call ({share(site.idle / period)})"
+    cost = f"{idle} a {analysis.times.unit} ({share(site.idle / period)})"
     if site.harmless and is_queue:
         return "The stall is harmless: with so much queued, the GPU is rarely idle."
     if site.harmless and analysis.bottleneck.limit in ("launching", "host"):

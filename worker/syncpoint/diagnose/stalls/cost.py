@@ -32,6 +32,10 @@ class CallTimes(NamedTuple):
     # For a script, `period` leaves out the work that only some steps have, and so is not its `loop`.
     is_of_step: bool = False
 
+    @property
+    def unit(self) -> str:
+        return "step" if self.is_of_step else "call"
+
 
 @dataclass(eq=False)
 class StallSite:

@@ -186,12 +186,12 @@ class RunningScript:
             return
         is_free = self.log.is_marking and not self._ended
         if is_free:
-            self.sampler.look(self.stepper.frames(), self.log.open[-1].source)
+            self.sampler.sample(self.stepper.frames(), self.log.open[-1].source)
         # The script stands still meanwhile, so the rest is done less often.
         if next(self._waits) % _WAITS_PER_CHECK:
             return
         if is_free:
-            self.sampler.ask_for_prompt_turns()
+            self.sampler.shorten_switch_interval()
             self.pauses.look_further_if_late()
         if ending := self.must_end():
             self._ending = ending

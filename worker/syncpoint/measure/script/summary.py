@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 
 from syncpoint.measure.profile.attribution import FrameTable
-from syncpoint.measure.script.sampler import Look
+from syncpoint.measure.script.sampler import StackSample
 from syncpoint.measure.script.step_log import Change, Mark, Source
 from syncpoint.measure.timers import warmup
 from syncpoint.protocol.script import MOST_STEPS, Sample, Step, Steps
@@ -25,8 +25,8 @@ def compilation_seconds() -> float:
     return 0.0
 
 
-def whole_script(looks: Sequence[Look], frames: FrameTable) -> list[Sample]:
-    return _samples([(0, look, False) for look in looks], frames)
+def whole_script(samples: Sequence[StackSample], frames: FrameTable) -> list[Sample]:
+    return _samples([(0, sample, False) for sample in samples], frames)
 
 
 class StepSummary:
@@ -75,12 +75,12 @@ class StepSummary:
             loader_line=loader.line if loader else None,
         )
 
-    def samples(self, looks: Sequence[Look], frames: FrameTable) -> list[Sample]:
+    def samples(self, samples: Sequence[StackSample], frames: FrameTable) -> list[Sample]:
         starts, placed = [began.nanoseconds for began, _ in self._spans], []
-        for look in looks:
-            step = bisect_right(starts, look.nanoseconds) - 1
-            if step >= 0 and look.nanoseconds <= self._spans[step][1].nanoseconds:
-                placed.append((step, look, look.source in self._own[step]))
+        for sample in samples:
+            step = bisect_right(starts, sample.nanoseconds) - 1
+            if step >= 0 and sample.nanoseconds <= self._spans[step][1].nanoseconds:
+                placed.append((step, sample, sample.source in self._own[step]))
         return _samples(placed, frames)
 
     def _within(self, span: tuple[Mark, Mark]) -> Sequence[Change]:
@@ -115,10 +115,10 @@ def _seconds(began: Mark, ended: Mark) -> float:
     return (ended.nanoseconds - began.nanoseconds) * NANOSECOND
 
 
-def _samples(placed: Sequence[tuple[int, Look, bool]], frames: FrameTable) -> list[Sample]:
-    """Joins the looks that saw the same in one step."""
+def _samples(placed: Sequence[tuple[int, StackSample, bool]], frames: FrameTable) -> list[Sample]:
+    """Joins the samples that saw the same in one step."""
     seconds = defaultdict[tuple[int, StackFrame, bool], float](float)
-    for step, look, is_loading in placed:
-        if frame := frames.convert(look.frame):
-            seconds[step, frame, is_loading] += look.waited * NANOSECOND
+    for step, sample, is_loading in placed:
+        if frame := frames.convert(sample.frame):
+            seconds[step, frame, is_loading] += sample.waited * NANOSECOND
     return [Sample(step, time, frame, is_loading) for (step, frame, is_loading), time in seconds.items()]

@@ -151,12 +151,12 @@ class _ScriptMeasurement(Measurement):
         source = script.pauses.source()
         if source and (steady := script.steady.positions(source)):
             steps = summary.StepSummary(source, script.log.changes, steady, script.started)
-            run.steps, run.samples = steps.steps(), steps.samples(script.sampler.looks, frames)
+            run.steps, run.samples = steps.steps(), steps.samples(script.sampler.samples, frames)
             self._reporter.observe(Observations(first_call=run.steps.warm_up[0]))
             if script.own_profiler.ran_since(source.steps[steady.start][0].nanoseconds):
                 self._reporter.note("own_profiler", _PROFILED)
         else:
-            run.samples = summary.whole_script(script.sampler.looks, frames)
+            run.samples = summary.whole_script(script.sampler.samples, frames)
             run.visits = script.line_clock.visits(frames)
         self._send(run)
         for earlier in itertools.takewhile(lambda one: one is not source, script.choice.earlier):
