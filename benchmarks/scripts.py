@@ -26,7 +26,7 @@ from tests.support.service import COMMAND
 
 ON_GPU = bool(visible_gpus())
 SIZE = ["--width", "4096", "--rows", "4096"] if ON_GPU else []
-STEPS, PAIRS, TRIALS = 200, 3, 10
+STEPS, RUNS, TRIALS = 200, 2, 10
 
 
 class Scripts:
@@ -104,26 +104,20 @@ def loop(scripts):
     print_table(["Own clock, ms", "loop, ms", "Difference", "First steady step to report, s"], rows)
 
 
-def overhead(scripts):
-    """A step of next to nothing shows the hooks' fixed cost, which a 20 ms step's noise would hide."""
-    rows = []
-    for title, arguments, count in (
-        ("Smallest", ["--width", 2, "--rows", 1], 2000),
-        ("20 ms", scripts.lasting(0.02), 100),
-    ):
-        plain, ours = [], []
-        for _ in range(PAIRS):
-            plain.append(percentile(scripts.plainly(*arguments, steps=count), 10))
-            result = scripts.with_own_clock(*arguments, steps=count)[0]
-            ours.append(percentile(result["script"]["step_times"], 10))
-        profiled = [percentile(scripts.plainly("--profiler", *arguments, steps=count // 5), 10)]
-        # The quickest steps of the quickest runs are those that the host disturbed least.
-        added = [
-            f"{(min(one) - min(plain)) * 1e6:+,.0f} ({min(one) / min(plain) - 1:+.1%})"
-            for one in (ours, profiled)
-        ]
-        rows.append([title, f"{min(plain) * 1e6:,.0f} (to {max(plain) * 1e6:,.0f})", *added])
-    print_table(["Step", "Python alone, µs", "Syncpoint's steady run", "torch.profiler with stacks"], rows)
+def hooks(scripts):
+    """A step of next to nothing shows their fixed cost, which a 20 ms step's noise would hide."""
+    arguments, plain, ours = ["--width", 2, "--rows", 1], [], []
+    # The quickest steps of the quickest runs are those that the host disturbed least.
+    for _ in range(RUNS):
+        plain.append(percentile(scripts.plainly(*arguments, steps=2000), 10))
+        ours.append(percentile(scripts.with_own_clock(*arguments, steps=2000)[0]["script"]["step_times"], 10))
+    profiled = [percentile(scripts.plainly("--profiler", *arguments, steps=400), 10)]
+    runs = {"Python alone": plain, "Syncpoint's steady run": ours, "torch.profiler with stacks": profiled}
+    rows = [
+        [title, ", ".join(f"{one * 1e6:,.0f}" for one in times), f"{(min(times) - min(plain)) * 1e6:+,.0f}"]
+        for title, times in runs.items()
+    ]
+    print_table(["Under", "Step, µs", "Added"], rows)
 
 
 def sampling(scripts):
@@ -133,7 +127,7 @@ def sampling(scripts):
         "Syncpoint": [*COMMAND, "profile", "--python", scripts.python],
     }
     lost = {
-        title: min(float(scripts.run(*command, "spin.py").split()[0]) for _ in range(2))
+        title: min(float(scripts.run(*command, "spin.py").split()[0]) for _ in range(RUNS))
         for title, command in commands.items()
     }
     print_table(["Lost in a 20 ms step", "µs"], [[title, f"{one * 1e6:.0f}"] for title, one in lost.items()])
@@ -232,7 +226,7 @@ def slower(scripts):
 
 PARTS = {
     part.__name__: part
-    for part in (steps, loop, overhead, sampling, loaders, traceml, *[faults] * ON_GPU, unchanged, slower)
+    for part in (steps, loop, hooks, sampling, loaders, traceml, *[faults] * ON_GPU, unchanged, slower)
 }
 
 if __name__ == "__main__":

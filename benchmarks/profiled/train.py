@@ -31,7 +31,8 @@ class Batches(torch.utils.data.Dataset):
 
 def train(ends, waits):
     device, dtype = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
-    model = Net(options.width, options.layers, options.fault).to(device, dtype)
+    with torch.device(device):
+        model = Net(options.width, options.layers, options.fault).to(dtype)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
     x = torch.randn(options.rows, options.width, device=device, dtype=dtype)
     loader = torch.utils.data.DataLoader(Batches(), num_workers=options.workers)

@@ -56,7 +56,8 @@ def _finding(site: StallSite, analysis: Analysis) -> Finding:
         launches = sum(line.launches for line in analysis.lines.values())
         action += (
             f". The queue has room for about {LAUNCH_QUEUE_DEPTH:,} operations, and the "
-            f"{analysis.times.unit} launches {launches:,} faster than the GPU runs them, so the later ones block"
+            f"{analysis.times.unit} launches {launches:,} faster than the GPU runs them, so the later "
+            "ones block"
         )
     else:
         often = how_often(site.count, analysis.times.unit, len(analysis.profile.isolated))
