@@ -9,6 +9,8 @@ GATE = {
     "compare_budget": 45,
     "rtol": 1e-7,
     "atol": 0,
+    "tune_budget": 40,
+    "tune_without": ["compile", "tf32"],
 }
 SETTINGS = GATE | {
     "name": "b",
@@ -78,6 +80,9 @@ JOBS = {
     "code against a script": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": {"script": SCRIPT["script"]}}]),
     "a script against code": JobSpec(**JOB, benchmarks=[SCRIPT | {"against": {"stmt": "1"}}]),
     "several devices": JobSpec(project="p", devices=["H100", "exactly A10"], benchmarks=[SNIPPET]),
+    "tuned": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": None, "tune": True}]),
     "suite": JobSpec(**JOB, suite=SUITE),
+    "tuned suite": JobSpec(**JOB, suite=SUITE | {"base": None, "tune": True}),
 }
-WITHOUT_A_SUITE = [name for name in JOBS if name not in ("several devices", "suite")]
+WITH_A_SUITE = [name for name, job in JOBS.items() if job.suite]
+WITHOUT_A_SUITE = [name for name in JOBS if name not in ("several devices", *WITH_A_SUITE)]

@@ -12,7 +12,7 @@ from syncpoint.contract.spec import Against, BenchmarkSpec, Case, JobSpec, Suite
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import derive
 from syncpoint.web.job_form import JobForm
-from tests.support.full_jobs import GATE, JOBS, MODEL, SCRIPT, SNIPPET, SUITE, WITHOUT_A_SUITE
+from tests.support.full_jobs import GATE, JOBS, MODEL, SCRIPT, SNIPPET, SUITE, WITH_A_SUITE, WITHOUT_A_SUITE
 
 FOUND = Case(SuiteBenchmark(name="forward", file="bench/bench_a.py", function="make", line=1), {"n": 1})
 WALL = {"wall": Metric(median=1, low=1, high=1, p90=1, p99=1, count=1)}
@@ -42,7 +42,12 @@ def confirm(spec, results):
     return derive.confirm(spec, first_case(spec), results, spec, first_case(spec), Thresholds(wall="9%"))
 
 
+def tune(spec, results):
+    return derive.tune(spec, first_case(spec), results)
+
+
 ALWAYS = {"submitter", "device"}
+TUNE = {"benchmarks.tune", "suite.tune"}
 NARROWED = {
     "benchmarks.params",
     "benchmarks.against",
@@ -52,13 +57,19 @@ BASE = {"suite.base", "suite.base_commit", "suite.base_layout"}
 CHANGED_ON_PURPOSE = {
     derive.again: ALWAYS,
     edit: ALWAYS | {"commit", "commit_time"},
-    fix: ALWAYS | NARROWED | BASE | {"commit", "commit_time", "suite.source", "benchmarks.check_outputs"},
+    tune: ALWAYS | NARROWED | BASE | TUNE | {"timeout"},
+    fix: ALWAYS
+    | TUNE
+    | NARROWED
+    | BASE
+    | {"commit", "commit_time", "suite.source", "benchmarks.check_outputs"},
     confirm: ALWAYS
+    | TUNE
     | NARROWED
     | BASE
     | {"timeout"}
     | {f"{part}.{name}" for part in ("benchmarks", "suite") for name in ("thresholds", "check_outputs")},
-    scheduled: ALWAYS | BASE | {"track", "benchmarks.against"},
+    scheduled: ALWAYS | TUNE | BASE | {"track", "benchmarks.against"},
 }
 
 
@@ -91,7 +102,7 @@ def test_the_samples_give_every_field_a_value_other_than_its_default():
 
 @pytest.mark.parametrize("derivation", CHANGED_ON_PURPOSE, ids=lambda function: function.__name__)
 def test_a_derived_job_differs_only_where_it_should(derivation):
-    specs = [JOBS[name] for name in WITHOUT_A_SUITE + ([] if derivation is edit else ["suite"])]
+    specs = [JOBS[name] for name in WITHOUT_A_SUITE + ([] if derivation is edit else WITH_A_SUITE)]
     differences = set().union(*(changed(spec, derivation(spec, [ON_A_GPU])) for spec in specs))
     assert differences == CHANGED_ON_PURPOSE[derivation]
 
@@ -103,7 +114,7 @@ def test_the_form_loses_nothing_but_the_submitter(name):
 
 PLAIN = [{"stmt": "1"}, {"model": "transformers:bert"}, {"script": {"code": "1"}}]
 # How both sides are measured and judged. Anything else is the baseline's own.
-SHARED = {"name", "l2", "budget", "seed", "diagnose", *GATE, "check_outputs"}
+SHARED = {"name", "l2", "budget", "seed", "diagnose", *GATE, "check_outputs", "tune"}
 
 
 @pytest.mark.parametrize("original", [*PLAIN, SNIPPET, MODEL, SCRIPT])

@@ -12,6 +12,7 @@ from syncpoint.cli.memory_view import print_memory
 from syncpoint.cli.remarks import remarks
 from syncpoint.cli.script_view import print_script_lines, print_steps
 from syncpoint.cli.terminal import plain, print_table, say
+from syncpoint.cli.tuning_view import print_tuning
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
@@ -35,7 +36,8 @@ def print_job(job: Job, with_details: bool = False) -> None:
     cases, has_legend, previous = job.cases(), False, None
     for _, group in groupby(enumerate(job.results), lambda found: id(cases[found[0]].benchmark)):
         results = dict(group)
-        for result in results.values() if with_details or len(results) == 1 else ():
+        is_tuned = any(result.tuning for result in results.values())
+        for result in results.values() if with_details or is_tuned or len(results) == 1 else ():
             say(console, case_label(result.benchmark, result.params), "bold")
             if result.error and result.error == previous:
                 say(console, "The same error.", "red")
@@ -43,7 +45,7 @@ def print_job(job: Job, with_details: bool = False) -> None:
                 print_result(console, result, with_legend=not has_legend)
             has_legend, previous = has_legend or bool(result.metrics), result.error
             console.print()
-        if len(results) > 1:
+        if len(results) > 1 and not is_tuned:
             print_grid(job, results, with_remarks=not with_details)
             console.print()
     for warning in job.warnings:
@@ -58,6 +60,9 @@ def print_job(job: Job, with_details: bool = False) -> None:
 def print_result(console: Console, result: Result, with_legend: bool) -> None:
     if result.comparison:
         print_comparison(console, result.comparison)
+    if result.tuning:
+        print_tuning(console, result)
+        return
     say(console, sentences.headline(result), "red" if result.error else "")
     if limit := answer.limit(result):
         say(console, limit)

@@ -9,6 +9,7 @@ from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Diagnosis, Finding
 from syncpoint.contract.memory import MemoryUse
 from syncpoint.contract.script import ScriptReport
+from syncpoint.contract.tuning import Tuning
 
 
 class SlowSamples(BaseModel):
@@ -90,6 +91,8 @@ class Result(BaseModel):
     notes: list[Note] = []
     environment: dict[str, JsonValue] = {}
     comparison: Comparison | None = None
+    # The figures above are those of the unchanged code.
+    tuning: Tuning | None = None
     # The baseline's result from the same job, without its samples and its diagnosis.
     baseline: "Result | None" = None
 

@@ -19,6 +19,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from syncpoint.contract.fields import (
@@ -39,6 +40,7 @@ from syncpoint.contract.models import Mode, check_model_name, check_model_params
 from syncpoint.contract.script import Script
 from syncpoint.contract.script_text import as_utf8
 from syncpoint.contract.suite import Suite, SuiteScript
+from syncpoint.contract.tuning import ChangeNames
 from syncpoint.contract.work import WORK_FIELDS, Amount, BaselineAmount, check_names, is_constant
 
 MAX_COMBINATIONS = 1_000
@@ -136,6 +138,10 @@ class BenchmarkSpec(Spec):
     atol: Tolerance | None = None
     # Whether outputs that differ fail the gate. By default they do, unless a suite decides.
     check_outputs: bool | None = None
+    # Whether to look for changes that make it faster, for how long, and which of them to leave out.
+    tune: bool = False
+    tune_budget: Seconds | None = None
+    tune_without: ChangeNames = []
     # Last, since it is checked together with all that it inherits.
     against: Against | None = None
 
@@ -189,6 +195,8 @@ class BenchmarkSpec(Spec):
     @field_validator("against")
     @classmethod
     def _makes_a_benchmark(cls, against: Against, info: ValidationInfo) -> Against:
+        if info.data.get("tune"):
+            raise ValueError("cannot be combined with tune, which compares the benchmark with itself")
         if info.data.keys() >= cls.model_fields.keys() - {"against"}:
             try:
                 baseline = against.over(info.data)
@@ -322,7 +330,7 @@ class Case:
         return canonical_json([benchmark.name, self.params, benchmark.options(), benchmark.env])
 
 
-JobKind = Literal["benchmark", "comparison", "suite"]
+JobKind = Literal["benchmark", "comparison", "suite", "tuning"]
 
 
 class JobSpec(Spec):
@@ -346,6 +354,20 @@ class JobSpec(Spec):
     timeout: Seconds = DEFAULT_TIMEOUT_SECONDS
     suite: Suite | None = None
     benchmarks: list[BenchmarkSpec] = Field([], max_length=MAX_COMBINATIONS, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tune_is_for_all(cls, job: Any) -> Any:
+        """`"tune": true` in the job itself stands for that in each benchmark, or in its suite."""
+        if not (isinstance(job, dict) and isinstance(job.get("tune"), bool)):
+            return job
+        job = dict(job)
+        default = {"tune": job.pop("tune")}
+        if isinstance(job.get("suite"), dict):
+            job["suite"] = default | job["suite"]
+        if isinstance(job.get("benchmarks"), list):
+            job["benchmarks"] = [default | one if isinstance(one, dict) else one for one in job["benchmarks"]]
+        return job
 
     @field_validator("devices")
     @classmethod
@@ -389,6 +411,8 @@ class JobSpec(Spec):
         """Which of the worker's `runner/kinds` runs it."""
         if self.suite:
             return "suite"
+        if any(benchmark.tune for benchmark in self.benchmarks):
+            return "tuning"
         return "comparison" if any(benchmark.against for benchmark in self.benchmarks) else "benchmark"
 
     @property

@@ -19,6 +19,7 @@ from syncpoint.contract.fields import Env, Grid, Name, Seconds, Spec, TreePath, 
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.script import Script
+from syncpoint.contract.tuning import ChangeNames
 from syncpoint.contract.work import Amount
 
 SourceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
@@ -119,6 +120,9 @@ class Suite(Layout):
     compare_budget: Seconds | None = None
     rtol: Tolerance | None = None
     atol: Tolerance | None = None
+    tune: bool = False
+    tune_budget: Seconds | None = None
+    tune_without: ChangeNames = []
 
     def as_in_the_base(self) -> Self:
         return self.model_copy(update=dict(self.base_layout or {}))
@@ -144,6 +148,8 @@ class Suite(Layout):
     def _has_something_to_run(self) -> Self:
         if not (self.paths or self.scripts):
             raise ValueError("needs paths or scripts")
+        if self.tune and self.base:
+            raise ValueError("cannot have both tune and a base, since tuning compares the code with itself")
         for script in (*self.scripts, *self.as_in_the_base().scripts):
             if (script.path_from_root(self.working_directory) or "").partition("/")[0] == "..":
                 raise ValueError(f"has the script {script.file}, which is outside the repository")

@@ -1,4 +1,4 @@
-"""Makes a new job from a stored one: to run it again, edit it, try a fix, confirm a step or repeat it.
+"""Makes a new job from a stored one: to run it again, edit it, try a fix, tune, confirm or repeat it.
 
 Each function copies the stored job and names only what it changes, so a new field is carried over by default.
 """
@@ -22,6 +22,7 @@ from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.jobs import workers
 
 _NO_COMMIT = {"commit": None, "commit_time": None}
+_UNTUNED = {"tune": False}
 _NO_BASE = {"base": None, "base_commit": None, "base_layout": None}
 # Spelled out in a model's baseline, so that the form and the result show what a fix is measured against.
 _MODEL_DEFAULTS: dict[str, Any] = {"batch": 1, "dtype": "float32", "compile": False}
@@ -54,12 +55,21 @@ def fix_in_suite(
     `moved_step` is a script's `step` after the edit.
     """
     assert spec.suite
-    suite = _narrowed(spec.suite, case) | _NO_BASE
+    suite = _narrowed(spec.suite, case) | _NO_BASE | _UNTUNED
     suite |= {"source": edited_source, "base": suite["source"], "check_outputs": True}
     if moved_step:
         suite["base_layout"] = {name: suite[name] for name in Layout.model_fields}
         suite["scripts"] = [script | {"step": moved_step} for script in _listing(spec.suite, case)["scripts"]]
     return _derived(spec, results, **_NO_COMMIT, track=False, suite=suite)
+
+
+def tune(spec: JobSpec, case: Case, results: Sequence[Result]) -> JobSpec:
+    """One combination, with no baseline, and with the time that a search needs."""
+    job: dict[str, Any] = {"track": False, "timeout": max(spec.timeout, DEFAULT_TIMEOUT_SECONDS)}
+    if spec.suite:
+        return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | _NO_BASE | {"tune": True})
+    changes = {"params": _grid(case.params), "against": None, "tune": True}
+    return _derived(spec, results, **job, benchmarks=[case.benchmark.model_dump() | changes])
 
 
 def confirm(
@@ -83,7 +93,7 @@ def confirm(
         "base_commit": old_spec.commit,
         "base_layout": old.model_dump(include=set(Layout.model_fields)) | _listing(old, old_case),
     }
-    return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | base | gate)
+    return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | base | gate | _UNTUNED)
 
 
 def scheduled(spec: JobSpec, device: str | None) -> JobSpec:
@@ -93,8 +103,8 @@ def scheduled(spec: JobSpec, device: str | None) -> JobSpec:
         [],
         device=device or spec.device,
         track=True,
-        suite=spec.suite and spec.suite.model_dump() | _NO_BASE,
-        benchmarks=[one.model_dump(exclude={"against"}) for one in spec.benchmarks],
+        suite=spec.suite and spec.suite.model_dump() | _NO_BASE | _UNTUNED,
+        benchmarks=[one.model_dump(exclude={"against", "tune"}) for one in spec.benchmarks],
     )
 
 
@@ -122,7 +132,7 @@ def _against(case: Case, baseline: Case) -> dict[str, Any]:
         "inherit_params": False,
         **{name: getattr(old, name) or "" for name in WORK_FIELDS},
     }
-    return case.benchmark.model_dump() | {"params": _grid(case.params), "against": against}
+    return case.benchmark.model_dump() | _UNTUNED | {"params": _grid(case.params), "against": against}
 
 
 def _grid(params: dict[str, Any]) -> dict[str, list[Any]]:

@@ -21,7 +21,10 @@ from syncpoint.web import grid_text, script_fields
 _NONE = "none"
 # The fields with one value, which the job's own validation reads from its text.
 _JOB_FIELDS = ("branch", "commit", "commit_time", "pull_request", "repository", "timeout", "worker", "track")
-_BENCHMARK_FIELDS = ("l2", "diagnose", "budget", "seed", "compare_budget", "rtol", "atol", "check_outputs")
+_BENCHMARK_FIELDS = (
+    *("l2", "diagnose", "budget", "seed", "compare_budget", "rtol", "atol", "check_outputs"),
+    *("tune", "tune_budget"),
+)
 
 
 class FormError(Exception):
@@ -102,6 +105,9 @@ class JobForm(_ThresholdFields):
     rtol: str = ""
     atol: str = ""
     check_outputs: str = ""
+    tune: str = ""
+    tune_budget: str = ""
+    tune_without: str = ""
 
     @classmethod
     def of(cls, job: JobSpec, parent: str = "") -> Self:
@@ -117,6 +123,7 @@ class JobForm(_ThresholdFields):
             given["device"] = ", ".join(devices)
         given["env"] = grid_text.write_env(benchmark.get("env", {}))
         given["allow_stalls"] = "\n".join(benchmark.get("allow_stalls", []))
+        given["tune_without"] = ", ".join(benchmark.get("tune_without", []))
         if against is not None:
             given |= {"compare": True} | _prefixed("against", _baselines_fields(against))
         fields: dict[str, Any] = {name: _text(given[name]) for name in given.keys() & cls.model_fields}
@@ -158,6 +165,7 @@ class JobForm(_ThresholdFields):
             "env": self._read("env", grid_text.read_env, errors),
             "thresholds": self._filled(*Thresholds.model_fields, prefix="thresholds_"),
             "allow_stalls": [line for line in self.allow_stalls.split("\n") if line.strip()],
+            "tune_without": self.tune_without.replace(",", " ").split(),
             "against": self._baseline(errors) if self.compare else None,
         }
         if self.kind == "script":

@@ -13,6 +13,7 @@ def of_result(result: Result, has_timeline: bool) -> dict[str, str]:
     diagnosis = result.diagnosis
     listed = (
         ("comparison", "Comparison", result.comparison),
+        ("tuning", "Tuning", result.tuning),
         ("answer", "Answer", True),
         ("findings", "Findings", result.findings),
         ("steps", "Steps", result.script and result.script.step),
@@ -28,7 +29,9 @@ def of_result(result: Result, has_timeline: bool) -> dict[str, str]:
 
 def start(result: Result | None) -> str:
     """Returns the fragment that skips a job's table of results, and shows the chosen one."""
-    return "" if result is None else "#comparison" if result.comparison else "#answer"
+    if result is None:
+        return ""
+    return "#comparison" if result.comparison else "#tuning" if result.tuning else "#answer"
 
 
 def line_id(line: Line) -> str:
