@@ -15,11 +15,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.common import idle_service, print_hardware, print_table, succeeded
+from benchmarks.recorder import Recorder
 from syncpoint.estimate import percentile
-from syncpoint.runner.gpu import visible_gpus
+from syncpoint.runner.executor import Executor
+from syncpoint.runner.gpu import usable_device, visible_gpus
+from tests.support import recordings
 from tests.support.repository import Repository
 from tests.support.servers import free_port
 from tests.support.service import COMMAND
@@ -27,6 +31,7 @@ from tests.support.service import COMMAND
 ON_GPU = bool(visible_gpus())
 SIZE = ["--width", "4096", "--rows", "4096"] if ON_GPU else []
 STEPS, RUNS, TRIALS = 200, 2, 10
+FAULTS = {"item": "stall", "float32": "no_tensor_cores", "leak": "memory_growth"}
 
 
 class Scripts:
@@ -188,11 +193,21 @@ def traceml(scripts):
 
 def faults(scripts):
     rows = []
-    for fault, kind in (("item", "stall"), ("float32", "no_tensor_cores"), ("leak", "memory_growth")):
+    for fault, kind in FAULTS.items():
         result = scripts.profile("train.py", *scripts.lasting(0.02), "--fault", fault)
         found = [(one["file"], one["line"]) for one in result["findings"] if one["kind"] == kind]
         rows.append([fault, kind, str(scripts.planted("net.py", fault) in found)])
     print_table(["Planted", "Finding", "At its file and line"], rows)
+
+
+def record(scripts, path):
+    """Saves what tests/unit/test_recorded_scripts.py reads."""
+    chosen = {file: {"file": file} for file in ("with_trainer.py", "with_lightning.py")}
+    chosen |= {fault: {"file": "train.py", "args": [*SIZE, "--fault", fault]} for fault in FAULTS}
+    with closing(Executor(usable_device(None, False), scripts.folder, Path(scripts.python))) as executor:
+        recorder = Recorder(executor)
+        recorder.measure([{"name": f"script: {name}", "script": one} for name, one in chosen.items()])
+    recordings.save(recorder.recorded.values(), path)
 
 
 def gate(scripts, repeated_layers):
@@ -233,8 +248,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--record", type=Path, help="Only save the tests' recordings, in this file.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scripts = Scripts(Path(folder), options.python)
-        for name in options.parts:
+        if options.record:
+            record(scripts, options.record)
+        for name in [] if options.record else options.parts:
             PARTS[name](scripts)

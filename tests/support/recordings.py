@@ -18,7 +18,7 @@ from syncpoint.protocol.peaks import Peaks
 from syncpoint.store.database import Database
 
 FILES = [
-    Path(__file__).parents[1] / f"fixtures/{name}.json.xz" for name in ("recordings", "cause_recordings")
+    Path(__file__).parents[1] / f"fixtures/{name}recordings.json.xz" for name in ("", "cause_", "script_")
 ]
 TRAINING, DETECTION = "ResNet-18 step in float16, batch 32", "Faster R-CNN, batch 1"
 _KEPT_SAMPLES = 30

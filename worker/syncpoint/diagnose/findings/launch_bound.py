@@ -10,6 +10,10 @@ from syncpoint.protocol.trace import ApiCall
 # Fewer launches than this are not worth a CUDA graph.
 _FEWEST_LAUNCHES = 10
 _LARGE_SHARE = 0.25
+_ACCUMULATION = (
+    " It would overwrite the gradients that this step accumulates: first give each parameter a zero .grad, "
+    "and use zero_grad(set_to_none=False)."
+)
 
 
 def detect(context: Context) -> list[Finding]:
@@ -33,6 +37,7 @@ def detect(context: Context) -> list[Finding]:
     line, worst = max(analysis.lines.items(), key=lambda item: (item[1].launches, item[1].host))
     how_many = "all" if worst.launches >= launches else f"{worst.launches:,} of them"
     caveat = " Any stall, even a harmless one, prevents a graph across it." if analysis.sites else ""
+    steps = context.observed.script and context.observed.script.steps
     return [
         Finding(
             kind="launch_bound",
@@ -43,7 +48,8 @@ def detect(context: Context) -> list[Finding]:
             count=launches,
             saving=saving,
             fix=_fix(analysis.profile.detailed[0].api_calls) + caveat,
-            risk="A graph needs fixed shapes and reuses its output's memory, and compiling takes time.",
+            risk="A graph needs fixed shapes and reuses its output's memory, and compiling takes time."
+            + (_ACCUMULATION if steps and steps.backward_passes > 1 else ""),
         )
     ]
 
