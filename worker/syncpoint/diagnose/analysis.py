@@ -51,7 +51,7 @@ _UNMATCHED = (
     "module. The figures by line are complete."
 )
 _PRODUCTS = {"matmul": "matmul", "convolution": "convolution", "attention": "attention kernel"}
-_COMPILED = "Compiled code and CUDA graphs count as one step each, with no lines or modules inside them."
+_COMPILED = "Compiled code and CUDA graphs are each one operation, with no lines or modules inside them."
 
 
 class Analysis:
