@@ -95,9 +95,9 @@ def add_result(
 ) -> bool:
     with database.transaction() as session:
         own = _own(claim.job_id, claim.attempt)
-        if not changed_rows(
-            session, own.values(done=position + 1, activity="", touched_at=now(), is_silent=False)
-        ):
+        # A tuning reports its result again after each trial.
+        done = {} if result.tuning and not result.tuning.finished else {"done": position + 1, "activity": ""}
+        if not changed_rows(session, own.values(**done, touched_at=now(), is_silent=False)):
             return False
         job = _row(session, claim.job_id)
         # A write whose answer was lost is sent again.

@@ -24,7 +24,7 @@ def add(
 ) -> None:
     # The time until somebody pressed Ctrl-C is no figure of the script's.
     is_cut_off = result.script and not result.script.step and result.script.ending == "interrupted"
-    is_tracked = job.spec.get("track", True) and not is_cut_off
+    is_tracked = job.spec.get("track", True) and not (is_cut_off or case.benchmark.tune)
     series = job_history.series_key(job, case, result) if is_tracked else None
     series_id = series.id if series else None
     document = result.model_dump(mode="json")

@@ -24,6 +24,7 @@ from syncpoint.measure.tasks import (
     measure_script,
     peaks,
     rerun,
+    trial,
 )
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol import codec, requests
@@ -84,6 +85,8 @@ def _drive(
     with _exiting(), _reporting_failure(reporter, script.files):
         if isinstance(task, requests.Measure):
             measure_script.run(task, reporter, script, commands)
+        elif isinstance(task, requests.Trial):
+            trial.run_script(task, reporter, script, os.fdopen(commands, "rb"))
         else:
             interleave_script.run(task, reporter, script, os.fdopen(commands, "rb"))
 
@@ -120,6 +123,8 @@ def _run(request: requests.Request, reporter: Reporter, commands: int) -> None:
     match task := request.task:
         case requests.Measure():
             measure.run(task, reporter, request.tree.root if request.tree else request.directory)
+        case requests.Trial():
+            trial.run(task, reporter, os.fdopen(commands, "rb"))
         case requests.Interleave():
             interleave.run(task, reporter, os.fdopen(commands, "rb"))
         case requests.Discover():

@@ -8,9 +8,10 @@ from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.observations import Observations, Phase, WorkloadNote
 from syncpoint.protocol.peaks import Peaks
 from syncpoint.protocol.requests import Variation
+from syncpoint.protocol.tuning import Difference, Survey
 
 # Raise it with any change to this package's types. A worker refuses a fork server of another version.
-PROTOCOL_VERSION = 8
+PROTOCOL_VERSION = 9
 
 
 class TorchBuild(NamedTuple):
@@ -79,12 +80,27 @@ class WarmedUp(Tagged):
     # The cores that its busy threads are on, and whether each can be pinned to one without harm.
     cores: list[int]
     can_pin: bool
+    # The seconds that torch.compile has taken. Only a trial reads them.
+    compilation: float = 0
 
 
 @dataclass(frozen=True)
 class Timed(Tagged):
     wall: float
     host: float
+
+
+@dataclass(frozen=True)
+class Looped(Tagged):
+    call_seconds: float
+
+
+@dataclass(frozen=True)
+class Checked(Tagged):
+    """The reference has a survey, and any other trial its differences from the reference."""
+
+    differences: list[Difference]
+    survey: Survey | None = None
 
 
 @dataclass(frozen=True)
@@ -117,5 +133,5 @@ class OutputsChecked(Tagged):
     incomplete: bool = False
 
 
-Answer = SetUp | WarmedUp | Timed | Traced | Discovered | OutputsChecked | Peaks
+Answer = SetUp | WarmedUp | Timed | Looped | Checked | Traced | Discovered | OutputsChecked | Peaks
 Message = PhaseStarted | Observed | Noted | Finished | Answer

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from syncpoint.protocol.codec import Tagged
+from syncpoint.protocol.tuning import Check, Edits
 
 # A request to a fork server is one of these bytes, with file descriptors attached: `ChildFiles` for a
 # measuring process, or a socket and a file that holds a `Preload` for another fork server.
@@ -111,9 +112,17 @@ class Measure(Tagged):
 
 @dataclass(frozen=True)
 class Interleave(Tagged):
-    """Runs the set-up and answers `SetUp`. It then answers each `Command`, until it is killed."""
+    """Runs the set-up and answers `SetUp`. It then answers each `SideCommand`, until it is killed."""
 
     benchmark: Benchmark
+
+
+@dataclass(frozen=True)
+class Trial(Interleave):
+    """Runs the set-up with these edits, and then answers each `TrialCommand`."""
+
+    edits: Edits
+    check: Check | None
 
 
 @dataclass(frozen=True)
@@ -166,7 +175,7 @@ class MeasurePeaks(Tagged):
     """Is answered by `Peaks`."""
 
 
-Task = Measure | Interleave | Discover | CheckOutputs | Rerun | MeasurePeaks
+Task = Measure | Trial | Interleave | Discover | CheckOutputs | Rerun | MeasurePeaks
 
 
 @dataclass(frozen=True)
@@ -203,4 +212,22 @@ class TraceKernels(Tagged):
     budget_seconds: float
 
 
-Command = WarmUp | TimeCalls | TraceKernels
+@dataclass(frozen=True)
+class TimeLoop(Tagged):
+    """Is answered by `Looped`."""
+
+    cores: list[int]
+    pinned: bool
+    seconds: float
+    # The loop is a multiple of this many calls, since a DataLoader's workers deliver in bursts.
+    round_calls: int
+
+
+@dataclass(frozen=True)
+class RunCheck(Tagged):
+    """Is answered by `Checked`. It comes before any other command."""
+
+
+SideCommand = WarmUp | TimeCalls | TraceKernels
+TrialCommand = RunCheck | WarmUp | TimeLoop
+Command = SideCommand | TrialCommand

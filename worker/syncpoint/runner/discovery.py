@@ -88,6 +88,7 @@ def with_suites_settings(benchmark: SuiteBenchmark, suite: Suite) -> SuiteBenchm
             "env": suite.env | benchmark.env,
             "budget": benchmark.budget or suite.budget,
             "compare_budget": benchmark.compare_budget or suite.compare_budget,
+            **suite.model_dump(include={"tune", "tune_budget", "tune_without"}),
             **{
                 name: getattr(suite, name)
                 for name in ("rtol", "atol", "check_outputs")

@@ -60,7 +60,8 @@ def run(
             raise InterruptedByUserError
 
     def keep(position: int, case: Case, result: Result, artifacts: Artifacts) -> None:
-        results.append(result)
+        # A tuning reports its result again after each trial.
+        results[position:] = [result]
         if isinstance(timeline := artifacts.get("timeline"), Timeline):
             on_timeline(position, timeline)
 

@@ -30,7 +30,7 @@ _MOST_SUMMED_HOST_VALUES = 2**28
 _LONGEST_READ_SECONDS = 15
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # What an exotic tensor raises when it is copied. That is no fault of the benchmark's.
-_UNREADABLE = (RuntimeError, TypeError, ValueError, OverflowError, AssertionError, AttributeError)
+UNREADABLE = (RuntimeError, TypeError, ValueError, OverflowError, AssertionError, AttributeError)
 
 
 class _Contents(NamedTuple):
@@ -49,9 +49,9 @@ def capture(workload: Workload, seed: int | None, evaluate: Callable[[], object]
     # One set-up may have drawn more random numbers than the other.
     if seed is not None:
         builder.seed(seed)
-    seeded, own_before = _global_random_state(), _digest(generators)
+    seeded, own_before = _global_random_state(), digest(generators)
     result = (evaluate or observable.evaluate)()
-    random_states = RandomStates(after_setup, seeded, _global_random_state(), own_before, _digest(generators))
+    random_states = RandomStates(after_setup, seeded, _global_random_state(), own_before, digest(generators))
     if torch.cuda.is_initialized():
         # For work on other streams.
         torch.cuda.synchronize()
@@ -143,7 +143,7 @@ def _count_non_finite(whole: Any, values: torch.Tensor, before: torch.Tensor | N
         chunks = [values[values.isnan() != before.isnan()], values[values.isinf() & (values != before)]]
         return int(chunks[0].isnan().sum()), len(chunks[1])
     # A finite sum is a quick proof that every value is finite.
-    suspects = [chunk for chunk in _chunks(_as_tensor(whole)) if not chunk.sum().isfinite()]
+    suspects = [chunk for chunk in _chunks(as_tensor(whole)) if not chunk.sum().isfinite()]
     return sum(int(one.isnan().sum()) for one in suspects), sum(int(one.isinf().sum()) for one in suspects)
 
 
@@ -172,13 +172,13 @@ def _read(counts: dict[int, tuple[Any, int]]) -> dict[int, _Contents]:
             raise TimeoutError(f"reading the call's variables took over {_LONGEST_READ_SECONDS} s")
         try:
             contents[key] = _contents(value, count)
-        except _UNREADABLE:
+        except UNREADABLE:
             continue
     return contents
 
 
 def _contents(value: Any, count: int) -> _Contents:
-    tensor, is_tensor = _as_tensor(value), isinstance(value, torch.Tensor)
+    tensor, is_tensor = as_tensor(value), isinstance(value, torch.Tensor)
     size = tensor.numel()
     sample = tensor.take(sample_positions(size, count, tensor.device)) if count < size else tensor.reshape(-1)
     values = sample.to("cpu", copy=True).contiguous().as_subclass(torch.Tensor)
@@ -201,7 +201,7 @@ def _precision_of_numbers(value: Any) -> torch.dtype:
     return value.dtype if isinstance(value, torch.Tensor) and value.is_floating_point() else torch.float32
 
 
-def _as_tensor(value: Any) -> torch.Tensor:
+def as_tensor(value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         return _from_python(value)
     tensor: torch.Tensor = value.detach()
@@ -253,10 +253,10 @@ def _global_random_state() -> str:
         generators.append(torch.cuda.default_generators[torch.cuda.current_device()])
     if numpy := sys.modules.get("numpy"):
         generators.append(numpy.random)
-    return _digest(generators)
+    return digest(generators)
 
 
-def _digest(generators: list[Any]) -> str:
+def digest(generators: list[Any]) -> str:
     """Hashes the states of Python's, torch's or NumPy's generators."""
     states = []
     for one in generators:

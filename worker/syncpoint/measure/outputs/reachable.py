@@ -62,12 +62,12 @@ def search(variables: Mapping[str, object], is_users: IsUsers, most_in_all: int 
                     found.by_path[path] = Found(variable, value)
             elif id(value) not in seen and not isinstance(value, str | bytes | numbers.Number | None):
                 seen.add(id(value))
-                if _is_generator(value):
+                if is_generator(value):
                     found.generators.append(value)
                     continue
                 # An object's plain numbers are its settings and counters, not what it computes.
                 is_data = isinstance(value, dict | list | tuple) or dataclasses.is_dataclass(type(value))
-                parts = list(itertools.islice(_parts(value, is_users), max(objects_left, 0) + 1))
+                parts = list(itertools.islice(parts_of(value, is_users), max(objects_left, 0) + 1))
                 if objects_left >= 0:
                     queue.extend((path + step, part, counts_numbers and is_data) for step, part in parts)
                 objects_left -= len(parts)
@@ -83,7 +83,7 @@ def variables_of(call: Callable[[], object], is_users: IsUsers) -> dict[str, obj
     return {"call": call}
 
 
-def _is_generator(value: object) -> bool:
+def is_generator(value: object) -> bool:
     is_numpys = type(value).__module__.startswith("numpy.random") and hasattr(value, "standard_normal")
     return is_numpys or isinstance(value, torch.Generator) or type(value) is random.Random
 
@@ -132,7 +132,7 @@ def _is_scalar(value: Any) -> bool:
     return is_tensor and not value.dim() and not (value.requires_grad and _is_leaf(value))
 
 
-def _parts(value: Any, is_users: IsUsers) -> Iterator[tuple[str, object]]:
+def parts_of(value: Any, is_users: IsUsers) -> Iterator[tuple[str, object]]:
     """Yields each part with its path suffix. A wrapper has none, so compiling a model renames no weight."""
     # Not a module's namespace, which a JIT compiler's objects keep, and which leads everywhere.
     if isinstance(value, dict) and not dict.__contains__(value, "__builtins__"):

@@ -111,10 +111,19 @@ def _attach_observer() -> None:
 
 
 def live_blocks() -> list[Any]:
+    return [block for one in _segments() for block in one["blocks"] if block["state"] == "active_allocated"]
+
+
+def spare_graph_bytes() -> int:
+    """Returns what CUDA graphs keep for their temporaries, which does not count as allocated."""
+    pools = (one for one in _segments() if any(one.get("segment_pool_id", ())))
+    return sum(one["total_size"] - one["allocated_size"] for one in pools)
+
+
+def _segments() -> list[Any]:
     device = torch.cuda.current_device()
     with _without_importing_the_compiler():
-        segments = [one for one in torch.cuda.memory._snapshot()["segments"] if one["device"] == device]
-    return [block for one in segments for block in one["blocks"] if block["state"] == "active_allocated"]
+        return [one for one in torch.cuda.memory._snapshot()["segments"] if one["device"] == device]
 
 
 @contextlib.contextmanager

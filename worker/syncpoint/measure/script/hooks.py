@@ -34,9 +34,11 @@ class Hooks:
         log: StepLog,
         users_line: Callable[[], tuple[str, int] | None],
         on_optimizer: Callable[[], None],
+        on_model: Callable[[Module], None],
     ) -> None:
-        """`on_optimizer` is called as the first optimizer of each class is made."""
+        """`on_optimizer` comes with each class's first optimizer, and `on_model` before a first call."""
         self._log, self._users_line, self._on_optimizer = log, users_line, on_optimizer
+        self._on_model = on_model
         self._optimizers = weakref.WeakKeyDictionary[Optimizer, Source]()
         # By their class and line, for a script that makes a new one again and again.
         self._replaceable: dict[tuple[str, object], tuple[weakref.ref[Optimizer], Source]] = {}
@@ -152,6 +154,8 @@ class Hooks:
     def _enter_model(self, module: Any) -> None:
         sources = self._models.setdefault(module, {})
         if not (source := sources.get(torch.is_grad_enabled())):
+            if not sources:
+                self._on_model(module)
             source = sources[torch.is_grad_enabled()] = Source("model", _name_of(module))
         self._locate(source)
         self._log.enter("forward", source)

@@ -11,12 +11,12 @@ from collections import ChainMap
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import torch
 
 from syncpoint.measure.compiler_guard import hide_from_compiler
-from syncpoint.measure.script import launch, ranks, step_line, variables
+from syncpoint.measure.script import launch, ranks, step_line
 from syncpoint.measure.script.choice import StepChoice
 from syncpoint.measure.script.hooks import Hooks
 from syncpoint.measure.script.line_clock import LineClock
@@ -27,6 +27,7 @@ from syncpoint.measure.script.steady_run import SteadyRun
 from syncpoint.measure.script.step_log import Source, StepLog
 from syncpoint.measure.script.stepper import ScriptEndedError, Stepper, StopScript
 from syncpoint.measure.script.users_files import UsersFiles
+from syncpoint.measure.script.variables import of_script
 from syncpoint.measure.timers import clock
 from syncpoint.measure.timers.plans import Plan
 from syncpoint.measure.workloads import base, builder
@@ -39,6 +40,14 @@ from syncpoint.protocol.trace import NANOSECOND
 _STEP_GRACE_SECONDS, _EXIT_GRACE_SECONDS = 0.5, 10.0
 _RECURRING_STEPS = 2
 _WAITS_PER_CHECK = 5
+_MOST_AWAITED_STEPS = 100
+
+
+class Listener(Protocol):
+    """Is told of these on the script's thread."""
+
+    def on_model(self, module: torch.nn.Module, line: tuple[str, int] | None) -> None: ...
+    def on_end(self, source: Source) -> None: ...
 
 
 class RunningScript:
@@ -51,14 +60,15 @@ class RunningScript:
         self._named: dict[str, object] = {}
         self._variables = ChainMap(self._named)
         workload = base.of_checkout(self.stepper, self.files, self._variables)
-        observable = dataclasses.replace(workload.observable, variables=self._all_variables)
+        observable = dataclasses.replace(workload.observable, variables=self.variables)
         self.workload = dataclasses.replace(workload, observable=observable, params=benchmark.params)
         self.choice = StepChoice(bool(script.step), self._running_code)
         self.own_profiler = OwnProfiler(self.stepper)
         self.steady = SteadyRun(self.log, self.own_profiler, script.steps)
         self.sampler = Sampler(workload.is_users)
         self.line_clock = LineClock(workload.is_users, self.log, on_gpu)
-        self._hooks = Hooks(self.log, self._users_line, self._on_optimizer)
+        self._hooks = Hooks(self.log, self._users_line, self._on_optimizer, self._on_model)
+        self.listener: Listener | None = None
         self.pauses = Pauses(self.log, self.stepper, self.choice, self._hooks)
         self._may_start = threading.Event()
         self._pid, self._waits = os.getpid(), itertools.count()
@@ -89,6 +99,13 @@ class RunningScript:
         self.stepper.perform(self._settle())
         if self.files.is_repository:
             self.files.check_no_copy_is_loaded()
+
+    def step_until(self, is_done: Callable[[], bool]) -> None:
+        for _ in range(_MOST_AWAITED_STEPS):
+            if is_done():
+                return
+            self.stepper()
+        raise BenchmarkError("Its steps call no module and no optimizer, so their results cannot be seen.")
 
     def step_as_calls(self) -> None:
         """Ends the free run, and lets the script go on to where its next step begins."""
@@ -159,9 +176,7 @@ class RunningScript:
 
     def _settle(self) -> Plan[None]:
         kinds = torch.nn.Module | torch.optim.Optimizer
-        self._named |= {
-            name: one for name, one in self._all_variables().items() if issubclass(type(one), kinds)
-        }
+        self._named |= {name: one for name, one in self.variables().items() if issubclass(type(one), kinds)}
         yield from ()
 
     def _on_line(self, source: Source) -> None:
@@ -173,7 +188,13 @@ class RunningScript:
         # Before Python 3.12, tracing slows down every call, and the start-up's time is to be reported.
         self.line_clock.give_up()
 
+    def _on_model(self, module: torch.nn.Module) -> None:
+        if self.listener:
+            self.listener.on_model(module, self._users_line())
+
     def _on_end(self, source: Source) -> None:
+        if self.listener:
+            self.listener.on_end(source)
         if self.stepper.has_raised_stop and self.log.chosen in (None, source):
             # It has caught that, and gone on to another step.
             self._finish()
@@ -197,8 +218,8 @@ class RunningScript:
             self._ending = ending
             raise ScriptEndedError
 
-    def _all_variables(self) -> dict[str, object]:
-        return variables.of_script(self.stepper.frames(), self.files)
+    def variables(self) -> dict[str, object]:
+        return of_script(self.stepper.frames(), self.files)
 
     def _running_code(self) -> list[str]:
         codes = (frame.f_code for frame in self.stepper.frames())

@@ -17,6 +17,10 @@ class StepTimer(HostTimer):
     def once(self) -> tuple[float, float]:
         return perform(self._ordinary(), self._call)
 
+    def loop(self, calls: int) -> float:
+        """Returns the mean of steps without periodic work, which a loop this short has only by chance."""
+        return perform(self._looped(calls), self._call)
+
     def peak_memory(self, flush: L2Flush | None) -> int:
         """Returns that of a usual step. An evaluation or a checkpoint would count only if it happened by."""
         return statistics.median_low(perform(self._peaks(flush), self._call))
@@ -26,6 +30,19 @@ class StepTimer(HostTimer):
             times = yield from self._timed()
             if not is_to_be_repeated(self._call):
                 return times
+
+    def _looped(self, steps: int) -> Plan[float]:
+        synchronize = self._synchronize or (lambda: None)
+        synchronize()
+        start = clock.nanoseconds()
+        for made in range(steps):
+            yield
+            self.calls += 1
+            if is_to_be_repeated(self._call):
+                # A shorter loop may fit between two such steps.
+                return (yield from self._looped(max(1, made, steps // 2)))
+        synchronize()
+        return self._seconds(clock.nanoseconds() - start) / steps
 
     def _timed(self) -> Plan[tuple[float, float]]:
         self.calls += 1

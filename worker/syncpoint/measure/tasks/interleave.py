@@ -1,5 +1,6 @@
 """Runs one side of one round of a comparison. After the set-up, it acts only on the worker's commands."""
 
+import math
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,13 +20,23 @@ from syncpoint.measure.timers.kernel_trace import KernelTracer
 from syncpoint.measure.timers.l2_flush import L2Flush
 from syncpoint.measure.workloads import builder
 from syncpoint.protocol import codec
-from syncpoint.protocol.messages import SetUp, Timed, Traced, WarmedUp
+from syncpoint.protocol.messages import Looped, SetUp, Timed, Traced, WarmedUp
 from syncpoint.protocol.observations import KernelTrace, Observations
-from syncpoint.protocol.requests import Benchmark, Command, Interleave, TimeCalls, TraceKernels, WarmUp
+from syncpoint.protocol.requests import (
+    Benchmark,
+    Interleave,
+    SideCommand,
+    TimeCalls,
+    TimeLoop,
+    TraceKernels,
+    WarmUp,
+)
 
 # A run is short, since a host changes speed within tens of milliseconds.
 _RUN_SECONDS = 0.008
 _WATCHED_ROUNDS = 2
+# A loop has this many calls, so that its synchronized ends matter little, unless they take this long.
+_LOOP_CALLS, _LONG_LOOP_SECONDS = 5, 0.5
 
 
 def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) -> None:
@@ -35,7 +46,7 @@ def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) ->
 def serve(side: "ComparisonSide", reporter: Reporter, command_lines: Iterable[bytes]) -> None:
     reporter.send(SetUp())
     for line in command_lines:
-        command: Command = codec.loads(Command, line)
+        command: SideCommand = codec.loads(SideCommand, line)
         match command:
             case WarmUp():
                 reporter.send(side.warm_up(command))
@@ -58,10 +69,10 @@ class ComparisonSide:
             heap.keep_freed_memory()
             self._padding = heap.randomize_layout()
         device = builder.start_device(benchmark)
-        self._workload = build(benchmark, device, reporter)
+        self.workload = build(benchmark, device, reporter)
         self._reporter, self._seed, self._on_gpu = reporter, benchmark.seed, device.type == "cuda"
         self._flush = L2Flush() if self._on_gpu and benchmark.cold_l2 else None
-        self._timer = self.timer_type.on(device, self._workload.call, self._flush)
+        self._timer = self.timer_type.on(device, self.workload.call, self._flush)
         self._affinity = ThreadAffinity() if owns_process else None
         self._call_seconds = 0.0
 
@@ -82,7 +93,7 @@ class ComparisonSide:
     def _save_outputs(self, file: Path) -> str | None:
         """Returns why that failed. If the call itself is at fault, the next call fails too and reports it."""
         try:
-            capture(self._workload, self._seed).save(file)
+            capture(self.workload, self._seed).save(file)
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         return None
@@ -99,8 +110,18 @@ class ComparisonSide:
         wall, host = map(statistics.median, zip(*calls, strict=True))
         return Timed(wall, host)
 
+    def time_loop(self, command: TimeLoop) -> Looped:
+        if self._affinity:
+            self._affinity.move(command.cores, command.pinned)
+        seconds = max(command.seconds, min(_LOOP_CALLS * self._call_seconds, _LONG_LOOP_SECONDS))
+        rounds = math.ceil(seconds / self._call_seconds / command.round_calls)
+        if self._call_seconds < _RUN_SECONDS:
+            # The other side has left the caches cold.
+            self._timer.once()
+        return Looped(self._timer.loop(max(rounds, 2) * command.round_calls))
+
     def trace_kernels(self, command: TraceKernels) -> Traced:
-        gpu_call = GpuCall(self._workload.call, self._flush, cooldown_after(self._call_seconds))
+        gpu_call = GpuCall(self.workload.call, self._flush, cooldown_after(self._call_seconds))
         gpu_call.block(LONGEST_COOLDOWN_SECONDS)
         torch.cuda.synchronize()
         trace = KernelTracer(gpu_call).measure(self._call_seconds, command.budget_seconds)

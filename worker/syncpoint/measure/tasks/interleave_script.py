@@ -1,7 +1,8 @@
 """Runs a script as one side of one round of a comparison."""
 
+import contextlib
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from syncpoint.measure.reporter import Reporter
 from syncpoint.measure.script.running import RunningScript
@@ -18,14 +19,20 @@ _TIMED_STEPS = 3
 
 
 def run(task: Interleave, reporter: Reporter, script: RunningScript, command_lines: Iterable[bytes]) -> None:
+    with needing_steps(script):
+        interleave.serve(ScriptSide(task.benchmark, reporter, script), reporter, command_lines)
+
+
+@contextlib.contextmanager
+def needing_steps(script: RunningScript) -> Iterator[None]:
     try:
-        interleave.serve(_ScriptSide(task.benchmark, reporter, script), reporter, command_lines)
+        yield
     except ScriptEndedError:
         too_few = BenchmarkError(TOO_FEW_STEPS.format("The script", script.end().steps))
         raise script.failure() or too_few from None
 
 
-class _ScriptSide(interleave.ComparisonSide):
+class ScriptSide(interleave.ComparisonSide):
     timer_type = StepTimer
     _timer: StepTimer
 

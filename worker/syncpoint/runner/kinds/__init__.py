@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 from syncpoint.contract.spec import JobKind, JobSpec
 from syncpoint.runner.job_context import JobContext
-from syncpoint.runner.kinds import benchmark, comparison, suite
+from syncpoint.runner.kinds import benchmark, comparison, suite, tuning
 
 KINDS: dict[JobKind, Callable[[JobContext, JobSpec], None]] = {
     "benchmark": benchmark.run,
     "comparison": comparison.run,
     "suite": suite.run,
+    "tuning": tuning.run,
 }

@@ -15,6 +15,7 @@ from syncpoint.runner.discovery import benchmark_of
 from syncpoint.runner.job_context import JobContext, JobError, Side, SuiteTree
 from syncpoint.runner.kinds.benchmark import measure_one
 from syncpoint.runner.kinds.comparison import compare_one
+from syncpoint.runner.kinds.tuning import tune_one
 from syncpoint.runner.observer import SuiteStore
 from syncpoint.runner.suite_scripts import Pair
 from syncpoint.runner.unmeasured_changes import UnmeasuredChanges
@@ -52,6 +53,8 @@ def run(job: JobContext, spec: JobSpec) -> None:
     for candidate, baseline, *_ in chosen:
         if baseline:
             compare_one(job, baseline, candidate)
+        elif suite.tune:
+            tune_one(job, candidate)
         else:
             measure_one(job, candidate)
     if changes and (paths := changes.after_the_run()):

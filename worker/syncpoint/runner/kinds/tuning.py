@@ -1,0 +1,39 @@
+"""Measures each benchmark that asks for it, and then looks for changes that make it faster."""
+
+import dataclasses
+import time
+
+from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.tuning import Tuning
+from syncpoint.runner.job_context import JobContext, Side
+from syncpoint.runner.kinds import comparison
+from syncpoint.runner.tuning.tuner import Tuner
+
+
+def run(job: JobContext, spec: JobSpec) -> None:
+    job.total = len(cases := spec.cases())
+    for case in cases:
+        if case.benchmark.tune:
+            tune_one(job, Side(case))
+        else:
+            comparison.run_case(job, case)
+
+
+def tune_one(job: JobContext, side: Side) -> None:
+    job.pool.keep_only(side.env)
+    # Trials are timed in loops, which a flush of the cache would break up.
+    warm = side.case.benchmark.model_copy(update={"l2": "warm"})
+    side, started = (
+        dataclasses.replace(side, case=dataclasses.replace(side.case, benchmark=warm)),
+        time.monotonic(),
+    )
+    measured = job.measure(side, side.label, is_compared=True)
+    result = measured.result
+    if reason := not result.error and comparison.lack_of_steps(result):
+        result.tuning = Tuning(error=reason, finished=True)
+    elif not result.error:
+        with job.spending_time(), job.confinement.account.scratch_folder() as folder:
+            Tuner(job, side, measured, started).run(folder)
+    job.add_result(side, result, measured.artifacts)
+    if result.tuning and result.tuning.error:
+        job.errors.append(f"{side.label}: {result.tuning.error}")

@@ -1,0 +1,166 @@
+"""Starts the processes of trials, and times two of them in alternating loops.
+
+A host's speed drifts by more than most changes gain, so a trial is timed beside the best so far. That one's
+process stays, paused, for the next trial.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from syncpoint.compare import ratios
+from syncpoint.protocol import requests
+from syncpoint.protocol.failures import Failure
+from syncpoint.protocol.messages import Answer, Checked, Looped, SetUp, Timed, WarmedUp
+from syncpoint.protocol.tuning import Check
+from syncpoint.runner import interleaved_runs
+from syncpoint.runner.job_context import JobContext, Side
+from syncpoint.runner.process.child import Child, ChildError
+from syncpoint.runner.process.server import ForkServer
+from syncpoint.tuning.search import Combination
+
+Expected = TypeVar("Expected", bound=Answer)
+
+_LOOP_SECONDS = 0.06
+# A screening has this many loops a side, and up to this many while its error is above this.
+_FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 12, 0.015
+
+
+class TrialError(Exception):
+    def __init__(self, changes: Combination, failure: Failure) -> None:
+        self.changes, self.failure = changes, failure
+
+
+class _OverdueError(Exception):
+    pass
+
+
+@dataclass
+class Process:
+    changes: Combination
+    server: ForkServer
+    child: Child
+    closing: contextlib.ExitStack
+    # A loop is a multiple of this many calls.
+    round_calls: int
+    warmed: WarmedUp | None = None
+    warm_up_seconds: float = 0
+
+
+class Processes:
+    def __init__(
+        self,
+        job: JobContext,
+        side: Side,
+        servers: Sequence[ForkServer],
+        task_for: Callable[[Combination, Check | None], requests.Trial],
+    ) -> None:
+        def check() -> None:
+            job.observer.check()
+            if time.monotonic() > self._deadline:
+                raise _OverdueError
+
+        self._job = dataclasses.replace(job, observer=job.observer._replace(check=check))
+        self._side, self._servers, self._task_for = side, servers, task_for
+        self._live: list[Process] = []
+        self._deadline, self._allowed = math.inf, 0.0
+        # Swapped at each start, so that what a process inherits cannot favour one side.
+        self._turns = itertools.cycle(servers)
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """A process that is still at work after that long has hung."""
+        self._deadline, self._allowed = time.monotonic() + seconds, seconds
+        try:
+            yield
+        finally:
+            self._deadline = math.inf
+
+    def start(self, changes: Combination, check: Check | None, round_calls: int) -> Process:
+        used = [one.server for one in self._live]
+        server = next(one for one in itertools.islice(self._turns, len(self._servers)) if one not in used)
+        closing, side = contextlib.ExitStack(), self._side
+        child = closing.enter_context(self._job.child(server, self._task_for(changes, check), side.tree))
+        self._live.append(process := Process(changes, server, child, closing, round_calls))
+        self._ask(process, None, SetUp)
+        return process
+
+    def find(self, changes: Combination) -> Process | None:
+        return next((one for one in self._live if one.changes == changes), None)
+
+    def check(self, process: Process) -> Checked:
+        started = time.monotonic()
+        checked = self._ask(process, requests.RunCheck(), Checked)
+        process.warm_up_seconds += time.monotonic() - started
+        return checked
+
+    def warm_up(self, process: Process) -> WarmedUp:
+        if not process.warmed:
+            started = time.monotonic()
+            process.warmed = self._ask(process, requests.WarmUp(None), WarmedUp)
+            if process.round_calls > 1:
+                # Uses up the batches that the workers prepared during the first calls.
+                self._loop(process, requests.TimeCalls([], False, False), 2 * process.round_calls)
+            process.warm_up_seconds += time.monotonic() - started
+        return process.warmed
+
+    def screen(self, old: Process, new: Process) -> ratios.Paired:
+        pair, times = (old, new), (list[float](), list[float]())
+        command = next(interleaved_runs.commands([self.warm_up(one) for one in pair], 0, lambda: True))
+        for count in range(1, _MOST_LOOPS + 1):
+            for index in (0, 1) if count % 2 else (1, 0):
+                times[index].append(self._loop(pair[index], command))
+            found = ratios.paired(*times)
+            # A large difference needs no precision.
+            error = max(_SCREENING_ERROR, abs(found.candidate - found.baseline) / 10)
+            if count >= _FEWEST_LOOPS and count % 2 == 0 and found.variance <= error**2:
+                break
+        return found
+
+    def interleave(self, old: Process, new: Process, order: Sequence[int]) -> ratios.Paired:
+        """Takes as many loops as a comparison's round would."""
+        pair = (old, new)
+        warmed = [self.warm_up(pair[index]) for index in order]
+
+        def time_loop(index: int, command: requests.TimeCalls) -> Timed:
+            return Timed(seconds := self._loop(pair[index], command), seconds)
+
+        runs = interleaved_runs.take(order, warmed, sum(one.warm_up_seconds for one in pair), time_loop)
+        return ratios.paired(*([run["wall"] for run in side] for side in runs))
+
+    def alone(self, process: Process) -> ratios.LogTime:
+        command = next(interleaved_runs.commands([self.warm_up(process)], 0, lambda: True))
+        return ratios.log_time([self._loop(process, command) for _ in range(_MOST_LOOPS)])
+
+    def keep_only(self, *kept: Combination) -> None:
+        ending = [one for one in self._live if one.changes not in kept]
+        # All are killed before any is waited for, since releasing a CUDA context takes a while.
+        for process in ending:
+            process.child.kill()
+        for process in ending:
+            self.end(process)
+
+    def end(self, process: Process) -> None:
+        self._live = [one for one in self._live if one is not process]
+        process.closing.close()
+
+    def _loop(self, process: Process, command: requests.TimeCalls, calls: int | None = None) -> float:
+        # A DataLoader's workers would inherit a pinned thread's one core.
+        pinned = command.pinned and process.round_calls == 1
+        loop = requests.TimeLoop(command.cores, pinned, _LOOP_SECONDS, calls or process.round_calls)
+        return self._ask(process, loop, Looped).call_seconds
+
+    def _ask(self, process: Process, command: requests.Command | None, expected: type[Expected]) -> Expected:
+        try:
+            return process.child.ask(command, expected)
+        except ChildError as error:
+            failure = error.failure
+        except _OverdueError:
+            failure = Failure("timeout", f"It was stopped after {self._allowed:.0f} s.")
+        self.end(process)
+        raise TrialError(process.changes, failure)

@@ -1,0 +1,152 @@
+"""Judges whether a trial's results are close enough to the unchanged code's, call by call.
+
+An error is the norm of a difference over that of the values. It may be what the precision usually causes, or
+a few times the unchanged code's own error when its inputs and weights are moved by one rounding. A network
+that amplifies rounding excuses that much and no more: the yardstick is never that of the lower precision.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from syncpoint.contract.tuning import ResultError
+from syncpoint.protocol.tuning import Difference, Role
+from syncpoint.report.tuning import error_text
+from syncpoint.report.units import joined
+
+# From the finest to the coarsest, the errors that the first call may always have. Gradients get more than
+# outputs, since rounding can flip a ReLU, and updates more again, since Adam follows a gradient's sign.
+_USUAL: dict[str, dict[Role, float]] = {
+    "float64": {"outputs": 1e-9, "gradients": 1e-6, "weights": 1e-4, "buffers": 1e-9},
+    "float32": {"outputs": 1e-4, "gradients": 3e-3, "weights": 2e-2, "buffers": 1e-3},
+    "TF32": {"outputs": 1e-2, "gradients": 8e-2, "weights": 0.3, "buffers": 5e-2},
+    "float16": {"outputs": 1e-2, "gradients": 8e-2, "weights": 0.3, "buffers": 5e-2},
+    "bfloat16": {"outputs": 5e-2, "gradients": 0.2, "weights": 0.5, "buffers": 0.2},
+}
+# Once weights have been updated, the two no longer start a call from quite the same state.
+_GROWTH_PER_CALL = 0.5
+_OWN_RATIO = 3
+# What differs from itself by more than the first says nothing. Unrelated values have an error of 141%.
+_MOST_OWN, _HIGHEST_LIMIT = 0.5, 0.75
+# One tensor's gradient is judged alone if it is this share of them all. A smaller one may be pure rounding.
+_NOTABLE_GRADIENT = 0.01
+_LARGEST_ERROR = 1e9
+_PROBLEMS = {
+    "missing": "{} is missing after call {}",
+    "shape": "{} has another shape or type after call {}",
+    "non_finite": "{} has NaN or infinity after call {}",
+    "written": "{} is overwritten by call {}",
+}
+_NOTHING = "The calls leave no result that could be compared."
+_MOST_NAMED = 3
+
+
+class Verdict(NamedTuple):
+    # None if the results are close enough.
+    problem: str | None
+    errors: list[ResultError]
+    # What rounding or chance alone changes so much that it could not be compared.
+    unchecked: str | None = None
+
+
+class _Part(NamedTuple):
+    """One tensor, or all of a role's if it has no path."""
+
+    call: int
+    role: Role
+    path: str | None
+
+    @property
+    def label(self) -> str:
+        if self.path is None:
+            return "the updates of the weights" if self.role == "weights" else f"the {self.role}"
+        return f"`{self.path.replace('<result>', 'result')}`"
+
+
+def coarser(*precisions: str | None) -> str:
+    return max(filter(None, precisions), key=list(_USUAL).index)
+
+
+def judge(
+    found: Sequence[Difference],
+    own: Sequence[Difference] | None,
+    arithmetic: str,
+    lowered_to: str | None = None,
+    has_tolerances: bool = False,
+) -> Verdict:
+    """`own` are the unchanged code's differences from itself. `arithmetic` is the precision that it has."""
+    own_errors = dict(_errors(own or ()))
+    noisy = {part for part, error in own_errors.items() if error > _MOST_OWN}
+    noisy |= {_Part(one.call, one.role, one.path) for one in own or () if one.problem}
+    problems = [
+        f"{_PROBLEMS[one.problem].format(_Part(one.call, one.role, one.path).label, one.call + 1)}."
+        for one in found
+        if one.problem and (one.problem == "non_finite" or (one.call, one.role, one.path) not in noisy)
+    ]
+    usual = _USUAL[coarser(arithmetic, lowered_to)]
+    trains = any(one.role == "weights" for one in found)
+    worst: dict[Role, tuple[float, ResultError]] = {}
+    for part, error in _errors(found):
+        if part in noisy:
+            continue
+        limit = usual[part.role] * (1 + _GROWTH_PER_CALL * part.call * trains)
+        is_one_gradient = part.role == "gradients" and part.path
+        # Single gradients vary widely, so only a gross error counts.
+        limit = min(
+            max(limit * (_OWN_RATIO if is_one_gradient else 1), _OWN_RATIO * own_errors.get(part, 0)),
+            _HIGHEST_LIMIT,
+        )
+        if error > limit and not has_tolerances:
+            figures = f"{error_text(error)} in call {part.call + 1}, where {error_text(limit)} is allowed"
+            problems.append(f"The error of {part.label} is {figures}.")
+        if error / limit >= worst.get(part.role, (0,))[0] and (error > limit or not is_one_gradient):
+            shown = ResultError(
+                of=part.role, error=error, own=own_errors.get(part), limit=None if has_tolerances else limit
+            )
+            worst[part.role] = (error / limit, shown)
+    if has_tolerances:
+        problems += [
+            f"{_Part(one.call, one.role, one.path).label} is beyond rtol and atol after call {one.call + 1}."
+            for one in found
+            if one.beyond and (one.call, one.role, one.path) not in noisy
+        ]
+    unchecked = _unchecked(noisy)
+    if not worst or (
+        unchecked and (lowered_to or all(part.role == "buffers" for part in own_errors.keys() - noisy))
+    ):
+        problems.append(unchecked or _NOTHING)
+    errors = [worst[role][1] for role in usual if role in worst]
+    return Verdict(problems[0] if problems else None, errors, unchecked)
+
+
+def _errors(differences: Iterable[Difference]) -> Iterator[tuple[_Part, float]]:
+    """Yields them by call, and within a call the outputs first, since the others follow from those."""
+    groups = defaultdict[_Part, list[Difference]](list)
+    for one in differences:
+        if not one.problem:
+            groups[_Part(one.call, one.role, one.path if one.role == "outputs" else None)].append(one)
+    for part in sorted(groups, key=lambda part: (part.call, list(_USUAL["float32"]).index(part.role))):
+        members = groups[part]
+        size = math.hypot(*(one.size for one in members))
+        yield part, _quotient(math.hypot(*(one.distance for one in members)), size)
+        for one in members if part.role == "gradients" else ():
+            if one.size > _NOTABLE_GRADIENT * size:
+                yield part._replace(path=one.path), _quotient(one.distance, one.size)
+
+
+def _quotient(distance: float, size: float) -> float:
+    return min(distance / size, _LARGEST_ERROR) if size else _LARGEST_ERROR if distance else 0.0
+
+
+def _unchecked(noisy: Iterable[_Part]) -> str | None:
+    """Names only the first call's. Training amplifies any difference, so later calls often drop out."""
+    labels = sorted(
+        {part.label for part in noisy if not part.call and (part.role == "outputs" or not part.path)}
+    )
+    if not labels:
+        return None
+    return (
+        f"Rounding or chance alone changes {joined(labels[:_MOST_NAMED])} of the unchanged code by over "
+        f"{error_text(_MOST_OWN)}, so that could not be compared."
+    )
