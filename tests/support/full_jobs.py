@@ -34,7 +34,8 @@ MODEL = SETTINGS | {
     "model": "transformers:gpt2",
     "mode": "generate",
     "pretrained": True,
-    "params": {"batch": [1, 2], "size": [8], "dtype": ["float16"], "compile": [True], "tokens": [4]},
+    "params": {"batch": [1, 2], "size": [8], "dtype": ["float16"], "compile": [True], "tokens": [4]}
+    | {"channels_last": [False, True]},
     "against": {"model": "timm:x", "mode": "train", "pretrained": False, "inherit_params": False},
 }
 SCRIPT = SETTINGS | {
@@ -42,6 +43,17 @@ SCRIPT = SETTINGS | {
     | {"step": "a b.py:2", "steps": 30},
     "params": {"n": [1, "a"]},
     "against": {"script": {"module": "pkg.train"}},
+}
+RANKED = SNIPPET | {
+    "l2": "warm",
+    "latency_limit": "1.5 ms",
+    "rank_by": "busy",
+    "against": [
+        SNIPPET["against"] | {"name": "first"},
+        {},
+        MODEL["against"] | {"name": "a model"},
+        {"script": SCRIPT["script"]},
+    ],
 }
 SUITE = GATE | {
     "source": "a" * 64,
@@ -79,6 +91,8 @@ JOBS = {
     "script": JobSpec(**JOB, benchmarks=[SCRIPT]),
     "code against a script": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": {"script": SCRIPT["script"]}}]),
     "a script against code": JobSpec(**JOB, benchmarks=[SCRIPT | {"against": {"stmt": "1"}}]),
+    "ranked": JobSpec(**JOB, benchmarks=[RANKED]),
+    "a list of one": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": [{"stmt": "1"}]}]),
     "several devices": JobSpec(project="p", devices=["H100", "exactly A10"], benchmarks=[SNIPPET]),
     "tuned": JobSpec(**JOB, benchmarks=[SNIPPET | {"against": None, "tune": True}]),
     "suite": JobSpec(**JOB, suite=SUITE),

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.result import Metric, Result
-from syncpoint.contract.spec import Against, BenchmarkSpec, Case, JobSpec, SuiteBenchmark
+from syncpoint.contract.spec import Against, BenchmarkSpec, Case, Implementation, JobSpec, SuiteBenchmark
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import derive
 from syncpoint.web.job_form import JobForm
@@ -95,7 +95,7 @@ def fields_with_a_value(part):
 
 
 def test_the_samples_give_every_field_a_value_other_than_its_default():
-    models = (JobSpec, BenchmarkSpec, Against, Suite, Thresholds)
+    models = (JobSpec, BenchmarkSpec, Against, Implementation, Suite, Thresholds)
     every = {(model, name) for model in models for name in model.model_fields}
     assert every - fields_with_a_value(list(JOBS.values())) == set()
 
@@ -114,7 +114,18 @@ def test_the_form_loses_nothing_but_the_submitter(name):
 
 PLAIN = [{"stmt": "1"}, {"model": "transformers:bert"}, {"script": {"code": "1"}}]
 # How both sides are measured and judged. Anything else is the baseline's own.
-SHARED = {"name", "l2", "budget", "seed", "diagnose", *GATE, "check_outputs", "tune"}
+SHARED = {
+    "name",
+    "l2",
+    "budget",
+    "seed",
+    "diagnose",
+    *GATE,
+    "check_outputs",
+    "tune",
+    "latency_limit",
+    "rank_by",
+}
 
 
 @pytest.mark.parametrize("original", [*PLAIN, SNIPPET, MODEL, SCRIPT])

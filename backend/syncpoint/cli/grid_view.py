@@ -1,6 +1,6 @@
 """Prints the results of a parameter grid in a terminal: one table, and then what needs attention."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from rich.console import Console
 
@@ -10,18 +10,14 @@ from syncpoint.cli.terminal import Row, figure_cell, plain, print_table, say, wi
 from syncpoint.contract.job import Job
 from syncpoint.contract.result import Result
 from syncpoint.report import comparison, findings, gate, grid, sentences
-from syncpoint.report.units import assignments, case_label
-
-_MOST_LABELS = 4
+from syncpoint.report.units import case_label
 
 
 def print_grid(job: Job, results: Mapping[int, Result], with_remarks: bool) -> None:
     """Takes one benchmark's results, by their positions in the job."""
-    console, first = wide_in_a_log(Console()), next(iter(results.values()))
-    table, varied = grid.Table([*results.values()], [job.cases()[min(results)]]), _varied(results)
-    labels = {at: assignments({name: one.params[name] for name in varied}) for at, one in results.items()}
-    shared = {name: value for name, value in first.params.items() if name not in varied}
-    say(console, f"{case_label(first.benchmark, shared)}, on {sentences.device(first)}", "bold")
+    console, labels = wide_in_a_log(Console()), grid.labels(results)
+    table = grid.Table([*results.values()], [job.cases()[min(results)]])
+    print_heading(console, results)
     has_outcomes = any(one.error or one.comparison for one in results.values())
     # In a terminal, a comparison's rows take two lines anyway, and have no room for another column.
     is_stacked = table.is_compared and console.is_terminal
@@ -39,31 +35,25 @@ def print_grid(job: Job, results: Mapping[int, Result], with_remarks: bool) -> N
     print_table(console, ["", "verdict"] if has_verdicts else [""], table.headings, rows)
     say(console, sentences.legend(table.metrics, job.results), "dim", 2)
     if with_remarks:
-        _print_remarks(console, results, labels)
+        print_remarks(console, results, _remarks)
         console.print()
         say(console, "--details prints each result in full.", "dim")
 
 
-def _varied(results: Mapping[int, Result]) -> list[str]:
-    first = next(iter(results.values())).params
-    # By their text, since 1, 1.0 and true are equal in Python.
-    return [name for name in first if len({repr(one.params[name]) for one in results.values()}) > 1]
+def print_heading(console: Console, results: Mapping[int, Result]) -> None:
+    first, varied = next(iter(results.values())), grid.varied(results)
+    shared = {name: value for name, value in first.params.items() if name not in varied}
+    say(console, f"{case_label(first.benchmark, shared)}, on {sentences.device(first)}", "bold")
 
 
-def _print_remarks(console: Console, results: Mapping[int, Result], labels: Mapping[int, str]) -> None:
+def print_remarks(
+    console: Console, results: Mapping[int, Result], remarks_on: Callable[[Result], Iterable[tuple[str, str]]]
+) -> None:
     """Prints each remark once, under the combinations that it applies to."""
-    applies_to: dict[tuple[str, str], list[str]] = {}
-    for position, result in results.items():
-        for remark in dict.fromkeys(_remarks(result)):
-            applies_to.setdefault(remark, []).append(labels[position])
-    groups: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-    for remark, where in applies_to.items():
-        groups.setdefault(tuple(where), []).append(remark)
-    for group, lines in sorted(groups.items(), key=lambda found: -len(found[0])):
-        more = f" and {len(group) - _MOST_LABELS:,} more" if group[_MOST_LABELS:] else ""
-        heading = "All combinations" if len(group) == len(results) else "; ".join(group[:_MOST_LABELS]) + more
+    for heading, lines in grid.grouped(results, remarks_on):
         console.print()
-        say(console, heading, "bold", 2)
+        if len(results) > 1:
+            say(console, heading, "bold", 2)
         for text, style in lines:
             say(console, text, style, 4)
 
@@ -73,8 +63,8 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
     compared = result.comparison
     failed = result if result.error else compared
     if failed and failed.error:
-        yield failed.error, "red"
-        if failed.traceback:
+        yield failed.error, "" if result.too_large else "red"
+        if failed.traceback and not result.too_large:
             yield failed.traceback.rstrip(), "dim"
     if compared:
         if outputs := compared.outputs:

@@ -1,18 +1,19 @@
 """Prints a job's results in a terminal: the answer and the best fix, and then the evidence."""
 
-from itertools import groupby
-
 from rich.console import Console
 from rich.padding import Padding
 
 from syncpoint.cli.breakdown_view import print_breakdown
 from syncpoint.cli.comparison_view import print_comparison, print_outcome
+from syncpoint.cli.frontier_view import print_frontier
 from syncpoint.cli.grid_view import print_grid
 from syncpoint.cli.memory_view import print_memory
+from syncpoint.cli.ranking_view import print_ranking
 from syncpoint.cli.remarks import remarks
 from syncpoint.cli.script_view import print_script_lines, print_steps
 from syncpoint.cli.terminal import plain, print_table, say
 from syncpoint.cli.tuning_view import print_tuning
+from syncpoint.contract import frontier
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
@@ -33,11 +34,12 @@ def print_job(job: Job, with_details: bool = False) -> None:
             "bold",
         )
         console.print(Padding(plain("\n".join(lines[-_OUTPUT_LINES:]), "dim"), (0, 0, 1, 2), expand=False))
-    cases, has_legend, previous = job.cases(), False, None
-    for _, group in groupby(enumerate(job.results), lambda found: id(cases[found[0]].benchmark)):
-        results = dict(group)
+    has_legend, previous = False, None
+    for benchmark, results in job.by_benchmark():
+        is_ranked = any(result.ranking for result in results.values())
         is_tuned = any(result.tuning for result in results.values())
-        for result in results.values() if with_details or is_tuned or len(results) == 1 else ():
+        is_alone = len(results) == 1 and not is_ranked
+        for result in results.values() if with_details or is_tuned or is_alone else ():
             say(console, case_label(result.benchmark, result.params), "bold")
             if result.error and result.error == previous:
                 say(console, "The same error.", "red")
@@ -45,12 +47,18 @@ def print_job(job: Job, with_details: bool = False) -> None:
                 print_result(console, result, with_legend=not has_legend)
             has_legend, previous = has_legend or bool(result.metrics), result.error
             console.print()
-        if len(results) > 1 and not is_tuned:
+        if is_ranked:
+            print_ranking(results)
+            console.print()
+        elif len(results) > 1 and not is_tuned:
             print_grid(job, results, with_remarks=not with_details)
+            console.print()
+        if found := frontier.of(benchmark, results):
+            print_frontier(found)
             console.print()
     for warning in job.warnings:
         say(console, warning, "yellow")
-    if job.outputs and job.status == "succeeded":
+    if any(result.mismatch for result in job.results) and job.status == "succeeded":
         print_outcome(console, job)
         return
     reason = f": {job.error}" if job.error and comparison.job_failure(job) else ""

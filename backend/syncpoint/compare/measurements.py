@@ -30,7 +30,7 @@ class Measurements:
             if METRICS[name].is_exact or min(old.low, new.low) <= 0:
                 self.exact[name] = [(old.median, new.median)]
             elif METRICS[name].is_time:
-                self.solo[name] = [(_log_time(name, baseline), _log_time(name, candidate))]
+                self.solo[name] = [(first_log_time(name, baseline), first_log_time(name, candidate))]
 
     def add_interleaved(self, baseline: Sequence[Timings], candidate: Sequence[Timings]) -> None:
         for name in INTERLEAVED_METRICS:
@@ -57,7 +57,7 @@ class Measurements:
         return ratios.of_sides(old, new, max(noise.solo(name, one) for one in sides))
 
 
-def _log_time(name: str, result: Result) -> LogTime:
+def first_log_time(name: str, result: Result) -> LogTime:
     metric = result.metrics[name]
     # Further rounds estimate it from their samples, so the first round must too.
     if name in SOLO_METRICS and metric.samples and all(metric.samples):

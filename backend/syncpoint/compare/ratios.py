@@ -87,6 +87,14 @@ def of_sides(baseline: Sequence[LogTime], candidate: Sequence[LogTime], floor: f
     return _ratio(statistics.fmean(sides[0]), statistics.fmean(sides[1]), margin, count)
 
 
+def of_one(processes: Sequence[LogTime], floor: float) -> tuple[float, float]:
+    """Combines one side's processes. Returns their time, and the factor by which it is uncertain."""
+    count, logs = len(processes), [one.log for one in processes]
+    expected = floor**2 + statistics.fmean(one.variance for one in processes)
+    margin = _margin(expected, statistics.variance(logs) if count > 1 else 0, count - 1) / math.sqrt(count)
+    return math.exp(statistics.fmean(logs)), math.exp(margin)
+
+
 def narrowest_margin(floor: float, processes: int) -> float:
     """Returns the factor by which `of_sides` is uncertain at best."""
     return math.exp(Z_95 * floor * math.sqrt(2 / processes))

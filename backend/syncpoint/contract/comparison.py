@@ -126,6 +126,12 @@ class OutputCheck(BaseModel):
     # Whether this fails the gate.
     fails: bool = False
 
+    @property
+    def mismatch(self) -> Mismatch | None:
+        if self.agree is False:
+            return "failed" if self.fails else "differ"
+        return None
+
 
 class Comparison(BaseModel):
     verdict: Verdict
@@ -144,6 +150,4 @@ class Comparison(BaseModel):
 
     @property
     def mismatch(self) -> Mismatch | None:
-        if self.outputs and self.outputs.agree is False:
-            return "failed" if self.outputs.fails else "differ"
-        return None
+        return self.outputs.mismatch if self.outputs else None

@@ -66,6 +66,16 @@ def not_a_boolean(value: Any) -> Any:
     return value
 
 
+def _in_seconds(value: Any) -> Any:
+    """Reads a time with its unit, such as "50 ms". A bare number is seconds, as everywhere else."""
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d{1,3})?)\s*(|s|ms|[uµμ]s)\s*", value, re.ASCII)
+    if not found:
+        raise ValueError('should be a number of seconds, or have its unit, as in "50 ms"')
+    return float(found[1]) / {"": 1, "s": 1, "ms": 1e3}.get(found[2], 1e6)
+
+
 def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -142,6 +152,7 @@ Name = Annotated[
 ]
 Code = Annotated[str, StringConstraints(max_length=MAX_CODE_CHARACTERS)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS), BeforeValidator(not_a_boolean)]
+Latency = Annotated[Seconds, BeforeValidator(_in_seconds)]
 Env = Annotated[dict[str, str], BeforeValidator(_numbers_as_text), AfterValidator(_checked_env)]
 Grid = Annotated[dict[str, list[JsonValue]], BeforeValidator(_one_value_is_a_list_of_one)]
 TreePath = Annotated[

@@ -5,6 +5,7 @@ from typing import Any
 
 from syncpoint.contract.diagnosis import Diagnosis
 from syncpoint.contract.metrics import METRICS
+from syncpoint.contract.ranking import Ranking
 from syncpoint.contract.result import Metric, Result
 from syncpoint.contract.script import ScriptReport
 
@@ -25,6 +26,8 @@ def problems_of(result: Result) -> Iterator[str]:
     for name, change in result.comparison.metrics.items() if result.comparison else ():
         if _any_negative(change.ratio, change.low, change.high, change.threshold):
             yield f"has a negative ratio or threshold in its comparison of {name}"
+    if result.ranking:
+        yield from _of_ranking(result.ranking)
     if result.script:
         yield from _of_script(result.script)
     yield from _of_environment(result.environment)
@@ -62,6 +65,16 @@ def _of_diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
         yield "has an operator with a negative time or amount of work"
     if (peaks := diagnosis.peaks) and min(peaks.memory, peaks.cache, *peaks.flops.values()) <= 0:
         yield "has a peak of the card that is not above zero"
+
+
+def _of_ranking(ranking: Ranking) -> Iterator[str]:
+    for place in ranking.places:
+        if (time := place.time) and not 1 / _LARGEST < time.low <= time.value <= time.high:
+            yield "has a ranked time that is not above zero, or not between its low and its high"
+        if place.ratio is not None and place.ratio < 1 / _LARGEST:
+            yield "has a ratio in its ranking that is not above zero"
+        if place.rank is not None and not (place.rank > 0 and place.time and place.ratio):
+            yield "has a rank below 1, or one without its time and its ratio"
 
 
 def _any_negative(*figures: float | None) -> bool:

@@ -7,11 +7,13 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, JsonValue, computed_field
 
+from syncpoint.contract import frontier
 from syncpoint.contract.comparison import Mismatch, Verdict
 from syncpoint.contract.fields import canonical_json
+from syncpoint.contract.frontier import Frontier
 from syncpoint.contract.result import Result
 from syncpoint.contract.script import Script
-from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
+from syncpoint.contract.spec import BenchmarkSpec, Case, JobSpec, SuiteBenchmark
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINAL_STATUSES: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
@@ -134,6 +136,25 @@ class Job(JobSummary):
     found: list[SuiteCase] = []
     new: list[SuiteCase] = []
     removed: list[SuiteCase] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def frontiers(self) -> list[Frontier]:
+        """Latency against throughput, for each benchmark that has items, and a grid or a latency limit."""
+        if not any(one.items for result in self.results for one in (result, *result.baselines)):
+            return []
+        try:
+            return [found for group in self.by_benchmark() if (found := frontier.of(*group))]
+        except (ValueError, KeyError):
+            # The job is a newer server's, or an upload that has yet to be checked.
+            return []
+
+    def by_benchmark(self) -> list[tuple[BenchmarkSpec, dict[int, Result]]]:
+        """Returns each benchmark that has results, and those by their position."""
+        groups: dict[int, tuple[BenchmarkSpec, dict[int, Result]]] = {}
+        for position, (case, result) in enumerate(zip(self.cases(), self.results, strict=False)):
+            groups.setdefault(id(case.benchmark), (case.benchmark, {}))[1][position] = result
+        return list(groups.values())
 
     def cases(self) -> list[Case]:
         """In the order of the results."""

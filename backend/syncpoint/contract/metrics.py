@@ -23,7 +23,7 @@ class MetricSpec:
     needs_gpu: bool = False
     # For work divided by a timing, that timing's name. The metric is then as noisy as the timing.
     per: str | None = None
-    # What it comes from: a call's "flops", "bytes", "items" or "floor". Only some benchmarks have it.
+    # What it comes from: a call's "flops", "bytes", "items", "sequences" or "floor". Only some have it.
     work: str | None = None
     # Its description where it differs for a script, beyond a step being the call.
     of_script: str | None = None
@@ -56,6 +56,8 @@ METRICS = {
         of_script="the mean step of a steady run, periodic work included",
     ),
     "input_wait": MetricSpec("seconds", "the mean part of a script's loop that is spent getting data"),
+    "first_token": MetricSpec("seconds", "until generate has its first token, the prompt included"),
+    "next_token": MetricSpec("seconds", "the mean time from one generated token to the next"),
     "host": MetricSpec("seconds", "until Python returns"),
     "gpu": MetricSpec(
         "seconds",
@@ -98,6 +100,13 @@ METRICS = {
         work="floor",
     ),
     "throughput": MetricSpec("items/s", "items per second of loop", "higher", per="loop", work="items"),
+    "decode_rate": MetricSpec(
+        "tokens/s",
+        "tokens per second after the first, over the whole batch",
+        "higher",
+        per="next_token",
+        work="sequences",
+    ),
 }
 
 # The first of these that a benchmark has stands for it. `busy` repeats far better than `wall`.

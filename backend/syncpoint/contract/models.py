@@ -7,7 +7,7 @@ Mode = Literal["inference", "train", "generate"]
 LIBRARIES = ("torchvision", "timm", "transformers")
 DTYPES = ("float32", "bfloat16", "float16")
 COMPILE_MODES = ("reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-MODEL_PARAMS = ("batch", "size", "dtype", "compile", "tokens")
+MODEL_PARAMS = ("batch", "size", "dtype", "compile", "channels_last", "tokens")
 
 
 def check_model_name(model: str) -> str:
@@ -34,4 +34,6 @@ def _expected(name: str, value: Any) -> str | None:
     if name == "compile":
         valid = isinstance(value, bool) or value in COMPILE_MODES
         return None if valid else f"true, false or one of {', '.join(COMPILE_MODES)}"
+    if name == "channels_last":
+        return None if isinstance(value, bool) else "true or false"
     return None if type(value) is int and value > 0 else "a whole number above 0"

@@ -12,7 +12,7 @@ from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.points import NewPoint, Reading
 from syncpoint.contract.script import Script
-from syncpoint.contract.spec import SUBMITTED, Against, BenchmarkSpec, JobSpec, ProjectName
+from syncpoint.contract.spec import SUBMITTED, Against, BenchmarkSpec, Implementation, JobSpec, ProjectName
 from syncpoint.contract.suite import Layout, Suite, SuiteScript
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -26,6 +26,7 @@ _NESTED_MODELS: dict[object, type[BaseModel]] = {
     "base_layout": Layout,
     "thresholds": Thresholds,
 }
+_LISTED_MODELS: dict[object, type[BaseModel]] = {"against": Implementation, "scripts": SuiteScript}
 
 
 class FieldError(BaseModel):
@@ -112,14 +113,16 @@ def _root_name(model: type[BaseModel]) -> str:
 def _model_at(path: Sequence[object]) -> type[BaseModel] | None:
     if path[0] == "points" and len(path) > 1:
         return NewPoint if isinstance(path[-2], int) else Reading
-    if len(path) > 2 and path[-3] == "scripts":
-        return SuiteScript
+    if len(path) > 2 and path[-3] in _LISTED_MODELS:
+        return _LISTED_MODELS[path[-3]]
     return _NESTED_MODELS.get(path[-2], BenchmarkSpec) if len(path) > 1 else None
 
 
 def _unknown_field(name: str, model: type[BaseModel]) -> str:
     if model is BenchmarkSpec and name in MODEL_PARAMS:
         return f'belongs in params, as in "params": {{"{name}": [...]}}'
+    if model is Against and name == "name":
+        return 'is for the entries of a list, as in "against": [{"name": ...}]'
     if model is JobSpec and name in BenchmarkSpec.model_fields:
         return "belongs in each of the benchmarks"
     known = [field.alias or known_name for known_name, field in model.model_fields.items()]

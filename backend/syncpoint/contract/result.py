@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
-from syncpoint.contract.comparison import Comparison
+from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.diagnosis import Diagnosis, Finding
 from syncpoint.contract.memory import MemoryUse
+from syncpoint.contract.ranking import Place, Ranking
 from syncpoint.contract.script import ScriptReport
 from syncpoint.contract.tuning import Tuning
 
@@ -71,6 +72,8 @@ class Result(BaseModel):
     error: str | None = None
     error_kind: str | None = None
     traceback: str | None = None
+    # Whether it ran out of memory where that is an answer, and does not fail the job.
+    too_large: bool = False
     # What was allocated when the GPU ran out of memory.
     memory_at_failure: MemoryUse | None = None
     metrics: dict[str, Metric] = {}
@@ -95,6 +98,9 @@ class Result(BaseModel):
     tuning: Tuning | None = None
     # The baseline's result from the same job, without its samples and its diagnosis.
     baseline: "Result | None" = None
+    # These two take the place of `comparison` and `baseline` where `against` is a list.
+    ranking: Ranking | None = None
+    baselines: "list[Result]" = []
 
     def keep_metrics(self, names: Collection[str]) -> None:
         """Drops any other metric, and what is said about it, for a reader that has no entry for it."""
@@ -103,8 +109,48 @@ class Result(BaseModel):
         self.notes = [note for note in self.notes if note.metric is None or note.metric in names]
         if compared := self.comparison:
             compared.metrics = {name: one for name, one in compared.metrics.items() if name in names}
-        if self.baseline:
-            self.baseline.keep_metrics(names)
+        for other in filter(None, (self.baseline, *self.baselines)):
+            other.keep_metrics(names)
+
+    def as_baseline(self) -> "Result":
+        """Returns a copy without its samples and its diagnosis, to be stored within another result."""
+        metrics = {name: one.model_copy(update={"samples": None}) for name, one in self.metrics.items()}
+        return self.model_copy(update={"metrics": metrics, "diagnosis": None})
+
+    @property
+    def implementations(self) -> "list[tuple[Place, Result]]":
+        """Returns each place in its ranking, with that implementation's own result."""
+        return list(zip(self.ranking.places if self.ranking else (), (self, *self.baselines), strict=False))
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        return self.error_kind in ("out_of_memory", "memory")
+
+    @property
+    def failures(self) -> list[str]:
+        """Returns the errors for which its job fails."""
+        if self.ranking:
+            return [
+                f"{one.name}: {one.error}" for one in self.ranking.places if one.error and not one.too_large
+            ]
+        error = self.error or (self.comparison and self.comparison.error)
+        return [error] if error and not self.too_large else []
+
+    @property
+    def outputs(self) -> OutputCheck | None:
+        """Returns its comparison's check of the outputs, or the worst of its ranking's."""
+        if not self.ranking:
+            return self.comparison.outputs if self.comparison else None
+        checks = [place.outputs for place in self.ranking.places if place.outputs]
+        return max(
+            checks,
+            key=lambda one: (one.fails, one.agree is False, one.incomplete, one.agree is None),
+            default=None,
+        )
+
+    @property
+    def mismatch(self) -> Mismatch | None:
+        return self.outputs.mismatch if self.outputs else None
 
     @property
     def unit(self) -> str:

@@ -6,7 +6,7 @@ import json
 import keyword
 import math
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +16,7 @@ from pydantic import (
     Field,
     JsonValue,
     StringConstraints,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -26,6 +27,7 @@ from syncpoint.contract.fields import (
     Code,
     Env,
     Grid,
+    Latency,
     Moment,
     Name,
     Repository,
@@ -37,6 +39,7 @@ from syncpoint.contract.fields import (
 )
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.models import Mode, check_model_name, check_model_params
+from syncpoint.contract.ranking import RankedMetric
 from syncpoint.contract.script import Script
 from syncpoint.contract.script_text import as_utf8
 from syncpoint.contract.suite import Suite, SuiteScript
@@ -45,11 +48,13 @@ from syncpoint.contract.work import WORK_FIELDS, Amount, BaselineAmount, check_n
 
 MAX_COMBINATIONS = 1_000
 MAX_DEVICES = 16
+MAX_BASELINES = 11
 DEFAULT_TIMEOUT_SECONDS = 600
 # The validation context of a job that is being submitted. A stored one may break a rule that came after it.
 SUBMITTED = "submitted"
 # The ways to say what is timed, each with the fields that belong to it alone.
 _KINDS = {"model": ("model", "mode", "pretrained"), "script": ("script",), "stmt": ("setup", "stmt")}
+_LONGEST_DERIVED_NAME = 60
 
 
 def _fits_in_a_path(name: str) -> str:
@@ -92,7 +97,7 @@ class Against(Spec):
         own |= {name: None for name in WORK_FIELDS if own.get(name) == ""}
         kind = next((kind for kind in _KINDS if getattr(self, kind)), None)
         other_kinds = [name for other, names in _KINDS.items() if kind and other != kind for name in names]
-        left_out = (*other_kinds, *self._others_work(inherited), "against")
+        left_out = (*other_kinds, *self._others_work(inherited), "latency_limit", "against")
         fields = {name: value for name, value in inherited.items() if name not in left_out}
         params = inherited["params"] | self.params if self.inherit_params else self.params
         return BenchmarkSpec.model_validate(fields | own | {"params": params})
@@ -110,6 +115,40 @@ class Against(Spec):
             for name in WORK_FIELDS
             if (is_another_model and name != "items") or (has_other_params and is_constant(inherited[name]))
         ]
+
+
+class Implementation(Against):
+    """An entry of a list in `against`, which is ranked with the benchmark and the other entries."""
+
+    name: Name | None = None
+
+    def description(self) -> str:
+        """Says in one line what it changes, for lack of a name."""
+        settings = {name: values[0] for name, values in self.params.items()} | (self.env or {})
+        parts = [self.model, self.mode, self.script and self.script.command({})]
+        parts += (self.stmt or "").strip().splitlines()[-1:]
+        parts += [
+            f"{name}={value if isinstance(value, str) else canonical_json(value)}"
+            for name, value in settings.items()
+        ]
+        text = "".join(filter(str.isprintable, ", ".join(part.strip() for part in parts if part))).strip()
+        return text if len(text) <= _LONGEST_DERIVED_NAME else text[: _LONGEST_DERIVED_NAME - 1] + "…"
+
+
+_ONE_BASELINE, _IMPLEMENTATIONS = TypeAdapter(Against), TypeAdapter(list[Implementation])
+
+
+def _named(benchmark: str, entries: Sequence[Implementation]) -> list[Implementation]:
+    """Names each entry that has no name: by what it changes, or by its number if that is ambiguous."""
+    names = [entry.name or entry.description() for entry in entries]
+    taken, named = [benchmark, *names], []
+    for number, (entry, name) in enumerate(zip(entries, names, strict=True), 1):
+        if not entry.name and (not name or taken.count(name) > 1):
+            name = f"baseline {number}"
+            while name in taken:
+                name += "'"
+        named.append(entry.model_copy(update={"name": name}))
+    return named
 
 
 class BenchmarkSpec(Spec):
@@ -142,8 +181,12 @@ class BenchmarkSpec(Spec):
     tune: bool = False
     tune_budget: Seconds | None = None
     tune_without: ChangeNames = []
+    # The most that a call may take, when the grid's best throughput is chosen.
+    latency_limit: Latency | None = None
+    # The timing that orders the implementations, if `against` is a list.
+    rank_by: RankedMetric = "wall"
     # Last, since it is checked together with all that it inherits.
-    against: Against | None = None
+    against: Against | list[Implementation] | None = None
 
     @field_validator("model")
     @classmethod
@@ -192,19 +235,55 @@ class BenchmarkSpec(Spec):
             check_names(amount, info.data["params"].keys(), info.data["setup"], bool(info.data["model"]))
         return amount
 
+    @field_validator("latency_limit")
+    @classmethod
+    def _has_a_throughput(cls, limit: float, info: ValidationInfo) -> float:
+        if info.context == SUBMITTED and info.data.keys() >= {"model", "items", "l2"}:
+            if not (info.data["model"] or info.data["items"]):
+                raise ValueError("applies only to a model, or to a benchmark that declares its items")
+            if info.data["l2"] == "cold":
+                raise ValueError("cannot be combined with a cold L2, which gives no throughput")
+        return limit
+
+    @field_validator("against", mode="before")
+    @classmethod
+    def _is_one_or_a_list(cls, against: Any, info: ValidationInfo) -> Against | list[Implementation]:
+        """Chooses the type here, since a union would report each mistake once for each of its members."""
+        if not isinstance(against, list):
+            return _ONE_BASELINE.validate_python(against, context=info.context)
+        if not 0 < len(against) <= MAX_BASELINES:
+            raise ValueError(f"must list from 1 to {MAX_BASELINES} implementations")
+        return _IMPLEMENTATIONS.validate_python(against, context=info.context)
+
     @field_validator("against")
     @classmethod
-    def _makes_a_benchmark(cls, against: Against, info: ValidationInfo) -> Against:
+    def _makes_a_benchmark(
+        cls, against: Against | list[Implementation], info: ValidationInfo
+    ) -> Against | list[Implementation]:
         if info.data.get("tune"):
             raise ValueError("cannot be combined with tune, which compares the benchmark with itself")
         if info.data.keys() >= cls.model_fields.keys() - {"against"}:
-            try:
-                baseline = against.over(info.data)
-            except ValidationError as error:
-                raise ValueError(_first_problem(error)) from None
-            if info.context == SUBMITTED and not baseline.model:
-                _check_baseline_uses(against, info.data["params"].keys(), baseline)
+            if isinstance(against, list):
+                _check_implementations(against, info)
+            else:
+                _check_baseline(against, info)
         return against
+
+    @property
+    def implementations(self) -> list[Implementation]:
+        """Returns the entries of `against`, each with a name, if it is a list."""
+        return _named(self.name, self.against) if isinstance(self.against, list) else []
+
+    @property
+    def has_grid(self) -> bool:
+        return any(len(values) > 1 for values in self.params.values())
+
+    @property
+    def may_not_fit(self) -> bool:
+        """Says whether running out of memory is an answer, as in a sweep of batch sizes or a ranking."""
+        if self.against or self.tune:
+            return isinstance(self.against, list)
+        return self.has_grid and bool(self.model or self.items)
 
     def options(self) -> dict[str, JsonValue]:
         """The settings that change what is measured. Defaults are left out, so new ones split no series."""
@@ -250,6 +329,11 @@ class SuiteBenchmark(BenchmarkSpec):
     def runs_unstored_code(self) -> bool:
         return False
 
+    @property
+    def may_not_fit(self) -> bool:
+        """A suite is a gate, and a commit that no longer fits must not pass it."""
+        return False
+
     def options(self) -> dict[str, JsonValue]:
         # Two files may each have a `forward`.
         return super().options() | {"file": self.file}
@@ -285,6 +369,30 @@ def _check_parameter(name: str, values: list[Any]) -> None:
         raise ValueError(f"{name} has the same value twice")
 
 
+def _check_baseline(against: Against, info: ValidationInfo) -> None:
+    try:
+        baseline = against.over(info.data)
+    except ValidationError as error:
+        raise ValueError(_first_problem(error)) from None
+    if info.context == SUBMITTED and not baseline.model:
+        _check_baseline_uses(against, info.data["params"].keys(), baseline)
+
+
+def _check_implementations(entries: Sequence[Implementation], info: ValidationInfo) -> None:
+    """Reports a mistake at its entry's index."""
+    for index, entry in enumerate(entries):
+        place: tuple[int | str, ...] = (index, "name")
+        try:
+            if entry.name and entry.name in (info.data["name"], *(one.name for one in entries[:index])):
+                raise ValueError("is already the name of the benchmark, or of an earlier implementation")
+            place = (index,)
+            _check_baseline(entry, info)
+        except ValueError as error:
+            raise ValidationError.from_exception_data(
+                "against", [{"type": "value_error", "loc": place, "input": None, "ctx": {"error": error}}]
+            ) from None
+
+
 def _check_baseline_uses(against: Against, grid: Set[str], baseline: BenchmarkSpec) -> None:
     """A misspelt name would leave the baseline with the benchmark's value, and so compare it with itself."""
     arguments = baseline.script.args if baseline.script else []
@@ -315,14 +423,18 @@ class Case:
     benchmark: BenchmarkSpec
     params: dict[str, JsonValue]
     baseline: "Case | None" = None
+    # The other implementations, if `against` is a list. Each one's benchmark has its name.
+    baselines: "tuple[Case, ...]" = ()
 
     @classmethod
     def of(cls, benchmark: BenchmarkSpec, params: dict[str, JsonValue]) -> Self:
-        if not (against := benchmark.against):
-            return cls(benchmark, params)
-        own = {name: values[0] for name, values in against.params.items()}
-        its_params = params | own if against.inherit_params else own
-        return cls(benchmark, params, cls(against.over(dict(benchmark)), its_params))
+        def of_baseline(against: Against) -> Case:
+            own = {name: values[0] for name, values in against.params.items()}
+            return cls(against.over(dict(benchmark)), params | own if against.inherit_params else own)
+
+        if isinstance(benchmark.against, Against):
+            return cls(benchmark, params, of_baseline(benchmark.against))
+        return cls(benchmark, params, baselines=tuple(map(of_baseline, benchmark.implementations)))
 
     def identity(self) -> str:
         """Equal for cases that measure the same thing."""
@@ -398,7 +510,12 @@ class JobSpec(Spec):
             raise ValueError("cannot be combined with suite; give one or the other")
         if not benchmarks and info.data.get("suite", "invalid") is None:
             raise ValueError("is required: give at least one benchmark, or a suite")
-        _check_grid_size(sum(math.prod(map(len, benchmark.params.values())) for benchmark in benchmarks))
+        _check_grid_size(
+            sum(
+                math.prod(map(len, one.params.values())) * (1 + len(one.implementations))
+                for one in benchmarks
+            )
+        )
         seen: set[str] = set()
         for case in _cases(benchmarks):
             if case.identity() in seen:
@@ -417,7 +534,7 @@ class JobSpec(Spec):
 
     @property
     def runs_unstored_code(self) -> bool:
-        sides = (side for case in self.cases() for side in (case, case.baseline) if side)
+        sides = (side for case in self.cases() for side in (case, case.baseline, *case.baselines) if side)
         return any(side.benchmark.runs_unstored_code for side in sides)
 
     def document(self) -> dict[str, JsonValue]:

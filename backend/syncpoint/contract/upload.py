@@ -122,7 +122,12 @@ def _problems_of(result: Result, case: Case, device: str | None) -> Iterator[str
         yield "has neither metrics nor an error"
     if not isinstance(result.environment.get("libraries", {}), dict):
         yield "should have an object of versions in environment.libraries"
-    for side in filter(None, (result, result.baseline)):
+    sides = [side for side in (result, result.baseline, *result.baselines) if side]
+    names = [one.benchmark.name for one in (case, *case.baselines)] if case.baselines else []
+    places = result.ranking.places if result.ranking else []
+    if [place.name for place in places] != names or len(result.baselines) != len(case.baselines):
+        yield "should rank the implementations that the job has there, and no others"
+    for side in sides:
         for name in sorted(
             {*side.metrics, *(side.comparison.metrics if side.comparison else ())} - set(METRICS)
         ):
@@ -131,7 +136,7 @@ def _problems_of(result: Result, case: Case, device: str | None) -> Iterator[str
         yield "must have no NUL character in its environment"
     if bool(result.script) != bool(case.benchmark.script):
         yield "should have a script's report if the job has a script there, and only then"
-    for side in filter(None, (result, result.baseline)):
+    for side in sides:
         yield from figure_checks.problems_of(side)
 
 

@@ -76,7 +76,7 @@ def _outcome(upload: CheckedUpload) -> dict[str, Any]:
         # A result that is sent late still takes its place in the history by when it was measured.
         "commit_time": spec.commit_time or job.commit_time,
         "verdict": overall(one.verdict for one in comparisons),
-        "outputs": worst_mismatch(one.mismatch for one in comparisons),
+        "outputs": worst_mismatch(result.mismatch for result in job.results),
         "done": len(job.results),
         "total": len(upload.cases),
     }

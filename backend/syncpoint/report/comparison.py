@@ -12,7 +12,7 @@ from syncpoint.report import causes, memory_change, ratios
 from syncpoint.report.units import case_label, figure, how_often, joined, plural, seconds
 
 # One benchmark's outcome in a word. It is "measured" if no comparison was asked for.
-Outcome = Verdict | Literal["error", "new", "removed", "measured"]
+Outcome = Verdict | Literal["error", "new", "removed", "measured", "too large"]
 # Each verdict has a symbol, so that colour is never the only signal.
 SYMBOLS = {"error": "✕", "slower": "▲", "faster": "▼", "unsure": "?", "same": "=", "mismatch": "≠"}
 _STALL_CHANGES = {
@@ -212,8 +212,10 @@ def _told_apart(label: str, case: Result | SuiteCase) -> str:
 
 def outcome_of(job: Job, position: int) -> Outcome:
     result = job.results[position]
-    if result.error or (result.comparison and result.comparison.error):
+    if result.failures:
         return "error"
+    if result.too_large and not (result.ranking and result.ranking.winners):
+        return "too large"
     if result.comparison:
         return result.comparison.verdict
     return "new" if job.found and job.found[position] in job.new else "measured"

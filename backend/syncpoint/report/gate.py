@@ -7,10 +7,10 @@ from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, gated
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison, findings, memory_change, script_change
+from syncpoint.report import comparison, findings, memory_change, ranking, script_change
 from syncpoint.report.units import figure, joined, plural, uncertainty
 
-_WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "measured")
+_WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "too large", "measured")
 _MOST_KERNELS = 5
 _MOST_STALLS = 20
 _MOST_FILES = 10
@@ -51,7 +51,7 @@ def headline(job: Job) -> str:
     """Sums up a finished job, and says what it did not cover. It contains none of the users' text."""
     counts = Counter[str](comparison.outcome_of(job, position) for position in range(len(job.results)))
     counts["removed"] = len(job.removed)
-    order = ("error", "slower", "faster", "unsure", "same", "new", "measured", "removed")
+    order = ("error", "slower", "faster", "unsure", "same", "new", "measured", "too large", "removed")
     tally = ", ".join(
         f"{counts[word]:,} {'failed' if word == 'error' else word}" for word in order if counts[word]
     )
@@ -105,7 +105,7 @@ def is_a_partial_pass(job: Job) -> bool:
 
 
 def _output_checks(job: Job) -> list[OutputCheck]:
-    return [one.comparison.outputs for one in job.results if one.comparison and one.comparison.outputs]
+    return [one.outputs for one in job.results if one.outputs]
 
 
 def unmeasured(job: Job) -> str | None:
@@ -141,8 +141,8 @@ def rows(job: Job) -> list[Row]:
             _cells(result),
             remarks(result),
             result.traceback or (result.comparison.traceback if result.comparison else None),
-            result.comparison.outputs if result.comparison else None,
-            result.comparison.mismatch if result.comparison else None,
+            result.outputs,
+            result.mismatch,
             is_script=bool(result.script),
         )
         for position, (label, result) in enumerate(zip(labels, job.results, strict=False))
@@ -167,6 +167,8 @@ def columns(listed: list[Row]) -> list[str]:
 def remarks(result: Result) -> list[str]:
     """Explains an error or a change. An unchanged result gets no remarks."""
     compared = result.comparison
+    if result.ranking:
+        return [ranking.headline([result]), *(text for text, warns in ranking.remarks(result) if warns)]
     if result.error or not compared:
         return [result.error] if result.error else []
     # The table has a column for outputs that agree.

@@ -1,15 +1,18 @@
 """Lays out several results as one table, with the baseline and the change where they were compared."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from syncpoint.contract.metrics import HEADLINES, METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import Case
 from syncpoint.report import comparison, sentences
-from syncpoint.report.units import figure, uncertainty
+from syncpoint.report.units import assignments, figure, uncertainty
 
 _TIMINGS = {"cuda": ("wall", "gpu", "busy"), "cpu": ("wall", "loop")}
+_MOST_LABELS = 4
+
+Remark = TypeVar("Remark")
 
 
 class Cell(NamedTuple):
@@ -46,6 +49,7 @@ class Table:
             if self.has_rates and "efficiency" in shown:
                 # Eighty columns have no room for all of them, and `busy` says nearly the same.
                 shown.discard("gpu")
+        shown |= measured & {"first_token"}
         if any(one.script and one.script.step for one in results):
             shown.add(SCRIPT_HEADLINE)
             shown.discard("gpu")
@@ -55,7 +59,7 @@ class Table:
     def rows(self, result: Result) -> list[list[Cell]]:
         """Returns at least one row."""
         if not self.is_compared:
-            return [[_own(result, name) for name in self.metrics]]
+            return [[cell(result, name) for name in self.metrics]]
         rows = [
             [Cell(name), *self._compared(result, name)] for name in self.metrics if name in result.metrics
         ]
@@ -64,17 +68,48 @@ class Table:
     def _compared(self, result: Result, name: str) -> list[Cell]:
         compared, baseline = result.comparison, result.baseline
         if not (compared and baseline and (change := compared.metrics.get(name))):
-            return [_own(baseline, name) if baseline else Cell(), _own(result, name), Cell()]
+            return [cell(baseline, name) if baseline else Cell(), cell(result, name), Cell()]
         # The comparison's figures, and not the results' own, so that they agree with the change beside them.
         old, new = figure(name, change.baseline, baseline.items), figure(name, change.candidate, result.items)
         parts = (part(name, change, self._as_factor) for part in (comparison.difference, comparison.interval))
         return [Cell(old), Cell(new), Cell() if compared.error else Cell(*parts)]
 
 
-def _own(result: Result, name: str) -> Cell:
+def cell(result: Result, name: str) -> Cell:
     metric = result.metrics.get(name)
     if not metric:
         return Cell()
     # A rate of `busy` has the same interval as `busy`, which is beside it.
     interval = "" if METRICS[name].per == "busy" else uncertainty(name, metric)
     return Cell(figure(name, metric.median, result.items), interval)
+
+
+def varied(results: Mapping[int, Result]) -> list[str]:
+    first = next(iter(results.values())).params
+    # By their text, since 1, 1.0 and true are equal in Python.
+    return [name for name in first if len({repr(one.params[name]) for one in results.values()}) > 1]
+
+
+def labels(results: Mapping[int, Result]) -> dict[int, str]:
+    """Labels one benchmark's results by the parameters that differ between them."""
+    names = varied(results)
+    return {at: assignments({name: one.params[name] for name in names}) for at, one in results.items()}
+
+
+def grouped(
+    results: Mapping[int, Result], remarks_on: Callable[[Result], Iterable[Remark]]
+) -> list[tuple[str, list[Remark]]]:
+    """Returns each remark once, under a heading that names the combinations that it applies to."""
+    applies_to: dict[Remark, list[str]] = {}
+    for position, label in labels(results).items():
+        for remark in dict.fromkeys(remarks_on(results[position])):
+            applies_to.setdefault(remark, []).append(label)
+    groups: dict[tuple[str, ...], list[Remark]] = {}
+    for remark, where in applies_to.items():
+        groups.setdefault(tuple(where), []).append(remark)
+    headed = []
+    for group, remarks in sorted(groups.items(), key=lambda found: -len(found[0])):
+        more = f" and {len(group) - _MOST_LABELS:,} more" if group[_MOST_LABELS:] else ""
+        heading = "All combinations" if len(group) == len(results) else "; ".join(group[:_MOST_LABELS]) + more
+        headed.append((heading, remarks))
+    return headed

@@ -42,6 +42,9 @@ def headline(result: Result) -> str:
         return result.error
     sentence, busy = _time_taken(result), result.metrics.get("busy")
     efficiency = result.metrics.get("efficiency")
+    if first := result.metrics.get("first_token"):
+        margin = uncertainty("first_token", first)
+        sentence += f" The first token takes {seconds(first.median)} (first_token, {margin})."
     if busy:
         sentence += f" Its kernels run for {seconds(busy.median)} (busy, {uncertainty('busy', busy)})"
         peak = roofline.peak_name(result.diagnosis)

@@ -15,6 +15,7 @@ _FIGURES = ("low", "high", "p90", "p99", "count")
 RESULT_COLUMNS = (
     *("benchmark", "params", "device", "metric", "unit", "value", *_FIGURES),
     *("baseline", "ratio", "ratio_low", "ratio_high", "verdict", "error", "outputs_agree"),
+    *("implementation", "rank"),
 )
 # A spreadsheet would run a cell that starts with one of these, or drop its apostrophe.
 _ACTIVE_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
@@ -23,7 +24,29 @@ _CHUNK_CHARACTERS = 64_000
 
 def job_rows(job: Job) -> Iterator[dict[str, Any]]:
     for result in job.results:
-        yield from result_rows(result, result.comparison)
+        yield from _ranked_rows(result) if result.ranking else result_rows(result, result.comparison)
+
+
+def _ranked_rows(result: Result) -> Iterator[dict[str, Any]]:
+    """The ranked timing's row has the ranking's own figures, so that they agree with the rank."""
+    assert result.ranking
+    for place, its in result.implementations:
+        shared: dict[str, Any] = {
+            "benchmark": result.benchmark,
+            "params": result.params,
+            "implementation": place.name,
+        }
+        shared |= {
+            "rank": place.rank,
+            "error": place.error,
+            "outputs_agree": place.outputs and place.outputs.agree,
+        }
+        for row in result_rows(its, None):
+            if place.time and row.get("metric") == result.ranking.metric:
+                row |= (
+                    place.time.model_dump() | {"ratio": place.ratio} | dict.fromkeys(("p90", "p99", "count"))
+                )
+            yield row | shared
 
 
 def result_rows(result: Result, comparison: Comparison | None) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS, check_model_params
 from syncpoint.contract.parsing import InvalidInputError, validate_job
 from syncpoint.contract.script import PASTED_FILE
-from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.spec import MAX_BASELINES, JobSpec
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.report.units import value_text
 from syncpoint.snippets import pasted
@@ -23,8 +23,18 @@ _NONE = "none"
 _JOB_FIELDS = ("branch", "commit", "commit_time", "pull_request", "repository", "timeout", "worker", "track")
 _BENCHMARK_FIELDS = (
     *("l2", "diagnose", "budget", "seed", "compare_budget", "rtol", "atol", "check_outputs"),
-    *("tune", "tune_budget"),
+    *("tune", "tune_budget", "latency_limit"),
 )
+_TICKED_PARAMS = ("dtype", "compile", "channels_last")
+# Each baseline has these fields, under one of the prefixes. An empty kind is the same as the benchmark's.
+_BASELINE_FIELDS = dict.fromkeys(
+    [
+        *("name", "kind", "setup", "stmt", "model", "mode", "pretrained", "params", "env", *WORK_FIELDS),
+        *(f"script_{name}" for name in script_fields.NAMES),
+    ],
+    "",
+) | {"inherit_params": "True"}
+_PREFIXES = ("against_", *(f"against{number}_" for number in range(2, MAX_BASELINES + 1)))
 
 
 class FormError(Exception):
@@ -33,14 +43,16 @@ class FormError(Exception):
 
 
 if TYPE_CHECKING:
-    _ThresholdFields = BaseModel
+    _RepeatedFields = BaseModel
 else:
-    _ThresholdFields = create_model(
-        "ThresholdFields", **{f"thresholds_{name}": (str, "") for name in Thresholds.model_fields}
+    _RepeatedFields = create_model(
+        "RepeatedFields",
+        **{f"thresholds_{name}": (str, "") for name in Thresholds.model_fields},
+        **{prefix + name: (str, text) for prefix in _PREFIXES for name, text in _BASELINE_FIELDS.items()},
     )
 
 
-class JobForm(_ThresholdFields):
+class JobForm(_RepeatedFields):
     """Keeps every field as text, so that whatever was typed can be shown again."""
 
     # The id of the job that filled the form. It is hidden, and not a part of the spec.
@@ -64,6 +76,7 @@ class JobForm(_ThresholdFields):
     tokens: str = ""
     dtype: list[str] = Field(default_factory=list)
     compile: list[str] = Field(default_factory=list)
+    channels_last: list[str] = Field(default_factory=list)
     flops: str = ""
     bytes: str = ""
     items: str = ""
@@ -82,24 +95,10 @@ class JobForm(_ThresholdFields):
     worker: str = ""
     track: str = "True"
     compare: str = ""
-    # If empty, the same as `kind`.
-    against_kind: str = ""
-    against_setup: str = ""
-    against_stmt: str = ""
-    against_script_code: str = ""
-    against_script_file: str = ""
-    against_script_args: str = ""
-    against_script_step: str = ""
-    against_script_steps: str = ""
-    against_model: str = ""
-    against_mode: str = ""
-    against_pretrained: str = ""
-    against_params: str = ""
-    against_inherit_params: str = "True"
-    against_env: str = ""
-    against_flops: str = ""
-    against_bytes: str = ""
-    against_items: str = ""
+    # The length of the list in `against`, or empty for a single baseline. It is hidden.
+    against_count: str = ""
+    rank_by: str = ""
+    latency_limit: str = ""
     allow_stalls: str = ""
     compare_budget: str = ""
     rtol: str = ""
@@ -125,14 +124,44 @@ class JobForm(_ThresholdFields):
         given["allow_stalls"] = "\n".join(benchmark.get("allow_stalls", []))
         given["tune_without"] = ", ".join(benchmark.get("tune_without", []))
         if against is not None:
-            given |= {"compare": True} | _prefixed("against", _baselines_fields(against))
+            given |= {"compare": True, "against_count": len(against) if isinstance(against, list) else ""}
+            for prefix, one in zip(
+                _PREFIXES, against if isinstance(against, list) else [against], strict=False
+            ):
+                given |= _prefixed(prefix.rstrip("_"), _baselines_fields(one))
         fields: dict[str, Any] = {name: _text(given[name]) for name in given.keys() & cls.model_fields}
         if "model" not in benchmark:
             return cls(**fields, params=grid_text.write_params(params))
         for name, values in params.items():
-            ticked = name in ("dtype", "compile")
+            ticked = name in _TICKED_PARAMS
             fields[name] = list(map(value_text, values)) if ticked else grid_text.write_values(values)
         return cls(**fields, kind="model")
+
+    @property
+    def is_a_ranking(self) -> bool:
+        return self.against_count in map(str, range(1, MAX_BASELINES + 1))
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        """Returns the prefix of each baseline's fields."""
+        return _PREFIXES[: int(self.against_count) if self.is_a_ranking else 1]
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.baselines) < MAX_BASELINES
+
+    def with_another_baseline(self) -> Self:
+        count = len(self.baselines) + self.has_room
+        return self.model_copy(update={"compare": "True", "against_count": str(count)})
+
+    def without_baseline(self, removed: str) -> Self:
+        """Takes its prefix. The later ones move up, and the last one left is compared and not ranked."""
+        kept = [prefix for prefix in self.baselines if prefix != removed]
+        fields = {prefix + name: text for prefix in _PREFIXES for name, text in _BASELINE_FIELDS.items()}
+        for new, old in zip(_PREFIXES, kept, strict=False):
+            fields |= {new + name: getattr(self, old + name) for name in _BASELINE_FIELDS}
+        fields["against_count"] = str(len(kept)) if len(kept) > 1 else ""
+        return self.model_copy(update=fields | ({} if kept else {"compare": ""}))
 
     def with_upload(self, name: str, content: builtins.bytes) -> Self:
         """Puts an uploaded script in place of the pasted one, so that an error shows it with its line."""
@@ -166,8 +195,12 @@ class JobForm(_ThresholdFields):
             "thresholds": self._filled(*Thresholds.model_fields, prefix="thresholds_"),
             "allow_stalls": [line for line in self.allow_stalls.split("\n") if line.strip()],
             "tune_without": self.tune_without.replace(",", " ").split(),
-            "against": self._baseline(errors) if self.compare else None,
         }
+        if self.compare:
+            baselines = [self._baseline(prefix, errors) for prefix in self.baselines]
+            benchmark |= self._filled("rank_by") | {
+                "against": baselines if self.is_a_ranking else baselines[0]
+            }
         if self.kind == "script":
             script = self._script("script_", errors)
             program = (script.get("module") or script.get("file") or "").rpartition("/")[2]
@@ -186,26 +219,27 @@ class JobForm(_ThresholdFields):
             "params": {name: values for name, values in params.items() if values},
         }
 
-    def _baseline(self, errors: dict[str, str]) -> dict[str, Any]:
+    def _baseline(self, prefix: str, errors: dict[str, str]) -> dict[str, Any]:
         readers: dict[str, Callable[[str], Any]] = {
             "params": grid_text.read_params,
             "inherit_params": str.strip,
             **dict.fromkeys(WORK_FIELDS, lambda text: "" if _says_none(text) else text),
             "env": lambda text: {} if _says_none(text) else grid_text.read_env(text),
         }
-        kind = self.against_kind or self.kind
+        readers |= {"name": str.strip} if self.is_a_ranking else {}
+        kind = getattr(self, f"{prefix}kind") or self.kind
         if kind == "model":
             readers |= dict.fromkeys(("model", "mode", "pretrained"), str.strip)
         elif kind != "script":
             readers |= {"setup": lambda text: "" if _says_none(text) else _checked_code(text)}
             readers |= {"stmt": _checked_code}
-        filled = self._filled(*readers, prefix="against_")
-        baseline = {name: self._read(f"against_{name}", readers[name], errors) for name in filled}
+        filled = self._filled(*readers, prefix=prefix)
+        baseline = {name: self._read(prefix + name, readers[name], errors) for name in filled}
         if kind == "script":
-            if kind != self.kind or self._filled(*script_fields.NAMES, prefix="against_script_"):
-                baseline["script"] = self._script("against_script_", errors)
+            if kind != self.kind or self._filled(*script_fields.NAMES, prefix=f"{prefix}script_"):
+                baseline["script"] = self._script(f"{prefix}script_", errors)
         elif kind != self.kind and (needed := "model" if kind == "model" else "stmt") not in filled:
-            errors[f"against_{needed}"] = "This is required when the two sides are of different kinds"
+            errors[prefix + needed] = "This is required when the two sides are of different kinds"
         return baseline
 
     def _script(self, prefix: str, errors: dict[str, str]) -> dict[str, Any]:
@@ -239,10 +273,15 @@ class JobForm(_ThresholdFields):
         """Names the field for an error about a part of a job, such as benchmarks[0].thresholds.wall."""
         field, *rest = re.split(r"[.\[]", path.removeprefix("benchmarks[0]."))
         prefix, parts = ("against_", rest) if field == "against" else ("", [field, *rest])
+        if prefix and rest and rest[0].endswith("]"):
+            # What is wrong with an entry as a whole is shown at its top.
+            prefix, parts = _PREFIXES[int(rest[0][:-1])], rest[1:] or ["name"]
         if parts[:1] == ["script"]:
             part = parts[1] if parts[1:] and parts[1] in script_fields.NAMES else "file"
             return f"{prefix}script_{part}"
-        if field in ("against", "thresholds") and rest:
+        if prefix and parts:
+            return prefix + parts[0]
+        if field == "thresholds" and rest:
             return f"{field}_{rest[0]}"
         if field == "params" and self.kind == "model":
             return "batch"

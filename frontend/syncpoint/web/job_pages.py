@@ -6,9 +6,11 @@ from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
+from pydantic import TypeAdapter, ValidationError
 
 from syncpoint.api.context import CurrentRequest, RowCursor, RowId
 from syncpoint.api.rules import allow
+from syncpoint.contract.fields import Latency
 from syncpoint.contract.job import Job, Status
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
@@ -22,6 +24,7 @@ from syncpoint.web.rendering import link, redirect, render
 router = APIRouter()
 
 _JOBS_PER_PAGE = 50
+_LATENCY = TypeAdapter[float](Latency)
 
 OptionalIndex = Annotated[int | None, Query(ge=0)]
 
@@ -47,6 +50,7 @@ def job_page(
     depth: OptionalIndex = None,
     start: OptionalIndex = None,
     end: OptionalIndex = None,
+    latency_limit: str = "",
 ) -> Response:
     job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
     spec, cases = JobSpec.model_validate(job.spec), job.cases()
@@ -57,14 +61,16 @@ def job_page(
 
     def result_link(position: int, clock: str | None = None) -> str:
         found = job.results[position] if position < len(job.results) else None
-        return link("jobs", job.id, result=position, clock=clock) + sections.start(found)
+        address = link("jobs", job.id, result=position, clock=clock, latency_limit=latency_limit or None)
+        return address + sections.start(found)
 
+    limit, limit_error = _read_limit(latency_limit)
     details: dict[str, Any] | None = None
     if job.finished and result < len(job.results):
         whole = reading.result(request.database, job.id, result) or job.results[result]
         details = job_details.of_result(whole, clock) | {"depth": depth}
         timing = details["timing"]
-        details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing))
+        details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing), limit)
         if details["result"].diagnosis and reading.has_timeline(request.database, job.id, result):
             details["timeline"] = timeline_window(request, job.id, result, start, end)
     lacks_code = _lacks_code(request.database, job, spec)
@@ -84,7 +90,17 @@ def job_page(
         view_link=partial(link, "jobs", job.id, result=result),
         may_run_again=request.caller.may_submit and not lacks_code,
         lacks_code=lacks_code,
+        limit_text=latency_limit,
+        limit_error=limit_error,
     )
+
+
+def _read_limit(text: str) -> tuple[float | None, str | None]:
+    """Returns the latency limit that was typed on a job's page, or else what is wrong with it."""
+    try:
+        return _LATENCY.validate_python(text) if text.strip() else None, None
+    except ValidationError:
+        return None, "This should be a time above zero, such as 50 ms. A number alone is seconds."
 
 
 # Part of the API, so that a project's token may use it, but here since `api` cannot import the templates.

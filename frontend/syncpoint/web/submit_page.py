@@ -52,11 +52,18 @@ async def _chosen_file(request: Request) -> tuple[str, bytes | None] | None:
     return (sent.filename, await sent.read()) if sent and sent.filename else None
 
 
+async def _pressed(request: Request) -> str | None:
+    """Returns "add", or the prefix of a baseline to remove, if such a button sent the form."""
+    sent = (await request.form()).get("change_baselines")
+    return sent if isinstance(sent, str) else None
+
+
 @router.post("/submit", dependencies=[allow("submitter")])
 def submit_form(
     request: CurrentRequest,
     form: Annotated[JobForm, Form()],
     chosen: Annotated[tuple[str, bytes | None] | None, Depends(_chosen_file)],
+    pressed: Annotated[str | None, Depends(_pressed)],
 ) -> Response:
     try:
         if chosen and form.kind == "script":
@@ -64,6 +71,9 @@ def submit_form(
             if content is None:
                 raise FormError({"script_upload": _NOT_SENT})
             form = form.with_upload(name, content)
+        if pressed:
+            form = form.with_another_baseline() if pressed == "add" else form.without_baseline(pressed)
+            return render_form(request, form, {})
         spec = form.to_spec()
         callers.require_existing_or_creatable(request.database, request.caller, spec.project)
     except FormError as error:
@@ -105,7 +115,7 @@ def render_form(
         form=form,
         errors=errors,
         finding=finding,
-        is_a_fix=bool(form.compare) and form.track == "False",
+        is_a_fix=bool(form.compare) and form.track == "False" and not form.is_a_ranking,
         examples=EXAMPLES,
         projects=projects.names(request.database),
         devices=devices,

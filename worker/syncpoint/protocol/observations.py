@@ -164,7 +164,7 @@ class ImportedModules:
 
 @dataclass(frozen=True)
 class Work:
-    """One call's "flops", "bytes" and "items", as far as they are known, and why an expression failed."""
+    """One call's "flops", "bytes", "items" and "sequences", where known, and why an expression failed."""
 
     amounts: dict[str, float] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
@@ -182,6 +182,9 @@ class Observations:
     wall: HostTimings | None = None
     host: HostTimings | None = None
     loop: HostTimings | None = None
+    # Only a model that generates has these two.
+    first_token: HostTimings | None = None
+    next_token: HostTimings | None = None
     # Peak bytes on the GPU.
     memory: int | None = None
     compiler: CompilerActivity | None = None

@@ -96,9 +96,9 @@ class Executor:
                 # Before the folder is removed.
                 self._last_disruption, self.lost_gpu = job.disruption(), job.lost_gpu
                 self._running_job = None
-        if len(job.errors) > 1:
-            return "failed", f"{job.errors[0].rstrip('.')}. And {len(job.errors) - 1} more failed."
-        return ("failed", job.errors[0]) if job.errors else ("succeeded", None)
+        if len(errors := job.failures()) > 1:
+            return "failed", f"{errors[0].rstrip('.')}. And {len(errors) - 1} more failed."
+        return ("failed", errors[0]) if errors else ("succeeded", None)
 
     def disruption(self) -> str | None:
         """Says whether the running job, or else the last, had its fork server killed or its folder emptied.

@@ -1,4 +1,4 @@
-"""Times two warmed-up sides in short, alternating runs, wherever each of them is."""
+"""Times warmed-up sides in short, alternating runs, wherever each of them is."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +16,8 @@ _FEWEST_RUNS = 6
 # A run's first call finds the caches cold, which hardly affects a call this long.
 _LONG_CALL_SECONDS = 0.008
 
-# The baseline's, and then the candidate's.
-Runs = tuple[list[Timings], list[Timings]]
+# Each side's. Of two, the baseline's come first.
+Runs = tuple[list[Timings], ...]
 
 
 def take(
@@ -27,26 +27,26 @@ def take(
     time_calls: Callable[[int, TimeCalls], Timed],
 ) -> Runs:
     """`order` has the sides' indices in `Runs`, and `time_calls` takes one of them."""
-    runs = (list[Timings](), list[Timings]())
+    runs = tuple(list[Timings]() for _ in order)
     for command in commands(warmed, start_seconds, lambda: is_within(runs, _TIGHT_ERROR)):
         for side in order:
             timed = time_calls(side, command)
             runs[side].append({"wall": timed.wall, "host": timed.host})
-        # In the order ABBA, a steady drift favours neither.
+        # In the order ABBA, or ABCCBA, a steady drift favours none.
         order = order[::-1]
     return runs
 
 
 def is_within(runs: Runs, error: float) -> bool:
-    """Says whether the runs give the ratio of `wall` to within this standard error."""
-    walls = ([run["wall"] for run in side] for side in runs)
-    return ratios.paired(*walls).variance <= error**2
+    """Says whether the runs give each ratio of `wall` to within this standard error."""
+    first, *others = ([run["wall"] for run in side] for side in runs)
+    return all(ratios.paired(first, other).variance <= error**2 for other in others)
 
 
 def commands(
     warmed: Sequence[WarmedUp], start_seconds: float, is_tight: Callable[[], bool]
 ) -> Iterator[TimeCalls]:
-    """Yields one command for both sides, an even number of times."""
+    """Yields one command for all sides, an even number of times."""
     command = TimeCalls(
         cores=[core for one in reversed(warmed) for core in one.cores],
         pinned=all(one.can_pin for one in warmed),

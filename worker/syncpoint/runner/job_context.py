@@ -83,6 +83,8 @@ class Side:
     # Where a snippet that is compared builds its C++ extensions. A tree has such a folder beside it.
     extensions: Path | None = None
     preload: Preload = field(default_factory=Preload)
+    # In a ranking, the number of implementations beyond two. They all share the job's time.
+    further_sides: int = 0
 
     @property
     def env(self) -> Env:
@@ -134,15 +136,31 @@ class JobContext:
     errors: list[str] = field(default_factory=list)
     lost_gpu: bool = False
     lost_server: ForkServerKilledError | None = None
+    # By the id of each benchmark that may run out of memory: its error, or None once something has fitted.
+    _unfit: dict[int, str | None] = field(default_factory=dict)
 
     def say(self, message: str) -> None:
         self.observer.progress(Progress(done=self.done, total=self.total, message=message))
 
     def add_result(self, side: Side, result: Result, artifacts: Artifacts) -> None:
+        if side.case.benchmark.may_not_fit:
+            self._note_what_fits(side, result)
         self.observer.result(self.done, side.case, result, artifacts)
         self.done += 1
-        if error := result.error or (result.comparison and result.comparison.error):
-            self.errors.append(f"{side.label}: {error}")
+        self.errors += [f"{side.label}: {error}" for error in result.failures]
+
+    def _note_what_fits(self, side: Side, result: Result) -> None:
+        key = id(side.case.benchmark)
+        for one in (result, *result.baselines):
+            one.too_large = one.is_out_of_memory
+            if one.too_large:
+                self._unfit.setdefault(key, f"Nothing fitted in memory. {side.label}: {one.error}")
+            elif not one.error:
+                self._unfit[key] = None
+
+    def failures(self) -> list[str]:
+        """Running out of memory is an answer only beside something that was measured."""
+        return [*self.errors, *filter(None, self._unfit.values())]
 
     @contextlib.contextmanager
     def spending_time(self) -> Iterator[None]:
@@ -253,7 +271,8 @@ class JobContext:
                 monitor.phase = phase
             self.say(f"{label}: {(_SCRIPT_PROGRESS if spec.script else _PROGRESS)[phase]}")
 
-        left = (self.total - self.done) * (_MEASUREMENTS_PER_COMPARISON if is_compared else 1)
+        each = _MEASUREMENTS_PER_COMPARISON + side.further_sides if is_compared else 1
+        left = (self.total - self.done) * each
         task = requests.Measure(
             side.benchmark(device), spec.budget, spec.diagnose, is_compared, self.seconds_left, left
         )

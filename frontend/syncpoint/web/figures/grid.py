@@ -17,37 +17,35 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 _LEAST_RATIO_RANGE = 1.1
 
 
-class _Value(NamedTuple):
+class Value(NamedTuple):
     middle: float
     low: float
     high: float
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     url: str
     params: Mapping[str, Any]
     hover: str
     # None where a combination failed, which breaks the line rather than bridging it.
-    time: _Value | None = None
-    baseline: _Value | None = None
-    ratio: _Value | None = None
+    time: Value | None = None
+    baseline: Value | None = None
+    ratio: Value | None = None
 
 
-def _point(url: str, result: Result, name: str) -> _Point:
+def _point(url: str, result: Result, name: str) -> Point:
     hover, compared = f"{plain(assignments(result.params))}<br>{name} ", result.comparison
     change = compared.metrics.get(name) if compared and not compared.error else None
     if change and change.ratio and change.low and change.high:
         old, new = comparison.values(name, change)
         hover += f"{old} → {new}: {comparison.difference(name, change)} ({comparison.interval(name, change)})"
         # The interval is the ratio's. Much of either side's own noise is shared, and cancels.
-        time, baseline = (_Value(one, one, one) for one in (change.candidate, change.baseline))
-        return _Point(
-            url, result.params, hover, time, baseline, _Value(change.ratio, change.low, change.high)
-        )
+        time, baseline = (Value(one, one, one) for one in (change.candidate, change.baseline))
+        return Point(url, result.params, hover, time, baseline, Value(change.ratio, change.low, change.high))
     if metric := result.metrics.get(name):
         hover += f"{seconds(metric.median)} {uncertainty(name, metric)}"
-        return _Point(url, result.params, hover, _Value(metric.median, metric.low, metric.high))
-    return _Point(url, result.params, hover)
+        return Point(url, result.params, hover, Value(metric.median, metric.low, metric.high))
+    return Point(url, result.params, hover)
 
 
 def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], timing: str) -> Figure | None:
@@ -56,13 +54,13 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], timin
     if len(measured) < 2:
         return None
     varied = [name for name, values in params.items() if len(values) > 1]
-    across = max(varied, key=lambda name: (_are_numbers(params[name]), len(params[name])))
+    across = max(varied, key=lambda name: (are_numbers(params[name]), len(params[name])))
     values, others = params[across], [name for name in varied if name != across]
 
     # With one parameter there is a line for each timing. With more, there is one for each other value.
     names = [timing] if others else [*dict.fromkeys([timing, *reversed(HEADLINES)])]
     names = [name for name in names if any(name in result.metrics for result in measured)]
-    lines: dict[str, list[_Point]] = {}
+    lines: dict[str, list[Point]] = {}
     for url, result in results.items():
         for name in names:
             label = assignments({other: result.params[other] for other in others}) or name
@@ -75,21 +73,21 @@ def figure(params: Mapping[str, list[Any]], results: Mapping[str, Result], timin
     call = "step" if any(result.script and result.script.step for result in measured) else "call"
     title = f"{timing if others or len(lines) == 1 else 'time'} per {call}"
     traces = [
-        _trace(index, label, line, across, values, part, 1 if part == "ratio" else divisor)
+        trace(index, label, line, across, values, part, 1 if part == "ratio" else divisor)
         for index, (label, line) in enumerate(lines.items())
         for part in (("time", "baseline", "ratio") if ratios else ("time",))
     ]
     layout = {
         "showlegend": len(traces) > 1,
-        "scattermode": "overlay" if _are_numbers(values) else "group",
+        "scattermode": "overlay" if are_numbers(values) else "group",
         "scattergap": 0.7,
-        "xaxis": _x_axis(across, values),
+        "xaxis": x_axis(across, values),
         "yaxis": time_axis(title, min(times), max(times), divisor, symbol),
     }
     return {"data": traces, "layout": _with_ratios(layout, ratios) if ratios else layout}
 
 
-def _with_ratios(layout: dict[str, Any], ratios: list[_Value]) -> dict[str, Any]:
+def _with_ratios(layout: dict[str, Any], ratios: list[Value]) -> dict[str, Any]:
     """Adds a panel under the times, on a log scale so that half and double are equally far from 1."""
     widest = max(_LEAST_RATIO_RANGE, *(max(one.high, 1 / one.low) for one in ratios))
     tick = 1 + float(f"{widest - 1:.1g}") if widest < 2 else float(f"{widest:.1g}")
@@ -113,13 +111,13 @@ def _with_ratios(layout: dict[str, Any], ratios: list[_Value]) -> dict[str, Any]
     }
 
 
-def _are_numbers(values: list[Any]) -> bool:
+def are_numbers(values: list[Any]) -> bool:
     return all(type(value) in (int, float) and abs(value) < 1e300 for value in values)
 
 
-def _x_axis(name: str, values: list[Any]) -> dict[str, Any]:
+def x_axis(name: str, values: list[Any]) -> dict[str, Any]:
     labels = [plain(value_text(value)[:40]) for value in values]
-    if not _are_numbers(values):
+    if not are_numbers(values):
         return axis(
             plain(name), tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5]
         )
@@ -127,17 +125,17 @@ def _x_axis(name: str, values: list[Any]) -> dict[str, Any]:
     return axis(plain(name), type="log" if max(values) >= 8 * min(values) > 0 else "linear", **ticks)
 
 
-def _trace(
-    index: int, label: str, line: list[_Point], across: str, values: list[Any], part: str, divisor: float
+def trace(
+    index: int, label: str, line: list[Point], across: str, values: list[Any], part: str, divisor: float
 ) -> dict[str, Any]:
     """Draws one part of a line's points: their time, their baseline's or their ratio."""
-    numeric, spellings = _are_numbers(values), [canonical_json(value) for value in values]
+    numeric, spellings = are_numbers(values), [canonical_json(value) for value in values]
 
-    def x_of(point: _Point) -> Any:
+    def x_of(point: Point) -> Any:
         return point.params[across] if numeric else spellings.index(canonical_json(point.params[across]))
 
     line, is_baseline = sorted(line, key=x_of), part == "baseline"
-    drawn: list[_Value | None] = [getattr(point, part) for point in line]
+    drawn: list[Value | None] = [getattr(point, part) for point in line]
     return {
         "type": "scatter",
         "mode": "lines+markers" if numeric else "markers",
@@ -157,9 +155,10 @@ def _trace(
         "hovertext": [point.hover for point in line],
         "hoverinfo": "text",
         "line": {"dash": "dash" if is_baseline else "solid"},
-        "marker": {
-            "color": colour(f"series-{index % _COLOURS + 1}"),
-            "symbol": _SYMBOLS[index % len(_SYMBOLS)] + ("-open" if is_baseline else ""),
-            "size": 8 if numeric else 12,
-        },
+        "marker": marker(index, 8 if numeric else 12, is_open=is_baseline),
     }
+
+
+def marker(index: int, size: int, is_open: bool = False) -> dict[str, Any]:
+    symbol = _SYMBOLS[index % len(_SYMBOLS)] + ("-open" if is_open else "")
+    return {"color": colour(f"series-{index % _COLOURS + 1}"), "symbol": symbol, "size": size}

@@ -19,7 +19,9 @@ from syncpoint.measure.timers.gpu_call import LONGEST_COOLDOWN_SECONDS, GpuCall,
 from syncpoint.measure.timers.host_clock import HostTimer
 from syncpoint.measure.timers.kernel_trace import KernelTracer
 from syncpoint.measure.timers.l2_flush import L2Flush
+from syncpoint.measure.timers.token_clock import TokenClock
 from syncpoint.measure.workloads import builder, work
+from syncpoint.measure.workloads.models import Generation, ModelWorkload
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.observations import HostTimings, Observations, Phase, ProfilerFailure, WarmUpSummary
 from syncpoint.protocol.requests import Measure
@@ -59,6 +61,7 @@ _EARLY_RATIO = 2
 _LATE_SHARE = 0.8
 
 _NO_TIME = "There was not enough time left before the job's timeout."
+_ONE_TOKEN = "Only one token is generated."
 _NO_COLD_LOOP = "With a cold L2 there is no unbroken run of calls: each needs a flush first."
 
 
@@ -97,6 +100,8 @@ class Measurement:
         self._deadline = clock.seconds() + task.seconds_left
         self._workload = workload = build(task.benchmark, device, reporter)
         reporter.observe(Observations(work=work.evaluate(task.benchmark.work, workload)))
+        if isinstance(workload, ModelWorkload) and workload.note:
+            reporter.note(*workload.note)
         self._on_gpu = device.type == "cuda"
         self._flush = self._make_flush() if self._on_gpu and task.benchmark.cold_l2 else None
         self._timer = self.timer_type.on(device, workload.call, self._flush)
@@ -135,6 +140,8 @@ class Measurement:
 
     def _finish(self) -> None:
         """Takes what comes after the host's timings."""
+        if isinstance(self._workload, ModelWorkload) and self._workload.generation:
+            self._time_tokens(self._workload.generation)
         if self._task.is_compared:
             shares = memory.shares_taken(self._device)
             self._reporter.observe(Observations(imports=self._imports.so_far(), memory_shares=shares))
@@ -233,6 +240,21 @@ class Measurement:
                 lambda: [self._timer.loop(calls)], budget, _HOST_PRECISION, condense=stopping.join_runs
             )
             self._reporter.observe(Observations(loop=HostTimings(samples, stop)))
+
+    def _time_tokens(self, generation: Generation) -> None:
+        """Takes further calls, since streaming copies each token to the host and could change the others."""
+        metrics = ("first_token", "next_token")
+        if not self._begin("loop", stopping.FEWEST_SAMPLES * self._mean_seconds, metrics):
+            return
+        try:
+            token_clock = TokenClock(generation.stream, generation.tokens)
+            self._reporter.observe(token_clock.measure(self._device, self._flush, self._budget("loop")))
+        except (TypeError, ValueError, NotImplementedError) as error:
+            # Some models have a `generate` of their own. That must not cost the other timings.
+            self._skip(metrics, f"This model does not stream its tokens ({error}).")
+        else:
+            if generation.tokens == 1:
+                self._skip(("next_token",), _ONE_TOKEN)
 
     def _time_on_gpu(self) -> tuple[GpuCall, TimingHints] | None:
         """Times with CUDA events and traces kernels. If that worked, returns what a diagnosis needs."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import torch
 
 from syncpoint.measure.workloads.base import Workload
+from syncpoint.measure.workloads.models import ModelWorkload
 from syncpoint.protocol.observations import Work
 
 # Beyond this a rate could overflow, and no call does so much.
@@ -18,6 +19,8 @@ def evaluate(declared: Mapping[str, str], workload: Workload) -> Work:
     work = Work()
     if workload.items and "items" not in declared:
         work = Work({"items": workload.items.number}, item_name=workload.items.name)
+    if isinstance(workload, ModelWorkload) and workload.generation:
+        work.amounts["sequences"] = workload.generation.sequences
     for name, expression in declared.items():
         try:
             work.amounts[name] = _evaluate(expression, workload)

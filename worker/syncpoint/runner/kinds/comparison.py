@@ -8,23 +8,26 @@ from collections.abc import Sequence
 from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, NextRound
 from syncpoint.compare.measurements import Measurements
 from syncpoint.contract.comparison import Comparison, Method
-from syncpoint.contract.result import Result
-from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.spec import Case, JobSpec
 from syncpoint.protocol.requests import Preload
-from syncpoint.protocol.script import TOO_FEW_STEPS
 from syncpoint.protocol.text import storable
 from syncpoint.runner.job_context import BASELINE, CANDIDATE, JobContext, Measured, Side
 from syncpoint.runner.kinds.benchmark import measure_one
-from syncpoint.runner.output_check import OutputChecker
+from syncpoint.runner.kinds.ranking import rank_one
+from syncpoint.runner.output_check import OutputChecker, are_comparable
 from syncpoint.runner.process import preloads
 from syncpoint.runner.process.server import ForkServerError
-from syncpoint.runner.rounds import RoundError, Rounds
+from syncpoint.runner.rounds import (
+    HANG_RATIO,
+    TIME_MARGIN,
+    RoundError,
+    Rounds,
+    lack_of_steps,
+    overfull_memory,
+)
 
 # The default budget is the larger of these seconds and this multiple of the first two processes' time.
 _BUDGET_SECONDS, _BUDGET_RATIO = 30, 4
-# Multiples of the last round's length: the time needed to start another, and the time that means a hang.
-_TIME_MARGIN, _HANG_RATIO = 1.5, 4
-_FULLEST_SHARE = 0.95
 _NOT_INTERLEAVED = "so wall was taken one after the other, and its interval is wider."
 _NO_TIME = "The job's timeout left too little time to finish this comparison."
 _WITHOUT_BUSY = 'To gate without it, set its threshold to "off".'
@@ -33,11 +36,18 @@ _WITHOUT_BUSY = 'To gate without it, set its threshold to "off".'
 def run(job: JobContext, spec: JobSpec) -> None:
     job.total = len(cases := spec.cases())
     for case in cases:
-        if case.baseline:
-            candidate = Side(case, extensions=job.folder / "head")
-            compare_one(job, Side(case.baseline, extensions=job.folder / "base"), candidate)
-        else:
-            measure_one(job, Side(case))
+        run_case(job, case)
+
+
+def run_case(job: JobContext, case: Case) -> None:
+    """Ranks, compares or only measures the case, as its `against` asks."""
+    if case.baselines:
+        rank_one(job, case)
+    elif case.baseline:
+        candidate = Side(case, extensions=job.folder / "head")
+        compare_one(job, Side(case.baseline, extensions=job.folder / "base"), candidate)
+    else:
+        measure_one(job, Side(case))
 
 
 def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
@@ -56,15 +66,11 @@ def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
         old = job.measure(baseline, f"{candidate.label}, baseline", is_compared=True)
         if old.result.error:
             result.comparison = _failed("The baseline failed", old.result.error, old.result.traceback)
-        elif reason := _lack_of_steps(result) or _lack_of_steps(old.result):
+        elif reason := lack_of_steps(result) or lack_of_steps(old.result):
             result.comparison = _failed("The two could not be compared", reason)
         else:
             result.comparison = _Comparer(job, (baseline, candidate), old, new, started).run()
-            metrics = {
-                name: metric.model_copy(update={"samples": None})
-                for name, metric in old.result.metrics.items()
-            }
-            result.baseline = old.result.model_copy(update={"metrics": metrics, "diagnosis": None})
+            result.baseline = old.result.as_baseline()
     job.add_result(candidate, result, new.artifacts)
 
 
@@ -78,7 +84,8 @@ class _Comparer:
         self._benchmark = sides[CANDIDATE].case.benchmark
         self._measurements = Measurements(old.result, new.result)
         self._preload = preloads.common_imports(old.observations.imports, new.observations.imports)
-        self._why_not_interleaved = _lack_of_memory(old, new)
+        full = overfull_memory([old, new])
+        self._why_not_interleaved = full and f"The two do not fit in the {full}'s memory together"
         self._round_seconds = time.monotonic() - started
         budget = self._benchmark.compare_budget or max(_BUDGET_SECONDS, self._round_seconds * _BUDGET_RATIO)
         # Leave the later combinations their share of the job's time.
@@ -92,9 +99,9 @@ class _Comparer:
             with job.confinement.account.scratch_folder() as folder:
                 servers = job.servers([side.env for side in sides], sides[CANDIDATE].preload, self._preload)
                 outputs = OutputChecker(job, sides, servers, folder)
-                self._run_rounds(Rounds(job, sides, servers, outputs), outputs.is_possible)
+                self._run_rounds(Rounds(job, sides, servers, outputs), are_comparable(*sides))
                 comparison = self._conclusion()
-                comparison.outputs = outputs.check()
+                comparison.outputs = outputs.check(*sides)
                 return comparison
         except RoundError as error:
             job.observer.output(error.output)
@@ -119,7 +126,7 @@ class _Comparer:
                     self._measurements.add_solo(*rounds.solo(with_wall, with_busy))
             except RoundError as error:
                 # A timeout with plenty of time left means that the benchmark hung.
-                was_short_of_time = self._job.seconds_left <= self._round_seconds * _HANG_RATIO
+                was_short_of_time = self._job.seconds_left <= self._round_seconds * HANG_RATIO
                 if error.failure.kind == "timeout" and was_short_of_time:
                     self._is_out_of_time = True
                     return
@@ -143,7 +150,7 @@ class _Comparer:
             wanted.append(NextRound("solo", is_required=True))
         if time.monotonic() + self._round_seconds > self._budget_end:
             wanted = [one for one in wanted if one.is_required]
-        if wanted and self._job.seconds_left < self._round_seconds * _TIME_MARGIN:
+        if wanted and self._job.seconds_left < self._round_seconds * TIME_MARGIN:
             self._is_out_of_time = True
             return None
         # The kind with fewer rounds goes first, so that two unclear metrics share the budget.
@@ -181,19 +188,3 @@ def _failed(what: str, message: str, traceback: str | None = None) -> Comparison
     return Comparison(
         verdict="unsure", error=f"{what}: {storable(message)}", traceback=traceback and storable(traceback)
     )
-
-
-def _lack_of_steps(result: Result) -> str | None:
-    if not (script := result.script) or script.ending == "stopped":
-        return None
-    if not script.step:
-        return f"No steps were found in {script.command}. Name a line of its loop with `step`."
-    if script.ending != "finished":
-        return f"{script.command} was cut short after {script.steps_made:,} steps."
-    return TOO_FEW_STEPS.format(script.command, script.steps_made)
-
-
-def _lack_of_memory(old: Measured, new: Measured) -> str | None:
-    old_shares, new_shares = (one.observations.memory_shares or {} for one in (old, new))
-    full = [name for name, share in old_shares.items() if share + new_shares.get(name, 0) > _FULLEST_SHARE]
-    return f"The two do not fit in the {full[-1]}'s memory together" if full else None

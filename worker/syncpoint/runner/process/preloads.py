@@ -17,14 +17,18 @@ from syncpoint.protocol.requests import Import, Preload
 _LARGEST_FILE_BYTES = 2**20
 
 
-def common_imports(old: ImportedModules | None, new: ImportedModules | None) -> Preload:
-    """Returns what both sides of a comparison imported in their first processes, lazy imports included."""
-    if not (old and new) or old.environ != new.environ:
+def common_imports(old: ImportedModules | None, *others: ImportedModules | None) -> Preload:
+    """Returns what all sides of a comparison imported in their first processes, lazy imports included."""
+    sides = [side for side in (old, *others) if side]
+    if not old or len(sides) <= len(others) or any(side.environ != old.environ for side in sides):
         return Preload()
     if any(name.startswith(CUDA_VARIABLES) for name in old.environ):
         return Preload()
-    in_both = sorted(filter(set(new.modules).__contains__, old.modules), key=lambda name: name.count("."))
-    return Preload(tuple(map(Import, in_both)), (*old.own, *new.own), old.environ)
+    shared = set(old.modules).intersection(*(side.modules for side in sides))
+    in_all = sorted(filter(shared.__contains__, old.modules), key=lambda name: name.count("."))
+    return Preload(
+        tuple(map(Import, in_all)), tuple(name for side in sides for name in side.own), old.environ
+    )
 
 
 def leading_imports(checkouts: Sequence[Checkout], file: str) -> Preload:

@@ -22,7 +22,10 @@ def inference(task: Task, dtype: torch.dtype) -> Callable[[], object]:
     return forward
 
 
-def generation(task: Task, dtype: torch.dtype, tokens: int) -> Callable[[], object]:
+def generation(
+    task: Task, dtype: torch.dtype, tokens: int
+) -> tuple[Callable[[], object], Callable[[object], object]]:
+    """Also returns the same call for a streamer."""
     model: Any = task.model.eval().to(dtype)
     inputs, length = _cast(task.kwargs, dtype), {"min_new_tokens": tokens, "max_new_tokens": tokens}
 
@@ -30,7 +33,10 @@ def generation(task: Task, dtype: torch.dtype, tokens: int) -> Callable[[], obje
     def generate() -> object:
         return model.generate(**inputs, do_sample=False, num_beams=1, **length)
 
-    return generate
+    def stream(streamer: object) -> object:
+        return model.generate(**inputs, do_sample=False, num_beams=1, **length, streamer=streamer)
+
+    return generate, stream
 
 
 def training(task: Task, dtype: torch.dtype, device: torch.device) -> Callable[[], object]:
