@@ -13,6 +13,7 @@ from syncpoint.cli import (
     job_commands,
     profile_command,
     service_commands,
+    tune_command,
 )
 
 _COMMANDS = (
@@ -21,6 +22,7 @@ _COMMANDS = (
     service_commands.worker,
     *database_commands.COMMANDS,
     profile_command.profile,
+    tune_command.tune,
     job_commands.submit,
     job_commands.measure,
     job_commands.cancel,

@@ -1,29 +1,21 @@
 """Profiles a script. Exit status: 0 succeeded, 1 failed or interrupted, 2 could not be run."""
 
-import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
 from syncpoint.cli import remote_profile
-from syncpoint.cli.common import CommandError, device_options, json_option, needs, one_line, python_option
+from syncpoint.cli.common import device_options, json_option, needs, one_line, python_option
 from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import interruption
+from syncpoint.cli.script_job import TIMEOUT_SECONDS, script_job
 from syncpoint.cli.sharing import prepare_sharing, share, sharing_options
 from syncpoint.cli.terminal import plain, print_json
 from syncpoint.contract.job import Job, Progress
-from syncpoint.contract.parsing import InvalidInputError, validate_job
-from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
-from syncpoint.protocol.script import LAUNCHERS, ONE_RANK
 
-_DEFAULT_PROJECT = "local"
-# A real start-up can download and compile for a long time, and Ctrl-C gives the report so far.
-_TIMEOUT_SECONDS = 3_600
 _WARNING = "Running {} for real, so it may write files. It is stopped once its steps have been measured."
-_OPTIONS = {"step": "--step", "steps": "--steps", "timeout": "--timeout", "name": "--name", "module": "-m"}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -36,7 +28,7 @@ _OPTIONS = {"step": "--step", "steps": "--steps", "timeout": "--timeout", "name"
 @click.option(
     "--timeout",
     type=float,
-    default=_TIMEOUT_SECONDS,
+    default=TIMEOUT_SECONDS,
     show_default=True,
     metavar="SECONDS",
     help="For it all.",
@@ -69,15 +61,9 @@ def profile(
     Options go before SCRIPT. All that follows it is the script's.
     """
     remote_profile.check_options(remote, wanted_device, worker, gpu, python)
-    if not is_module:
-        _check_file(program)
-    script = {
-        "module" if is_module else "file": program,
-        "args": list(arguments),
-        "step": step,
-        "steps": steps,
-    }
-    spec = _job(script, name or (program if is_module else Path(program).name)[-200:], timeout)
+    spec = script_job(
+        program, is_module, {"args": list(arguments), "step": step, "steps": steps}, name, timeout
+    )
     if remote:
         remote_profile.run(spec, project, "cpu" if cpu else wanted_device, worker, as_json, html)
     spec = prepare_sharing(spec, html, project, None if is_module else Path(program))
@@ -132,38 +118,6 @@ class _Terminal:
     def end_line(self) -> None:
         if self._is_mid_line:
             self.output("\n")
-
-
-def _check_file(program: str) -> None:
-    path = Path(program)
-    if path.suffix == ".ipynb":
-        raise CommandError("In a notebook, run %load_ext syncpoint.local, and start a cell with %%syncpoint.")
-    if os.path.isdir(program):  # noqa: PTH112 (a Path raises for a name that is too long)
-        raise CommandError(f"{program} is a folder. Name the script in it, or a package with -m.")
-    if os.path.isfile(program):  # noqa: PTH113
-        return
-    if path.name.startswith("python"):
-        raise CommandError(
-            "Leave out python, as in: syncpoint profile train.py. Choose another with --python."
-        )
-    if path.name in LAUNCHERS:
-        raise CommandError(f"{program} starts ranks in other processes. {ONE_RANK}")
-    raise CommandError(f"There is no file named {program}.")
-
-
-def _job(script: Mapping[str, object], name: str, timeout: float) -> JobSpec:
-    try:
-        return validate_job(
-            {
-                "project": _DEFAULT_PROJECT,
-                "timeout": timeout,
-                "benchmarks": [{"name": name, "script": script}],
-            }
-        )
-    except InvalidInputError as error:
-        problem = error.fields[0]
-        field = problem.field.rpartition(".")[2]
-        raise CommandError(f"{_OPTIONS.get(field, field)} {problem.message}") from error
 
 
 def _has_only_printed_help(job: Job, arguments: tuple[str, ...]) -> bool:

@@ -9,9 +9,9 @@ from syncpoint.report import ratios
 from syncpoint.report.units import joined, plural, quantity, seconds
 
 ERROR_LEGEND = (
-    f"An error is the norm of a difference over that of the values, in the worst of {CHECKED_CALLS} consecutive "
-    "calls from the same state, with dropout off. The unchanged code's own is what moving its inputs and "
-    "weights by one rounding does to it."
+    f"An error is the norm of a difference over that of the values, in the worst of {CHECKED_CALLS} "
+    "consecutive calls from the same state, with dropout off. The unchanged code's own is what moving its "
+    "inputs and weights by one rounding does to it."
 )
 _CONVERGENCE = (
     "A few steps prove nothing about convergence: compare a whole run's curves before you rely on it."
@@ -63,8 +63,8 @@ def gain(offer: Offer, result: Result) -> str:
     if offer.low and offer.high:
         interval = ratios.interval(offer.low, offer.high, "seconds", as_factor=True)
     return (
-        f"With {titles(offer.changes)}, a {result.unit} in a loop takes {seconds(offer.candidate)} instead of "
-        f"{seconds(offer.baseline)}: {speed_up(offer.ratio)} ({interval})."
+        f"With {titles(offer.changes)}, a {result.unit} in a loop takes {seconds(offer.candidate)} "
+        f"instead of {seconds(offer.baseline)}: {speed_up(offer.ratio)} ({interval})."
     )
 
 

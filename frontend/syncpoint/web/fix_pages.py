@@ -1,4 +1,4 @@
-"""Lets a user edit the code of a finding, and compares the edit with the original."""
+"""Tries to make a result faster: by a user's edit, which is compared with the original, or by tuning."""
 
 import difflib
 from typing import Annotated
@@ -15,7 +15,7 @@ from syncpoint.web import submit_page
 from syncpoint.web.job_form import JobForm, syntax_problem
 from syncpoint.web.rendering import render
 
-router = APIRouter(prefix="/jobs/{job_id}/results/{position}/fix")
+router = APIRouter(prefix="/jobs/{job_id}/results/{position}")
 
 
 class _Editor:
@@ -58,7 +58,7 @@ class _Editor:
 Editor = Annotated[_Editor, Depends()]
 
 
-@router.get("", dependencies=[allow("submitter")])
+@router.get("/fix", dependencies=[allow("submitter")])
 def fix_page(request: CurrentRequest, editor: Editor, file: str | None = None) -> Response:
     spec, case, finding = editor.spec, editor.case, editor.finding
     if not spec.suite:
@@ -72,7 +72,7 @@ def fix_page(request: CurrentRequest, editor: Editor, file: str | None = None) -
     return editor.show(tree, file, _text(tree, file))
 
 
-@router.post("", dependencies=[allow("submitter")])
+@router.post("/fix", dependencies=[allow("submitter")])
 def try_fix(request: CurrentRequest, editor: Editor, file: str, code: FormText = "") -> Response:
     spec, case = editor.spec, editor.case
     if not (spec.suite and isinstance(case.benchmark, SuiteBenchmark)):
@@ -88,6 +88,14 @@ def try_fix(request: CurrentRequest, editor: Editor, file: str, code: FormText =
     source = sources.add(request.database, edited.to_archive()).id
     trial = derive.fix_in_suite(spec, case, [editor.result], source, step)
     return submit_page.submit_and_show(request, trial, editor.job.id)
+
+
+@router.post("/tune", dependencies=[allow("submitter")])
+def make_it_faster(request: CurrentRequest, editor: Editor) -> Response:
+    if editor.job.measured_elsewhere and editor.spec.runs_unstored_code:
+        raise HTTPException(422, "Its script's files were not uploaded. Tune it there, with syncpoint tune.")
+    spec = derive.tune(editor.spec, editor.case, [editor.result])
+    return submit_page.submit_and_show(request, spec, editor.job.id)
 
 
 def _python_files(tree: Tree) -> list[str]:

@@ -27,6 +27,7 @@ from syncpoint.report import (
     script,
     script_change,
     sentences,
+    tuning,
     units,
 )
 from syncpoint.report.kernels import short_name
@@ -63,6 +64,7 @@ def environment(**names: Any) -> jinja2.Environment:
         interval_positions=interval.positions,
         line_colour=line_colour,
         alert_words=alerts,
+        tuning_words=tuning,
         answer=answer,
         memory=memory,
         roofline=roofline,

@@ -128,8 +128,7 @@ class Search:
         if changes == best:
             return True
         self._tried.add(changes)
-        reference = best if best is not None else self.best.get(not lowers, UNCHANGED)
-        if not (ratio := self._trials.ratio(changes, reference)):
+        if not (ratio := self._trials.ratio(changes, best or UNCHANGED)):
             return False
         if best is None or ratio < 1 - LEAST_GAIN:
             if not self._trials.keeps_results(changes):

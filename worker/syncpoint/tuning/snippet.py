@@ -101,7 +101,7 @@ def _offset(text: str, line: int, byte: int) -> int:
 
 
 def _forward_lines(stmt: str) -> int:
-    """Counts the lines before a plain `loss.backward()`, or returns 0 unless that is the only backward pass."""
+    """Counts the lines before a plain `loss.backward()`, if that is the only backward pass."""
     if len(re.findall(r"\bbackward\(|\bgrad\(", stmt)) == 1:
         for statement in ast.parse(stmt).body:
             match statement:

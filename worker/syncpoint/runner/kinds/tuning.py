@@ -7,6 +7,7 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.tuning import Tuning
 from syncpoint.runner.job_context import JobContext, Side
 from syncpoint.runner.kinds import comparison
+from syncpoint.runner.rounds import lack_of_steps
 from syncpoint.runner.tuning.tuner import Tuner
 
 
@@ -29,7 +30,7 @@ def tune_one(job: JobContext, side: Side) -> None:
     )
     measured = job.measure(side, side.label, is_compared=True)
     result = measured.result
-    if reason := not result.error and comparison.lack_of_steps(result):
+    if reason := not result.error and lack_of_steps(result):
         result.tuning = Tuning(error=reason, finished=True)
     elif not result.error:
         with job.spending_time(), job.confinement.account.scratch_folder() as folder:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from syncpoint.compare import ratios
-from syncpoint.protocol.messages import WarmedUp
 from syncpoint.protocol.tuning import Check, Difference, Survey
 from syncpoint.runner.tuning.processes import Process, Processes, TrialError
 from syncpoint.tuning import tolerance
@@ -26,7 +25,7 @@ class Record:
     ratio: float | None = None
     failure: str | None = None
     differences: list[Difference] | None = None
-    warmed: WarmedUp | None = None
+    memory: int | None = None
     # The longest of its processes, since later ones find the compiler's cache filled.
     compilation: float = 0
     warm_up_seconds: float = 0
@@ -197,8 +196,8 @@ class Trials:
             if is_checked:
                 record.differences = self._processes.check(process).differences
         if not process.warmed:
-            record.warmed = self._processes.warm_up(process)
-            record.compilation = max(record.compilation, record.warmed.compilation)
+            warmed = self._processes.warm_up(process)
+            record.memory, record.compilation = warmed.memory, max(record.compilation, warmed.compilation)
             record.warm_up_seconds = max(record.warm_up_seconds, process.warm_up_seconds)
             record.start_seconds = max(time.monotonic() - started, record.start_seconds * (not changes))
         return process

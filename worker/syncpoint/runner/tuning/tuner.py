@@ -99,9 +99,12 @@ class Tuner:
         shares = self._measured.observations.memory_shares or {}
         fit_together = max(shares.values(), default=0) < _FULLEST_SHARE
         self._trials = Trials(processes, plan, time.monotonic() - began, fit_together)
-        self._search = Search(offered, result.diagnosis and result.diagnosis.limited_by, self._trials)
+        self._search = Search(
+            offered, result.diagnosis.limited_by if result.diagnosis else None, self._trials
+        )
         self._search.run()
-        for changes in self._winners():
+        # One that is not confirmed can make way for another.
+        while changes := next((one for one in self._winners() if one not in self._confirmed), None):
             self._confirm(changes)
             self._report()
         self._job.lost_gpu |= self._trials.lost_gpu
@@ -142,12 +145,8 @@ class Tuner:
         return requests.Trial(benchmark, program.edits(), check)
 
     def _round_calls(self, changes: Combination) -> int:
-        given = [values for _, values in self._program(changes).edits().arguments]
-        workers = [
-            one.get("num_workers") or 0
-            for one in (*given, *(made.arguments for made in self._survey.loaders))
-        ]
-        return max([1, *workers])
+        given = [values.get("num_workers", 1) for _, values in self._program(changes).edits().arguments]
+        return max([1, *given, *(made.arguments["num_workers"] or 1 for made in self._survey.loaders)])
 
     def _ordered(self, changes: Combination) -> list[str]:
         return [name for name in self._changes if name in changes]
@@ -192,9 +191,8 @@ class Tuner:
             floor = noise.solo("wall", self._result) * 2**0.5
         for order in itertools.islice(itertools.cycle([(0, 1), (1, 0)]), _MOST_ROUNDS):
             began = time.monotonic()
-            self._job.say(
-                f"{self._side.label}: confirming {words.titles(self._ordered(changes))}, round {len(pairs) + 1}"
-            )
+            titles = words.titles(self._ordered(changes))
+            self._job.say(f"{self._side.label}: confirming {titles}, round {len(pairs) + 1}")
             try:
                 pairs.append(self._trials.fresh_round(changes, order))
             except TrialError as error:
@@ -215,8 +213,9 @@ class Tuner:
             self._confirmed[changes] = f"Fresh processes did not confirm a gain: {figures}."
 
     def _announce(self, changes: Combination) -> None:
-        best = words.headline(self._tuning) + " " if self._tuning.best else ""
-        self._job.say(f"{self._side.label}: {best}Trying {words.titles(self._ordered(changes))}")
+        doing = f"trying {words.titles(self._ordered(changes))}" if changes else "timing the unchanged code"
+        best = f" (the best so far is {words.speed_up(offer.ratio)})" if (offer := self._tuning.best) else ""
+        self._job.say(f"{self._side.label}: {doing}{best}")
 
     def _report(self) -> None:
         self._describe()
@@ -283,8 +282,8 @@ class Tuner:
             caveats=[
                 one for one in (verdict.unchecked, *(self._changes[name].risk for name in names)) if one
             ],
-            memory=record.warmed and record.warmed.memory,
-            baseline_memory=unchanged.warmed and unchanged.warmed.memory,
+            memory=record.memory,
+            baseline_memory=unchanged.memory,
             compilation=record.compilation if record.compilation > unchanged.compilation else 0,
             warm_up=record.warm_up_seconds,
             setup=setup,

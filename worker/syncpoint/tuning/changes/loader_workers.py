@@ -34,7 +34,7 @@ def offer(facts: Facts) -> list[Change]:
 
     def apply(program: Program) -> None:
         for loader in loaders:
-            # A snippet's call may be a whole epoch, and workers that persist shuffle the next one differently.
+            # A snippet's call may be an epoch, and workers that persist shuffle the next one differently.
             persistent = {"persistent_workers": True} if facts.result.script else {}
             program.pass_arguments(loader, num_workers=workers(loader), **persistent)
 
