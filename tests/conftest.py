@@ -14,6 +14,7 @@ from syncpoint.store.schema import migrate
 from tests.support import servers
 from tests.support.scripts import run_script, script_executor  # noqa: F401
 from tests.support.service import Service
+from tests.support.tuning import tune  # noqa: F401
 
 GROUPS = {"browser": "pages", "server": "server", "service": "networked", "networked": "networked"}
 

@@ -26,7 +26,7 @@ def title(name: str) -> str:
 
 
 def titles(names: Iterable[str]) -> str:
-    return joined([title(name) for name in names] or ["no change"])
+    return joined([title(name) for name in names])
 
 
 def offers(tuning: Tuning) -> list[Offer]:

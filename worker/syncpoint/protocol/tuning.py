@@ -25,7 +25,7 @@ class Made(NamedTuple):
     users_line: tuple[str, int] | None
     library_line: tuple[str, int] | None
     # Its constructor's parameters that a change may set, with their values.
-    arguments: dict[str, bool | int | None]
+    arguments: dict[str, int]
     is_iterable: bool = False
 
 

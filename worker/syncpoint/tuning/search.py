@@ -14,6 +14,8 @@ Combination = frozenset[str]
 UNCHANGED = Combination()
 # A change must take this much off a call, or it adds nothing.
 LEAST_GAIN = 0.03
+# A lower precision is given up if a call takes less than this share of the time without it.
+_HARMFUL_RATIO = 0.6
 
 
 class OutOfTimeError(Exception):
@@ -38,20 +40,20 @@ class Search:
         self.parts: dict[tuple[Combination, str], float] = {}
         self._banned, self._proven = set[str](), set[str]()
         self._tried = {UNCHANGED}
+        # One that kept the results and gained nothing. It may once compiling has taken the host away.
+        self._idle_precision: str | None = None
         self.is_complete = self.has_ended = False
 
     def run(self) -> None:
         with contextlib.suppress(OutOfTimeError):
             self._start()
             order = (True, False) if self._limit == "gpu" else (False, True)
-            for lowers in order:
-                self._add_each(lowers, self._named("likely", "possible"))
-                self._prune(lowers)
+            self._refine(order)
             for name in self._named("slow"):
                 for lowers in order:
                     self._add_each(lowers, [name])
-            for lowers in order:
-                self._prune(lowers)
+            # If compiling has moved the limit, a change that was idle may now pay, and another no longer.
+            self._refine(order)
             self.is_complete = True
         self.has_ended = True
 
@@ -69,6 +71,11 @@ class Search:
         for name in lowering:
             if not any(self._are_rivals(name, other) for other in self._proven):
                 self._try_as_many_as_work([*kept, name])
+
+    def _refine(self, order: Iterable[bool]) -> None:
+        for lowers in order:
+            self._add_each(lowers, self._named("likely", "possible"))
+            self._prune(lowers)
 
     def _try_as_many_as_work(self, names: Iterable[str]) -> None:
         """Drops the most suspect change until the rest works. The last one dropped was then at fault."""
@@ -91,6 +98,8 @@ class Search:
     def _add_each(self, lowers: bool, names: Iterable[str]) -> None:
         for name in names:
             best = self.best.get(lowers, self.best.get(False, UNCHANGED))
+            if lowers and lowers not in self.best and self._changes[name].stage == "slow":
+                best |= {self._idle_precision} if self._idle_precision else set()
             changes = self._valid({name, *(one for one in best if not self._are_rivals(name, one))})
             is_new = name in changes and name not in self._banned and changes not in self._tried
             if is_new and self.lowers(changes) == lowers and not self._consider(changes) and not lowers:
@@ -102,7 +111,8 @@ class Search:
         while (best := self.best.get(lowers)) and (
             unknown := [name for name in self._changes if name in best and (best, name) not in self.parts]
         ):
-            name = unknown[0]
+            # If the lower precision adds nothing, the rest need not be looked at.
+            name = max(unknown, key=lambda name: bool(self._changes[name].precision))
             without = self._valid(best - {name})
             self._tried.add(without)
             ratio = self._trials.ratio(without, best)
@@ -116,6 +126,7 @@ class Search:
                     else:
                         kept = {}
                 else:
+                    self._idle_precision = name if ratio > _HARMFUL_RATIO else None
                     self._consider(without)
             else:
                 # 0 stands for one that the others do not work without.

@@ -46,7 +46,7 @@ class SnippetProgram(Program):
             stmt = "\n".join([heading, indented("\n".join(lines[:count])), *lines[count:]])
         wrapping = ""
         if self._wrappers:
-            words = set(re.findall(r"\w+", f"{given} {texts[SETUP_NAME]} {stmt}"))
+            words = set(re.findall(r"(?<![.\w])\w+", f"{given} {texts[SETUP_NAME]} {stmt}"))
             name = next(one for n in itertools.count() if (one := f"step{'_' * n}") not in words)
             wrapped = "\n".join(f"{name} = {wrapper.format(call=name)}" for wrapper in self._wrappers)
             wrapping, stmt = paragraphs(_as_function(name, stmt), wrapped), f"{name}()"

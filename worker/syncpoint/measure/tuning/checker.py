@@ -98,7 +98,7 @@ class Checker:
         self.add(variables, workload)
         self._recording.end_call()
         if self._check.is_reference and len(self._recording.calls) == _SURVEYED_CALL:
-            self._watching.enter_context(self._surveyor.watching())
+            self._watching.enter_context(self._surveyor.watching(workload.is_users))
         if self.is_complete:
             self._hook.remove()
 
@@ -107,9 +107,9 @@ class Checker:
             return Checked(self._recording.differences(self._check))
         self._recording.save(self._check.file)
         survey, describe = self._surveyor.survey, self._constructors.describe
-        survey.models, survey.optimizers = found, describe(self._optimizers, workload)
-        survey.loaders = describe(self._constructors.loaders_of(self._surveyor.datasets), workload)
-        survey.is_random |= self._derandomizer.has_changed_anything or bool(self._surveyor.datasets)
+        survey.models, survey.optimizers = found, describe(map(id, self._optimizers), workload)
+        survey.loaders = describe(self._surveyor.samplers, workload)
+        survey.is_random |= self._derandomizer.has_changed_anything or bool(self._surveyor.samplers)
         return Checked([], survey)
 
     def _after_step(self, optimizer: Optimizer, *_: Any) -> None:

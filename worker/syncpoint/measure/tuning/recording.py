@@ -15,8 +15,8 @@ from syncpoint.protocol.tuning import Check, Difference, Role
 # Values that are kept of one tensor. A model has hundreds of weights, and a call few outputs.
 _OUTPUT_VALUES, _WEIGHT_VALUES = 2**16, 2**11
 # Outputs are measured against their spread, so that a large offset excuses no error. That needs this many
-# values, and is never taken to be less than this share of their size.
-_FEWEST_FOR_A_SPREAD, _LEAST_SPREAD = 16, 0.02
+# values, which differ by more than this share of their size.
+_FEWEST_FOR_A_SPREAD, _LEAST_SPREAD = 16, 1e-6
 
 _positions = functools.lru_cache(1_000)(sample_positions)
 
@@ -119,7 +119,8 @@ def _compare(call: int, path: str, old: Sampled, new: Sampled | None, check: Che
     if old.initial is not None and _are_equal(old.values, old.initial):
         # An input. It says nothing about the results, unless the new code writes to it.
         if new and new.initial is not None and not _are_equal(new.values, new.initial):
-            yield found(0, 0, "written")
+            # Unless it is a weight whose gradient is zero but for rounding.
+            yield found(*_distance(old, new)) if old.role == "weights" else found(0, 0, "written")
     elif not new:
         yield found(0, 0, "missing")
     elif new.shape != old.shape or new.values.dtype != old.values.dtype:
@@ -144,8 +145,9 @@ def _distance(old: Sampled, new: Sampled) -> tuple[float, float]:
     expected, actual = expected[finite], actual[finite]
     size = _norm(expected)
     if old.role == "outputs":
-        if len(expected) >= _FEWEST_FOR_A_SPREAD:
-            size = max(_norm(expected - expected.mean()), _LEAST_SPREAD * size)
+        spread = _norm(expected - expected.mean())
+        if len(expected) >= _FEWEST_FOR_A_SPREAD and spread > _LEAST_SPREAD * size:
+            size = spread
         if old.initial is not None:
             size = min(size, _norm(expected - old.initial[finite]))
     scale = math.sqrt(math.prod(old.shape) / len(old.values))

@@ -2,7 +2,10 @@
 
 import contextlib
 import re
+import sys
+import time
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 from unittest import mock
 
@@ -11,31 +14,37 @@ from torch.distributions import Distribution
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.data import dataloader
 
+from syncpoint.measure.compiler_guard import hide_from_compiler
 from syncpoint.measure.outputs import rounding
+from syncpoint.measure.outputs.reachable import IsUsers
 from syncpoint.protocol.tuning import Survey
 
 # As they run, and not as they are called, since autocast converts their inputs in between.
 _CONVOLUTION = re.compile(r"aten::(cudnn_convolution|_convolution)")
 _ATTENTION = re.compile(r"aten::_scaled_dot_product_")
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction")
+_CLOCKS = [
+    getattr(time, name + unit) for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")
+]
 _RANDOM = re.compile(r"aten::(rand|normal|uniform|bernoulli|multinomial|exponential|poisson|\w*dropout)")
 
 
 class Surveyor:
     def __init__(self, device: torch.device) -> None:
+        hide_from_compiler(Surveyor)
         self._device = device
         self.survey = Survey(has_bfloat16=device.type != "cuda" or torch.cuda.get_device_capability()[0] >= 8)
-        # The ids of the modules that were called, and of the datasets that batches were taken from.
-        self.modules, self.datasets = set[int](), set[int]()
+        # The ids of the modules that were called, and of the samplers of the DataLoaders that gave batches.
+        self.modules, self.samplers = set[int](), set[int]()
         self._has_saved_for_backward = False
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, is_users: IsUsers) -> Iterator[None]:
         iterator = dataloader._BaseDataLoaderIter
         fetch, construct = iterator.__next__, Distribution.__init__
 
         def fetching(batches: Any) -> Any:
-            self.datasets.add(id(batches._dataset))
+            self.samplers.add(id(batches._index_sampler))
             return fetch(batches)
 
         def constructing(distribution: Distribution, *args: Any, **kwargs: Any) -> None:
@@ -48,9 +57,23 @@ class Surveyor:
             mock.patch.object(Distribution, "__init__", constructing),
             register_module_forward_pre_hook(self._on_module),
             profiler,
+            self._watching_clocks(is_users),
         ):
             yield
         self._read(profiler)
+
+    @contextlib.contextmanager
+    def _watching_clocks(self, is_users: IsUsers) -> Iterator[None]:
+        def on_call(frame: FrameType, event: str, function: Any) -> None:
+            if event == "c_call" and function in _CLOCKS and is_users(frame.f_code):
+                self.survey.host_state.append("the host's clock")
+
+        earlier = sys.getprofile()
+        sys.setprofile(on_call)
+        try:
+            yield
+        finally:
+            sys.setprofile(earlier)
 
     def _on_module(self, module: torch.nn.Module, _: object) -> None:
         if not torch.compiler.is_compiling():

@@ -1,7 +1,7 @@
-"""Starts the processes of trials, and times two of them in alternating loops.
+"""Starts the processes of trials, and times them in alternating loops.
 
-A host's speed drifts by more than most changes gain, so a trial is timed beside the best so far. That one's
-process stays, paused, for the next trial.
+A host's speed drifts by more than most changes gain, so a trial is timed beside the unchanged code and the
+best so far. Their processes stay, paused, for the next trial.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from typing import TypeVar
 from syncpoint.compare import ratios
 from syncpoint.protocol import requests
 from syncpoint.protocol.failures import Failure
-from syncpoint.protocol.messages import Answer, Checked, Looped, SetUp, Timed, WarmedUp
+from syncpoint.protocol.messages import Answer, Checked, Looped, SetUp, WarmedUp
 from syncpoint.protocol.tuning import Check
 from syncpoint.runner import interleaved_runs
 from syncpoint.runner.job_context import JobContext, Side
@@ -27,8 +27,9 @@ from syncpoint.tuning.search import Combination
 Expected = TypeVar("Expected", bound=Answer)
 
 _LOOP_SECONDS = 0.06
-# A screening has this many loops a side, and up to this many while its error is above this.
-_FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 12, 0.015
+# A screening has this many loops a side, and up to this many while its error is above this. A confirmation's
+# round has twice as many. More would use up the steps of a short script.
+_FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 8, 0.015
 
 
 class TrialError(Exception):
@@ -109,33 +110,21 @@ class Processes:
             process.warm_up_seconds += time.monotonic() - started
         return process.warmed
 
-    def screen(self, old: Process, new: Process) -> ratios.Paired:
-        pair, times = (old, new), (list[float](), list[float]())
-        command = next(interleaved_runs.commands([self.warm_up(one) for one in pair], 0, lambda: True))
-        for count in range(1, _MOST_LOOPS + 1):
-            for index in (0, 1) if count % 2 else (1, 0):
-                times[index].append(self._loop(pair[index], command))
-            found = ratios.paired(*times)
-            # A large difference needs no precision.
-            error = max(_SCREENING_ERROR, abs(found.candidate - found.baseline) / 10)
-            if count >= _FEWEST_LOOPS and count % 2 == 0 and found.variance <= error**2:
+    def interleave(self, processes: Sequence[Process], is_final: bool = False) -> list[list[float]]:
+        """Returns each one's seconds a call in a few loops. The ratio of the last two decides how many."""
+        times = [list[float]() for _ in processes]
+        command = next(interleaved_runs.commands([self.warm_up(one) for one in processes], 0, lambda: True))
+        scale = 2 if is_final else 1
+        for count in range(1, _MOST_LOOPS * scale + 1):
+            for process, own in list(zip(processes, times, strict=True))[:: 1 if count % 2 else -1]:
+                own.append(self._loop(process, command))
+            if count >= _FEWEST_LOOPS * scale and count % 2 == 0 and _is_clear(*times[-2:]):
                 break
-        return found
+        return times
 
-    def interleave(self, old: Process, new: Process, order: Sequence[int]) -> ratios.Paired:
-        """Takes as many loops as a comparison's round would."""
-        pair = (old, new)
-        warmed = [self.warm_up(pair[index]) for index in order]
-
-        def time_loop(index: int, command: requests.TimeCalls) -> Timed:
-            return Timed(seconds := self._loop(pair[index], command), seconds)
-
-        runs = interleaved_runs.take(order, warmed, sum(one.warm_up_seconds for one in pair), time_loop)
-        return ratios.paired(*([run["wall"] for run in side] for side in runs))
-
-    def alone(self, process: Process) -> ratios.LogTime:
+    def alone(self, process: Process) -> list[float]:
         command = next(interleaved_runs.commands([self.warm_up(process)], 0, lambda: True))
-        return ratios.log_time([self._loop(process, command) for _ in range(_MOST_LOOPS)])
+        return [self._loop(process, command) for _ in range(_MOST_LOOPS)]
 
     def keep_only(self, *kept: Combination) -> None:
         ending = [one for one in self._live if one.changes not in kept]
@@ -164,3 +153,9 @@ class Processes:
             failure = Failure("timeout", f"It was stopped after {self._allowed:.0f} s.")
         self.end(process)
         raise TrialError(process.changes, failure)
+
+
+def _is_clear(old: Sequence[float], new: Sequence[float]) -> bool:
+    """A large difference needs no precision."""
+    found = ratios.paired(old, new)
+    return found.variance <= max(_SCREENING_ERROR, abs(found.candidate - found.baseline) / 10) ** 2

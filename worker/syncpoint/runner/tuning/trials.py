@@ -1,10 +1,12 @@
 """Checks and times the combinations that the search asks for, within the budget. Each loses only itself."""
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from syncpoint.compare import ratios
 from syncpoint.protocol.tuning import Check, Difference, Survey
@@ -21,21 +23,24 @@ _HANG_RATIO, _SHORTEST_HANG_SECONDS = 10, 60
 class Record:
     """All that is known of one combination."""
 
-    # Its time over the unchanged code's, through the chain of references that it was timed beside.
-    ratio: float | None = None
+    # Its latest screening beside the unchanged code.
+    timed: ratios.Paired | None = None
     failure: str | None = None
     differences: list[Difference] | None = None
     memory: int | None = None
     # The longest of its processes, since later ones find the compiler's cache filled.
     compilation: float = 0
     warm_up_seconds: float = 0
-    # How long its last process took until it could be timed.
+    # How long its latest process took until it could be timed.
     start_seconds: float = 0
     ended: float = field(default_factory=time.monotonic)
 
+    @property
+    def ratio(self) -> float | None:
+        return _ratio(self.timed) if self.timed else None
 
-@dataclass
-class Plan:
+
+class Plan(NamedTuple):
     """What the trials need to know, once the reference has run."""
 
     survey: Survey
@@ -53,157 +58,144 @@ class Trials:
         self, processes: Processes, plan: Plan, reference_seconds: float, fit_together: bool
     ) -> None:
         self._processes, self._plan, self.fit_together = processes, plan, fit_together
-        self.records = {UNCHANGED: Record(ratio=1, differences=[], start_seconds=reference_seconds)}
+        self._reference_seconds = reference_seconds
+        self.records = {UNCHANGED: Record(differences=[])}
         # The unchanged code's differences from itself.
-        self.own: list[Difference] | None = None
-        self.baseline_seconds = 0.0
+        self._own: list[Difference] | None = None
         self.lost_gpu = False
-        self._alone: dict[Combination, ratios.LogTime] = {}
+        self._times_alone: dict[Combination, list[float]] = {}
 
     def ratio(self, changes: Combination, reference: Combination) -> float | None:
-        record = self.records.get(changes)
-        if record and (record.failure or (record.differences is not None and self.verdict(changes).problem)):
+        record = self.records.setdefault(changes, Record())
+        if not changes:
+            return 1 / (self.records[reference].ratio or 1)
+        if record.failure or self.verdict(changes).problem:
             return None
-        found = self._attempt(changes, lambda: self._time(changes, reference))
-        return found and math.exp(found.candidate - found.baseline)
+        found: list[ratios.Paired] = []
+        self._attempt(changes, lambda: found.append(self._time(changes, reference)))
+        return _ratio(found[0]) if found and not self.verdict(changes).problem else None
 
     def keeps_results(self, changes: Combination) -> bool:
-        if self.records[changes].differences is None:
-            self._attempt(changes, lambda: self._check_apart(changes))
-        return not (self.records[changes].failure or self.verdict(changes).problem)
+        record = self.records[changes]
+
+        def check() -> None:
+            record.differences = self._differences(changes, self._plan.check)
+
+        if record.differences is None:
+            self._attempt(changes, check)
+        return not (record.failure or self.verdict(changes).problem)
 
     def verdict(self, changes: Combination) -> tolerance.Verdict:
-        plan, differences = self._plan, self.records[changes].differences
+        check, differences = self._plan.check, self.records[changes].differences
         if not changes or differences is None:
             return tolerance.Verdict(None, [])
-        has_tolerances = (plan.check.rtol, plan.check.atol) != (None, None)
-        return tolerance.judge(
-            differences, self.own, plan.survey.arithmetic, self.precision(changes), has_tolerances
-        )
+        has_tolerances = (check.rtol, check.atol) != (None, None)
+        arithmetic = self._plan.survey.arithmetic
+        return tolerance.judge(differences, self._own, arithmetic, self.precision(changes), has_tolerances)
 
     def precision(self, changes: Combination) -> str | None:
         lowered = [self._plan.changes[name].precision for name in changes]
         return tolerance.coarser(*lowered) if any(lowered) else None
 
-    def find_own_errors(self) -> None:
-        """Runs the unchanged code with nudged inputs. If it refuses those, only chance can show."""
-        for nudge in (self._plan.survey.arithmetic, None):
-            if self.own is None:
-                try:
-                    self.own = self._differences(
-                        UNCHANGED, dataclasses.replace(self._plan.check, nudge=nudge)
-                    )
-                except TrialError:
-                    self.own = None if nudge else []
-
     def fresh_round(self, changes: Combination, order: tuple[int, int]) -> ratios.Paired:
         """Times it beside the unchanged code, both in new processes that no check has touched."""
         self._processes.keep_only()
+        self._times_alone.clear()
         pair = (UNCHANGED, changes)
-        with self._processes.within(2 * self._longest_seconds(changes, math.inf)):
-            if not self.fit_together:
-                self._alone.clear()
-                for index in order:
-                    self._time_alone(pair[index])
-                return self._apart(changes, UNCHANGED)
-            started = {index: self._warmed_up(pair[index], is_checked=False) for index in order}
-            return self._processes.interleave(started[0], started[1], order)
+        with self._processes.within(2 * self._seconds_to_hang(changes)):
+            if self.fit_together:
+                started = {index: self._warmed_up(pair[index]) for index in order}
+                return ratios.paired(*self._processes.interleave([started[0], started[1]], is_final=True))
+            times = {index: self._time_alone(pair[index]) for index in order}
+            return ratios.paired(times[0], times[1])
 
-    def _attempt(self, changes: Combination, run: Callable[[], ratios.Paired | None]) -> ratios.Paired | None:
-        seconds_left = self._plan.seconds_left()
-        if seconds_left < self.records[UNCHANGED].start_seconds or self.lost_gpu:
+    def _attempt(self, changes: Combination, run: Callable[[], None]) -> None:
+        record, seconds_left = self.records[changes], self._plan.seconds_left()
+        if seconds_left < self._reference_seconds or self.lost_gpu:
             raise OutOfTimeError
-        record, found = self.records.setdefault(changes, Record()), None
         self._plan.on_start(changes)
+        # There is no telling how long compiling may take.
+        is_slow = any(self._plan.changes[name].stage == "slow" for name in changes)
+        longest = min(seconds_left, math.inf if is_slow else self._seconds_to_hang(changes))
         try:
-            with self._processes.within(longest := self._longest_seconds(changes, seconds_left)):
-                found = self._with_retry(changes, run)
+            with self._processes.within(longest):
+                self._with_retry(changes, run)
         except TrialError as error:
             self.lost_gpu |= error.failure.is_gpu_lost
             if error.failure.kind == "timeout" and longest == seconds_left:
-                if record.ratio is None:
-                    record.failure, record.ended = "The budget ran out during this trial.", time.monotonic()
+                record.failure = None if record.timed else "The budget ran out during this trial."
                 raise OutOfTimeError from None
             whose = "" if error.changes == changes else "The code that it was timed beside failed. "
             record.failure = whose + error.failure.message
-        record.ended = time.monotonic()
-        # The first gain is shown before this further process. An error can only be excused by it.
-        is_excusable = record.differences is not None and self.verdict(changes).problem
-        if self.own is None and not is_excusable:
-            self._plan.on_end()
-        if self.own is None:
-            with self._processes.within(self._longest_seconds(UNCHANGED, math.inf)):
-                self.find_own_errors()
+        finally:
+            record.ended = time.monotonic()
+        if self._own is None and record.differences is not None:
+            # That takes a further process, and can only excuse an error. So a first gain is shown at once.
+            if not self.verdict(changes).problem:
+                self._plan.on_end()
+            self._own = self._own_differences()
         self._plan.on_end()
-        return found if not self.verdict(changes).problem else None
 
-    def _with_retry(
-        self, changes: Combination, run: Callable[[], ratios.Paired | None]
-    ) -> ratios.Paired | None:
+    def _with_retry(self, changes: Combination, run: Callable[[], None]) -> None:
         try:
-            return run()
+            run()
         except TrialError as error:
             # A script that has stayed for several trials may have run out of steps.
-            is_the_references = error.changes != changes and error.failure.kind != "timeout"
+            is_anothers = error.changes != changes and error.failure.kind != "timeout"
             is_crowded = self.fit_together and "contention" in error.failure.causes
-            if not (is_the_references or is_crowded):
+            if not (is_anothers or is_crowded):
                 raise
-        self._processes.keep_only()
-        fit_together, self.fit_together = self.fit_together, self.fit_together and not is_crowded
-        try:
-            return run()
-        except TrialError:
-            # It fails alone too, so the others can still be timed in pairs.
-            self.fit_together = fit_together
-            raise
+            self._processes.keep_only()
+            fit_together, self.fit_together = self.fit_together, self.fit_together and not is_crowded
+            try:
+                run()
+            except TrialError:
+                # It fails alone too, so the others can still be timed together.
+                self.fit_together = fit_together
+                raise
 
     def _time(self, changes: Combination, reference: Combination) -> ratios.Paired:
+        timed = list(dict.fromkeys([UNCHANGED, reference, changes]))
         if self.fit_together:
-            self._processes.keep_only(changes, reference)
-            new = self._warmed_up(changes, is_checked=True)
-            found = self._processes.screen(self._warmed_up(reference, is_checked=False), new)
+            self._processes.keep_only(*timed)
+            # The trial starts first, since it may fail at once.
+            processes = [self._warmed_up(one) for one in reversed(timed)]
+            times: Sequence[list[float]] = self._processes.interleave(processes[::-1])
         else:
-            for one in (reference, changes):
-                self._time_alone(one)
-            found = self._apart(changes, reference)
-        if not reference:
-            self.baseline_seconds = math.exp(found.baseline)
-        if changes:
-            self.records[changes].ratio = (self.records[reference].ratio or 1) * math.exp(
-                found.candidate - found.baseline
-            )
-        else:
-            self.records[reference].ratio = math.exp(found.baseline - found.candidate)
-        return found
+            times = [self._time_alone(one) for one in timed]
+        self.records[changes].timed = ratios.paired(times[0], times[-1])
+        return ratios.paired(times[-2], times[-1])
 
-    def _time_alone(self, changes: Combination) -> None:
-        if changes not in self._alone:
+    def _time_alone(self, changes: Combination) -> list[float]:
+        if changes not in self._times_alone:
             self._processes.keep_only(changes)
-            self._alone[changes] = self._processes.alone(self._warmed_up(changes, is_checked=True))
+            self._times_alone[changes] = self._processes.alone(self._warmed_up(changes))
             self._processes.keep_only()
+        return self._times_alone[changes]
 
-    def _apart(self, changes: Combination, reference: Combination) -> ratios.Paired:
-        old, new = self._alone[reference], self._alone[changes]
-        return ratios.Paired(old.log, new.log, old.variance + new.variance)
-
-    def _warmed_up(self, changes: Combination, is_checked: bool) -> Process:
-        """Code without random numbers is checked in the process that is then timed."""
+    def _warmed_up(self, changes: Combination) -> Process:
+        """Code without random numbers is checked in the first process that times it."""
         record, started = self.records[changes], time.monotonic()
         if not (process := self._processes.find(changes)):
-            is_checked = is_checked and record.differences is None and not self._plan.survey.is_random
-            check = self._plan.check if is_checked else None
+            check = (
+                self._plan.check if record.differences is None and not self._plan.survey.is_random else None
+            )
             process = self._processes.start(changes, check, self._plan.round_calls(changes))
-            if is_checked:
+            if check:
                 record.differences = self._processes.check(process).differences
         if not process.warmed:
             warmed = self._processes.warm_up(process)
             record.memory, record.compilation = warmed.memory, max(record.compilation, warmed.compilation)
             record.warm_up_seconds = max(record.warm_up_seconds, process.warm_up_seconds)
-            record.start_seconds = max(time.monotonic() - started, record.start_seconds * (not changes))
+            record.start_seconds = time.monotonic() - started
         return process
 
-    def _check_apart(self, changes: Combination) -> None:
-        self.records[changes].differences = self._differences(changes, self._plan.check)
+    def _own_differences(self) -> list[Difference]:
+        """Runs the unchanged code with nudged inputs. If it refuses those, only chance can show."""
+        for nudge in (self._plan.survey.arithmetic, None):
+            with contextlib.suppress(TrialError), self._processes.within(self._seconds_to_hang(UNCHANGED)):
+                return self._differences(UNCHANGED, dataclasses.replace(self._plan.check, nudge=nudge))
+        return []
 
     def _differences(self, changes: Combination, check: Check) -> list[Difference]:
         if not self.fit_together:
@@ -213,11 +205,12 @@ class Trials:
         self._processes.end(process)
         return differences
 
-    def _longest_seconds(self, changes: Combination, seconds_left: float) -> float:
-        if any(self._plan.changes[name].stage == "slow" for name in changes) and seconds_left < math.inf:
-            return seconds_left
-        slowest = max(
-            self.records[one].warm_up_seconds + self.records[one].start_seconds
-            for one in (UNCHANGED, changes)
+    def _seconds_to_hang(self, changes: Combination) -> float:
+        longest = max(
+            self._reference_seconds, *(self.records[one].warm_up_seconds for one in (UNCHANGED, changes))
         )
-        return min(seconds_left, max(_SHORTEST_HANG_SECONDS, _HANG_RATIO * slowest))
+        return max(_SHORTEST_HANG_SECONDS, _HANG_RATIO * longest)
+
+
+def _ratio(timed: ratios.Paired) -> float:
+    return math.exp(timed.candidate - timed.baseline)

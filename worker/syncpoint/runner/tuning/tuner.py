@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import time
 from pathlib import Path
 
@@ -23,14 +24,14 @@ from syncpoint.tuning.program import Program, ScriptProgram
 from syncpoint.tuning.search import LEAST_GAIN, UNCHANGED, Combination, Search
 from syncpoint.tuning.snippet import SnippetProgram
 
-# The best so far, the trial, and a check of either.
-_SERVERS = 3
+# The unchanged code, the best so far, the trial, and its check.
+_SERVERS = 4
 # An offer must be faster by this much, as must a lower precision than the same one.
 _LEAST_OFFERED_GAIN = 0.05
 # A confirmation has the first number of rounds, or the second if the gain is this large, or up to the third.
 _ROUNDS, _FEWEST_ROUNDS, _MOST_ROUNDS, _CLEAR_RATIO = 3, 2, 6, 0.75
 _ROUND_SECONDS = 2
-_TIMEOUT_SHARE, _FULLEST_SHARE, _NOTABLE_PERIODIC_SHARE = 0.85, 0.3, 0.02
+_TIMEOUT_SHARE, _FULLEST_SHARE, _NOTABLE_PERIODIC_SHARE = 0.85, 0.24, 0.02
 _OUT_OF_TIME = (
     "The budget ran out before everything had been tried. Raise tune_budget, and the job's timeout."
 )
@@ -146,7 +147,7 @@ class Tuner:
 
     def _round_calls(self, changes: Combination) -> int:
         given = [values.get("num_workers", 1) for _, values in self._program(changes).edits().arguments]
-        return max([1, *given, *(made.arguments["num_workers"] or 1 for made in self._survey.loaders)])
+        return max([1, *given, *(made.arguments["num_workers"] for made in self._survey.loaders)])
 
     def _ordered(self, changes: Combination) -> list[str]:
         return [name for name in self._changes if name in changes]
@@ -213,9 +214,8 @@ class Tuner:
             self._confirmed[changes] = f"Fresh processes did not confirm a gain: {figures}."
 
     def _announce(self, changes: Combination) -> None:
-        doing = f"trying {words.titles(self._ordered(changes))}" if changes else "timing the unchanged code"
         best = f" (the best so far is {words.speed_up(offer.ratio)})" if (offer := self._tuning.best) else ""
-        self._job.say(f"{self._side.label}: {doing}{best}")
+        self._job.say(f"{self._side.label}: trying {words.titles(self._ordered(changes))}{best}")
 
     def _report(self) -> None:
         self._describe()
@@ -223,7 +223,9 @@ class Tuner:
 
     def _describe(self) -> None:
         tuning = self._tuning
-        tuning.tried = [self._trial(changes) for changes in self._trials.records if changes]
+        tuning.tried = [
+            self._trial(changes) for changes, one in self._trials.records.items() if one.timed or one.failure
+        ]
         offers = {self._search.lowers(changes): self._offer(changes) for changes in self._winners()}
         tuning.keeps_precision, tuning.lowers_precision = offers.get(False), offers.get(True)
         tuning.seconds = time.monotonic() - self._started
@@ -264,10 +266,8 @@ class Tuner:
             trials.records[UNCHANGED],
             trials.verdict(changes),
         )
-        figures = {
-            "baseline": trials.baseline_seconds,
-            "candidate": trials.baseline_seconds * (record.ratio or 1),
-        }
+        assert record.timed
+        figures = {name: math.exp(getattr(record.timed, name)) for name in ("baseline", "candidate")}
         if isinstance(found, ratios.Ratio):
             figures = {name: getattr(found, name) for name in ("baseline", "candidate", "low", "high")}
         program, parts = self._program(changes), self._search.parts

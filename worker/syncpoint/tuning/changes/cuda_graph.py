@@ -46,7 +46,7 @@ def offer(facts: Facts) -> list[Change]:
         )
     if frozen := survey.host_state + survey.replaced:
         names = [f"`{one}`" if " " not in one else one for one in frozen[:_MOST_NAMED]]
-        raise UnsuitableError(f"A call changes {joined(names)}, which a graph would freeze.")
+        raise UnsuitableError(f"A graph would freeze {joined(names)}.")
     if stalls and stalls.high and not survey.validates_distributions:
         where = next(
             (f" on {one.where}" for one in facts.result.findings if one.kind == "stall" and one.where), ""

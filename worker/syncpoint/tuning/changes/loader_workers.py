@@ -28,7 +28,7 @@ def offer(facts: Facts) -> list[Change]:
     most = min(_MOST, max(_FEWEST, cores - 1)) if isinstance(cores, int) else _FEWEST
 
     def workers(loader: Made) -> int:
-        present = loader.arguments["num_workers"] or 0
+        present = loader.arguments["num_workers"]
         needed = (present + waiting * (not present)) / max(1 - waiting, 0.01)
         return min(most, max(_FEWEST, math.ceil(needed * _MARGIN), 2 * present))
 
@@ -38,6 +38,6 @@ def offer(facts: Facts) -> list[Change]:
             persistent = {"persistent_workers": True} if facts.result.script else {}
             program.pass_arguments(loader, num_workers=workers(loader), **persistent)
 
-    if not (loaders := [one for one in loaders if workers(one) > (one.arguments["num_workers"] or 0)]):
+    if not (loaders := [one for one in loaders if workers(one) > one.arguments["num_workers"]]):
         raise UnsuitableError("There are no free cores for more workers.")
     return [Change("loader_workers", apply, "input", risk=_RISK)]

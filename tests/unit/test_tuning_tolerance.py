@@ -1,0 +1,50 @@
+import pytest
+
+from syncpoint.protocol.tuning import Difference
+from syncpoint.tuning.tolerance import judge
+
+
+def step(loss, gradients, updates, call=0):
+    return [
+        Difference(call, "outputs", "loss", loss, 1),
+        Difference(call, "gradients", "a.grad", gradients, 1),
+        Difference(call, "weights", "a", updates, 1),
+    ]
+
+
+# A fresh deep network amplifies the rounding of its TF32 convolutions.
+OWN = step(1e-4, 0.35, 0.35)
+
+
+def test_an_error_like_the_unchanged_codes_own_is_accepted_and_shown_beside_it():
+    verdict = judge(step(1e-4, 0.39, 0.39), OWN, "TF32")
+    assert verdict.problem is None
+    assert [(one.of, one.error, one.own) for one in verdict.errors][1] == ("gradients", 0.39, 0.35)
+
+
+def test_gradients_that_change_completely_are_rejected_although_the_loss_agrees():
+    problem = judge(step(0.0013, 1.3, 1.3), OWN, "TF32", "bfloat16").problem
+    assert problem == "The error of the gradients is 130% in call 1, where 75% is allowed."
+
+
+def test_what_cannot_be_compared_is_said_and_rules_out_a_lower_precision():
+    found, own = step(1e-4, 0.9, 0.9), step(1e-4, 0.8, 0.8)
+    same = judge(found, own, "TF32")
+    assert same.problem is None and "the gradients and the updates of the weights" in same.unchecked
+    assert judge(found, own, "TF32", "bfloat16").problem == same.unchecked
+
+
+def test_one_wrong_gradient_among_many_right_ones_is_named():
+    found = [Difference(0, "gradients", f"w{n}.grad", 0, 1) for n in range(100)]
+    found.append(Difference(0, "gradients", "scale.grad", 0.2, 0.2))
+    assert "`scale.grad` is 100%" in judge(found, [], "float32", "bfloat16").problem
+
+
+@pytest.mark.parametrize(("trains", "is_accepted"), [(True, True), (False, False)])
+def test_only_training_may_drift_in_later_calls(trains, is_accepted):
+    found = step(2e-4, 0, 0, call=5)[: 3 if trains else 1]
+    assert (judge(found, [], "float32").problem is None) == is_accepted
+
+
+def test_with_nothing_to_compare_nothing_is_accepted():
+    assert judge([], [], "float32").problem == "The calls leave no result that could be compared."
