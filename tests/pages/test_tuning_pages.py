@@ -24,7 +24,7 @@ def test_the_form_tunes_and_the_page_has_the_code_and_nothing_joins_the_history(
     expect(lower.get_by_role("group", name="Statements")).to_contain_text("y = model(x)  # <b>")
     expect(lower.get_by_role("row", name="bfloat16 autocast")).to_contain_text("2.0× slower")
     expect(lower).to_contain_text("A few calls prove nothing")
-    assert embedded.items("tuning", "benchmarks") == []
+    assert embedded.items("tuning", "trends") == []
 
 
 def test_each_trial_shows_as_it_ends_and_a_cancelled_run_keeps_its_best(open_page, embedded):

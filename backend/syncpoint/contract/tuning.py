@@ -19,7 +19,7 @@ class ChangeKind(NamedTuple):
 CHANGES = {
     "tf32": ChangeKind("TF32", "tf32"),
     "cudnn_benchmark": ChangeKind("cudnn.benchmark", "cudnn_benchmark"),
-    "no_validation": ChangeKind("no validation of distributions", "no_validation"),
+    "no_validation": ChangeKind("unvalidated distributions", "no_validation"),
     "flash_attention": ChangeKind("FlashAttention", "attention"),
     "efficient_attention": ChangeKind("memory-efficient attention", "attention"),
     "cudnn_attention": ChangeKind("cuDNN attention", "attention"),
