@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.service import medians
+from tests.support.service import kinds, medians
 
 TINY_GPT2 = {
     "model_type": "gpt2",
@@ -58,3 +58,31 @@ def test_a_lower_precision_that_was_asked_for_is_no_mismatch(embedded, model):
     step = {"mode": "train", "params": {"size": 8, "dtype": "bfloat16"}, "thresholds": {"wall": "off"}}
     job = embedded.run(model | step | {"against": {"params": {"dtype": "float32"}}})
     assert job["gate"] == "passed" and "model (" in job["results"][0]["comparison"]["outputs"]["message"]
+
+
+def test_generation_gives_the_time_to_the_first_token_and_the_rate_after_it(embedded, model):
+    job = embedded.run(model | {"mode": "generate", "params": {"batch": 2, "size": 4, "tokens": [1, 8]}})
+    one, eight = job["results"]
+    found = medians(eight)
+    assert found["next_token"] > 0 and 0 < found["first_token"] < found["wall"]
+    assert found["decode_rate"] == pytest.approx(2 / found["next_token"])
+    assert (
+        "first_token" in one["metrics"] and one["unmeasured"]["decode_rate"] == "Only one token is generated."
+    )
+
+
+def test_a_models_memory_formats_are_ranked_and_one_without_convolutions_says_so(embedded, model, tmp_path):
+    (folder := tmp_path / "resnet").mkdir()
+    config = {"model_type": "resnet", "embedding_size": 4, "hidden_sizes": [8], "depths": [1]}
+    (folder / "config.json").write_text(json.dumps(config))
+    entries = [
+        {"params": {"channels_last": True}},
+        model | {"name": "text", "params": {"channels_last": True}},
+    ]
+    entries[1].pop("budget")
+    images = {"model": f"transformers:{folder}", "params": {"size": 16}, "against": entries}
+    result = embedded.result(**model | images)
+    own, converted, text = result["ranking"]["places"]
+    assert own["reference"] == converted["name"] == "channels_last=true" and own["outputs"]["agree"]
+    assert "differ in model or mode" in text["outputs"]["message"]
+    assert ["no_channels" in kinds(one["notes"]) for one in result["baselines"]] == [False, True]

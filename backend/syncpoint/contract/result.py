@@ -130,9 +130,8 @@ class Result(BaseModel):
     def failures(self) -> list[str]:
         """Returns the errors for which its job fails."""
         if self.ranking:
-            return [
-                f"{one.name}: {one.error}" for one in self.ranking.places if one.error and not one.too_large
-            ]
+            failed = [one for one in self.ranking.places if one.error and not one.too_large]
+            return [f"{one.name}: {one.error}".removeprefix(f"{self.benchmark}: ") for one in failed]
         error = self.error or (self.comparison and self.comparison.error)
         return [error] if error and not self.too_large else []
 
