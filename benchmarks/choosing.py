@@ -20,6 +20,8 @@ JOBS = {"Three ways to write softmax": SOFTMAX, "The same kernel three times": E
 def main():
     rows, longest = [], 0
     with idle_service() as service:
+        # A worker's first diagnosis measures the card's peaks, which no later job waits for.
+        service.result(setup="x = torch.ones(8, device=device)", stmt="x + x")
         for title, benchmark in JOBS.items():
             started = time.monotonic()
             results = succeeded(service.run(benchmark))

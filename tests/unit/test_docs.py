@@ -11,8 +11,10 @@ from syncpoint.contract.alerts import AlertDetail
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
 from syncpoint.contract.findings import KINDS
+from syncpoint.contract.frontier import Configuration, Fit, Frontier
 from syncpoint.contract.history import PointDetail, Standing
 from syncpoint.contract.job import Job
+from syncpoint.contract.ranking import Place, Ranking
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import BenchmarkSpec, JobSpec
 from syncpoint.contract.suite import Suite
@@ -46,6 +48,11 @@ def test_every_route_and_field_of_the_api_is_documented():
         for name in model.model_fields
     ]
     assert missing_from("api.md", routes + fields) == []
+
+
+def test_every_field_of_a_ranking_and_a_frontier_is_documented():
+    models = (Ranking, Place, Frontier, Configuration, Fit)
+    assert missing_from("api.md", [f"`{name}`" for model in models for name in model.model_fields]) == []
 
 
 def test_every_setting_and_option_of_the_gate_is_documented():

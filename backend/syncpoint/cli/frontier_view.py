@@ -13,7 +13,11 @@ def print_frontier(found: Frontier) -> None:
     for sentence in frontier.details(found):
         say(console, sentence)
     rows: list[Row] = [
-        [f"{'★' if one.is_best else ' '} {label}", *frontier.cells(found, one), frontier.standing(found, one)]
+        [
+            f"{'★' if one.is_best else ' '} {label}",
+            *(cell.text for cell in frontier.cells(found, one)),
+            frontier.standing(found, one),
+        ]
         for label, one in frontier.by_latency(found)
         if one.is_best or one is found.chosen
     ]

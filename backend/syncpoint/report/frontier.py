@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pydantic import JsonValue
 
 from syncpoint.contract.frontier import Configuration, Fit, Frontier
-from syncpoint.report.units import assignments, joined, plural, quantity, seconds, value_text
+from syncpoint.report.grid import Cell
+from syncpoint.report.units import assignments, interval_of, joined, plural, quantity, seconds, value_text
 
 LEGEND = "Latency is wall. ★ marks the best: no other is as good in both, and surely better in one."
 HEADINGS = ("latency", "p99", "throughput")
@@ -46,8 +47,15 @@ def rate(frontier: Frontier, one: Configuration) -> str:
     return quantity(one.throughput.median, f"{frontier.items}/s")
 
 
-def cells(frontier: Frontier, one: Configuration) -> list[str]:
-    return [seconds(one.latency.median), seconds(one.latency_p99), rate(frontier, one)]
+def cells(frontier: Frontier, one: Configuration) -> list[Cell]:
+    latency, throughput = one.latency, one.throughput
+    return [
+        Cell(seconds(latency.median), interval_of(latency.median, latency.low, latency.high)),
+        Cell(seconds(one.latency_p99)),
+        Cell(
+            rate(frontier, one), interval_of(throughput.median, throughput.low, throughput.high, "throughput")
+        ),
+    ]
 
 
 def standing(frontier: Frontier, one: Configuration) -> str:

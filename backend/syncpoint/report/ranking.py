@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.ranking import Place, RankedTime, Ranking
-from syncpoint.contract.result import Metric, Result
+from syncpoint.contract.result import Result
 from syncpoint.report import comparison, grid, ratios, sentences
 from syncpoint.report.grid import Cell
-from syncpoint.report.units import joined, plural, seconds, uncertainty
+from syncpoint.report.units import interval_of, joined, plural, seconds
 
 LEGEND = "= marks a tie: the 95% intervals overlap."
 
@@ -53,16 +53,16 @@ class Table:
         # The ranking's own time, so that it agrees with the rank beside it.
         ranked = Cell(seconds(place.time.value), margin(place.time))
         timings = [ranked if name == ranking.metric else grid.cell(result, name) for name in self._timings]
-        is_fastest = place.rank and place.ratio == 1
-        ratio = (
-            ratios.change(place.ratio, "seconds", self._as_factor) if place.ratio and not is_fastest else "–"
-        )
-        return [*timings, Cell(ratio), *(grid.cell(result, name) for name in self._others)]
+        return [*timings, Cell(self._behind(place)), *(grid.cell(result, name) for name in self._others)]
+
+    def _behind(self, place: Place) -> str:
+        if place.rank == 1 or not place.ratio:
+            return "tied" if place.tied_with else "–"
+        return ratios.change(place.ratio, "seconds", self._as_factor)
 
 
 def margin(time: RankedTime) -> str:
-    metric = Metric(median=time.value, low=time.low, high=time.high, p90=0, p99=0, count=0)
-    return uncertainty("wall", metric)
+    return interval_of(time.value, time.low, time.high)
 
 
 def rank(place: Place) -> str:

@@ -69,6 +69,11 @@ def uncertainty(name: str, metric: Metric) -> str:
     return f"±{percent:.0f}%" if percent >= 9.95 else f"±{max(percent, 0.1):.1f}%"
 
 
+def interval_of(value: float, low: float, high: float, name: str = "wall") -> str:
+    """Writes the uncertainty of a timing or a rate that has no samples of its own."""
+    return uncertainty(name, Metric(median=value, low=low, high=high, p90=high, p99=high, count=0))
+
+
 def printable(text: str) -> str:
     """Replaces terminal control codes, and characters that UTF-8 or XML cannot encode."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)

@@ -46,19 +46,19 @@ def figure(found: Frontier, link_to: Callable[[int], str]) -> Figure | None:
             **style,
         }
 
-    lines, traces = _lines(found, listed), []
+    lines, traces = _lines(found), []
     for index, (name, line) in enumerate(lines.items() if len(lines) <= _MOST_LINES else [("", listed)]):
         mode = "lines+markers" if found.batch and len(lines) <= _MOST_LINES else "markers"
         traces.append(points(name, line, mode=mode, marker=marker(index, 8), showlegend=bool(name)))
     best = [(label, one) for label, one in listed if one.is_best]
-    ring = {"symbol": "circle-open", "size": 17, "color": colour("text"), "line": {"width": 1}}
-    traces.append(points("among the best", best, marker=ring))
+    outline = {"symbol": "star-open", "size": 19, "color": colour("text"), "line": {"width": 1}}
+    traces.append(points("among the best", best, marker=outline))
     if found.batch and len(best) <= _MOST_LABELLED_POINTS:
         sizes = [plain(value_text(one.params.get(found.batch, ""))) for _, one in best]
         traces[-1] |= {"mode": "markers+text", "text": sizes, "textposition": "top left"}
     if found.chosen and found.latency_limit:
         chosen = [(label, one) for label, one in listed if one is found.chosen]
-        star = {"symbol": "star", "size": 15, "color": colour("good")}
+        star = {"symbol": "star", "size": 19, "color": colour("good")}
         traces.append(points("best within the limit", chosen, marker=star))
     layout = {
         "showlegend": True,
@@ -71,10 +71,10 @@ def figure(found: Frontier, link_to: Callable[[int], str]) -> Figure | None:
     return {"data": traces, "layout": layout}
 
 
-def _lines(found: Frontier, listed: _Labelled) -> dict[str, _Labelled]:
+def _lines(found: Frontier) -> dict[str, _Labelled]:
     others = [name for name in frontier.varied(found) if name != found.batch]
     lines: dict[str, _Labelled] = {}
-    for label, one in sorted(listed, key=lambda pair: pair[1].result):
+    for label, one in zip(frontier.labels(found), found.configurations, strict=True):
         lines.setdefault(frontier.name_of(one.implementation, one.params, others), []).append((label, one))
     for line in lines.values():
         line.sort(

@@ -12,7 +12,7 @@ from syncpoint.report.units import assignments, scale_for, seconds, uncertainty,
 from syncpoint.web.figures import Figure, axis, colour, plain, time_axis
 
 _COLOURS = 6
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down")
 # The ratio's axis shows at least this much on each side of 1, so that noise does not look like a change.
 _LEAST_RATIO_RANGE = 1.1
 
