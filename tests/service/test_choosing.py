@@ -112,6 +112,15 @@ def test_outputs_that_may_differ_are_ranked_and_still_marked(embedded):
     ]
 
 
+def test_a_winner_with_nothing_to_check_is_said_to_be_unchecked(embedded):
+    job = embedded.run(ranked(taking(4, "slow", value=""), taking(1, "fast", value="")))
+    assert set(by_name(job["results"][0], "reference").values()) == {None}
+    report = embedded.http.get(f"/api/v1/jobs/{job['id']}/report").text
+    assert (
+        "fast is fastest, and slow is 4.0× slower. The outputs of fast were not compared in full." in report
+    )
+
+
 def test_a_failure_costs_only_its_own_place_even_if_it_is_the_benchmarks_or_comes_late(embedded, tmp_path):
     flaky = taking(1, "flaky") | {"setup": SETUP + counting_starts(tmp_path / "starts") + "assert starts < 2"}
     huge = {"name": "huge", "stmt": TOO_MUCH}

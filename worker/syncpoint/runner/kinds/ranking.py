@@ -199,8 +199,12 @@ class _Ranker:
                 self._checks[group[0]] = check(next(name for name in sides if name != group[0]), group[0])
                 continue
             vote = output_vote.hold(group, check)
-            self._references |= dict.fromkeys(group, vote.reference)
             self._checks |= vote.checks
+            if any(one.agree is not None for one in vote.checks.values()):
+                self._references |= dict.fromkeys(group, vote.reference)
+            else:
+                # Nothing vouches for the reference either.
+                self._checks[vote.reference] = next(iter(vote.checks.values()))
 
     def _rejected(self) -> list[str]:
         return [name for name, check in self._checks.items() if check.fails]
