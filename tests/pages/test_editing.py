@@ -12,10 +12,12 @@ def test_a_job_comes_back_whole_from_edit_and_run_again(open_page, embedded, nam
     first = embedded.api("POST", "jobs", 202, json=stored.document())["id"]
     page = open_page(f"/jobs/{first}")
     page.get_by_role("link", name="Edit and run again").click()
-    baseline = stored.cases()[0].baseline.benchmark
-    expect(page.get_by_label("Baseline's model")).to_be_visible(visible=bool(baseline.model))
-    expect(page.get_by_label("Baseline's statements")).to_be_visible(visible=bool(baseline.stmt))
-    expect(page.get_by_label("Baseline's script")).to_be_visible(visible=bool(baseline.script))
+    case = stored.cases()[0]
+    baselines = {f"Baseline {number}": one for number, one in enumerate(case.baselines, 1)}
+    for who, baseline in ({"Baseline": case.baseline} if case.baseline else baselines).items():
+        for label, field in (("model", "model"), ("statements", "stmt"), ("script", "script")):
+            is_used = bool(getattr(baseline.benchmark, field))
+            expect(page.get_by_label(f"{who}'s {label}")).to_be_visible(visible=is_used)
     expect(page.get_by_label("Threshold for wall")).to_be_visible()
     page.get_by_role("button", name="Run benchmark").click()
     expect(page.get_by_role("status")).to_contain_text("No live worker")

@@ -72,7 +72,7 @@ def test_a_job_is_submitted_by_keyboard_watched_cancelled_and_edited(open_page):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     setup = "import time\nfor step in range(600): print('<b>step', step); time.sleep(0.3)"
-    for text in ("by-keyboard", "keys", "", "", setup, "pass"):
+    for text in ("by-keyboard", "keys", "", "", "", setup, "pass"):
         page.keyboard.press("Tab")
         page.keyboard.insert_text(text)
     page.keyboard.press("Control+Enter")
