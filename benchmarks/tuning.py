@@ -135,7 +135,7 @@ def workload(tuning, name, steps):
     for peer, edited in peers(**code).items() if "peers" in steps else ():
         after = tuning.plainly(*edited)
         row[peer] = f"{before / after:.2f}" if after else "failed"
-    print_hardware(result)
+    print_hardware(result.model_dump())
     print_table(list(row), [list(row.values())])
 
 

@@ -90,9 +90,6 @@ def test_wrong_outputs_cannot_win(embedded, position):
     assert 'failures="1"' in report and "The outputs of wrong differ, so it is not ranked." in report
 
 
-@pytest.mark.xfail(
-    strict=True, reason="jobs/attempts.py and runner/local.py have yet to read Result.mismatch"
-)
 def test_wrong_outputs_fail_the_jobs_gate(embedded, tmp_path):
     benchmark = ranked(taking(1, "wrong", value="x * 3"), taking(4, "good"))
     (tmp_path / "job.json").write_text(json.dumps({"project": "p", "benchmarks": [benchmark]}))

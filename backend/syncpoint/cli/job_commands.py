@@ -124,7 +124,7 @@ def measure(
     python: Path | None,
 ) -> None:
     """Measure a job file, or a file of @benchmark functions, on this machine with no server."""
-    spec, trees, file = _what_to_measure(target)
+    spec, trees, file = what_to_measure(target)
     spec = prepare_sharing(spec, html, project, file)
     timelines: dict[int, Timeline] = {}
     keep = timelines.__setitem__ if traces or html or project else lambda position, timeline: None
@@ -167,7 +167,7 @@ def _save_traces(folder: Path | None, job: Job, trace_of: Callable[[int], bytes]
         )
 
 
-def _what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
+def what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
     """Returns the job, its suite's files if it has any, and its own file unless it is standard input."""
     path, _, name = target.partition("::")
     if Path(path).suffix != ".py":

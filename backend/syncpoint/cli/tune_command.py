@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from syncpoint.cli.common import CommandError, device_options, json_option, needs, python_option
-from syncpoint.cli.job_commands import _what_to_measure
+from syncpoint.cli.job_commands import what_to_measure
 from syncpoint.cli.job_view import print_job
 from syncpoint.cli.polling import interruption
 from syncpoint.cli.script_job import TIMEOUT_SECONDS, script_job
@@ -81,7 +81,7 @@ def tune(
     elif arguments or step:
         raise click.UsageError("Only a script takes arguments or --step.")
     else:
-        spec, trees, file = _what_to_measure(target)
+        spec, trees, file = what_to_measure(target)
     names = [name for given in without for name in given.replace(",", " ").split()]
     spec = prepare_sharing(_tuned(spec, budget, names), html, project, file)
     timelines: dict[int, Timeline] = {}

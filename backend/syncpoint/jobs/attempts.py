@@ -104,7 +104,7 @@ def add_result(
         results.remove(session, job, position)
         if result.comparison:
             job.verdict = overall([cast(Verdict | None, job.verdict), result.comparison.verdict])
-            job.outputs = worst_mismatch([cast(Mismatch | None, job.outputs), result.comparison.mismatch])
+        job.outputs = worst_mismatch([cast(Mismatch | None, job.outputs), result.mismatch])
         results.add(session, job, position, case, result, artifacts or {})
         return True
 

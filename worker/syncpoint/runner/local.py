@@ -90,7 +90,7 @@ def run(
         status=status,
         error=error,
         verdict=overall(one.verdict for one in comparisons),
-        outputs=worst_mismatch(one.mismatch for one in comparisons),
+        outputs=worst_mismatch(result.mismatch for result in results),
         unmeasured_changes=store.unmeasured_changes,
         project=spec.project,
         branch=spec.branch or MAIN_BRANCH,

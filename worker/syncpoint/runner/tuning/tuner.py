@@ -51,8 +51,9 @@ class Tuner:
         self._end = min(started + (self._benchmark.tune_budget or DEFAULT_BUDGET_SECONDS), self._last_moment)
         self._survey = Survey()
         self._changes: dict[str, candidates.Change] = {}
-        # What a confirmation found: the ratio, or else why the combination is not offered.
-        self._confirmed: dict[Combination, ratios.Ratio | str] = {}
+        # What the confirmations measured, and why any combination is not offered after all.
+        self._confirmed: dict[Combination, ratios.Ratio] = {}
+        self._refuted: dict[Combination, str] = {}
 
     def run(self, folder: Path) -> None:
         """Leaves its findings in the result's `tuning`, which it also reports after each trial."""
@@ -157,9 +158,8 @@ class Tuner:
         winners, to_beat = [], 1.0
         for lowers in (False, True):
             changes = self._search.best.get(lowers) or self._first_gain(lowers)
-            found = self._confirmed.get(changes)
-            ratio = found.value if isinstance(found, ratios.Ratio) else self._trials.records[changes].ratio
-            if ratio and ratio < to_beat / (1 + _LEAST_OFFERED_GAIN) and not isinstance(found, str):
+            ratio = self._ratio(changes)
+            if ratio and ratio < to_beat / (1 + _LEAST_OFFERED_GAIN) and changes not in self._refuted:
                 winners.append(changes)
                 to_beat = ratio
         return winners
@@ -197,7 +197,7 @@ class Tuner:
             try:
                 pairs.append(self._trials.fresh_round(changes, order))
             except TrialError as error:
-                self._confirmed[changes] = f"It failed when it was run again: {error.failure.message}"
+                self._refuted[changes] = f"It failed when it was run again: {error.failure.message}"
                 return
             ratio = ratios.of_pairs(pairs, floor)
             verdict = decide(ratio.value, ratio.low, ratio.high, _LEAST_OFFERED_GAIN).verdict
@@ -210,8 +210,11 @@ class Tuner:
                 break
         self._confirmed[changes] = ratio
         if verdict != "faster":
-            figures = f"{words.speed_up(ratio.value)}, within its noise"
-            self._confirmed[changes] = f"Fresh processes did not confirm a gain: {figures}."
+            self._refuted[changes] = "Fresh processes did not confirm a clear gain."
+
+    def _ratio(self, changes: Combination) -> float | None:
+        found = self._confirmed.get(changes)
+        return found.value if found else self._trials.records[changes].ratio
 
     def _announce(self, changes: Combination) -> None:
         best = f" (the best so far is {words.speed_up(offer.ratio)})" if (offer := self._tuning.best) else ""
@@ -231,32 +234,24 @@ class Tuner:
         tuning.seconds = time.monotonic() - self._started
 
     def _reason(self, changes: Combination) -> str | None:
-        record, found = self._trials.records[changes], self._confirmed.get(changes)
-        if (
-            reason := record.failure
-            or self._trials.verdict(changes).problem
-            or (isinstance(found, str) and found)
-        ):
+        record = self._trials.records[changes]
+        if reason := record.failure or self._trials.verdict(changes).problem or self._refuted.get(changes):
             return storable(reason)
-        if not record.ratio or record.ratio > 1 - LEAST_GAIN:
+        if (self._ratio(changes) or 1) > 1 - LEAST_GAIN:
             return "It is no faster."
         return (
             "It is not the fastest, so its results were not checked." if record.differences is None else None
         )
 
     def _trial(self, changes: Combination) -> Trial:
-        record, found, reason = (
-            self._trials.records[changes],
-            self._confirmed.get(changes),
-            self._reason(changes),
-        )
+        reason = self._reason(changes)
         return Trial(
             changes=self._ordered(changes),
-            ratio=found.value if isinstance(found, ratios.Ratio) else record.ratio,
+            ratio=self._ratio(changes),
             accepted=not reason,
             reason=reason,
             errors=self._trials.verdict(changes).errors,
-            seconds=record.ended - self._started,
+            seconds=self._trials.records[changes].ended - self._started,
         )
 
     def _offer(self, changes: Combination) -> Offer:
@@ -268,7 +263,7 @@ class Tuner:
         )
         assert record.timed
         figures = {name: math.exp(getattr(record.timed, name)) for name in ("baseline", "candidate")}
-        if isinstance(found, ratios.Ratio):
+        if found:
             figures = {name: getattr(found, name) for name in ("baseline", "candidate", "low", "high")}
         program, parts = self._program(changes), self._search.parts
         setup, stmt = program.texts() if isinstance(program, SnippetProgram) else (None, None)
