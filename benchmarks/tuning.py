@@ -67,7 +67,7 @@ class FullSearch(Search):
         ratios = {one: ratio for one in usable if (ratio := self._trials.ratio(one, UNCHANGED))}
         if best := next(filter(self._trials.keeps_results, sorted(ratios, key=ratios.get)), None):
             self.best[self.lowers(best)] = best
-        self.is_complete = self.has_ended = True
+        self.is_complete = True
 
 
 class Tuning:

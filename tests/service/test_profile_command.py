@@ -129,3 +129,12 @@ def test_a_module_that_cannot_be_profiled_says_why(folder, module, error):
     done = profile(folder, "-m", module)
     assert done.returncode == 1
     assert error in done.stdout
+
+
+def test_two_pasted_scripts_in_a_job_run_apart_and_leave_no_file_behind(tmp_path):
+    benchmarks = [{"name": word, "script": {"code": f"print({word!r} * 2)"}} for word in ("a", "b")]
+    done = run_cli(
+        "measure", "--cpu", "-", stdin=json.dumps({"project": "p", "benchmarks": benchmarks}), cwd=tmp_path
+    )
+    assert (done.returncode, "aa" in done.stdout, "bb" in done.stdout) == (0, True, True), done.stdout
+    assert not any(tmp_path.iterdir())

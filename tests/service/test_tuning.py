@@ -138,4 +138,4 @@ def test_a_script_with_no_loop_says_why_it_cannot_be_tuned(tune):
 
 def test_processes_that_do_not_fit_together_are_timed_apart(tune):
     tuning = tune(FORWARD, {"syncpoint.runner.tuning.tuner._FULLEST_SHARE": 0}).tuning
-    assert tuning.best.ratio == pytest.approx(0.3, rel=0.001) and "one after the other" in tuning.notes[0]
+    assert tuning.best.ratio == pytest.approx(0.3, rel=0.001) and "timed in turn" in tuning.notes[0]

@@ -84,13 +84,13 @@ class Check:
     """Records the first calls, with dropout off. They are saved in the file, or else compared with it."""
 
     file: str
-    is_reference: bool = False
-    # The inputs and weights are first moved by this precision's rounding error.
-    nudge: str | None = None
     rtol: float | None = None
     atol: float | None = None
     # Whether a script's call ends with an optimizer's step, as against a call of a model.
     by_optimizer: bool = False
+    is_reference: bool = False
+    # The inputs and weights are first moved by this precision's rounding error.
+    nudge: str | None = None
 
 
 class Difference(NamedTuple):

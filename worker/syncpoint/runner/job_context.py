@@ -200,9 +200,11 @@ class JobContext:
                 directory = tree.root / tree.suite.working_directory
                 request = requests.Request(task, str(directory), tree.source, f"{tree.root}-extensions")
             else:
+                # A pasted script is saved where it runs, so it would be left in the user's folder.
+                own_folder = None if _is_pasted_script(task) else self.directory
                 # A subfolder, so that a snippet finds it empty and cannot remove the folder's marker.
                 account = self.confinement.account
-                directory = self.directory or stack.enter_context(account.scratch_folder()) / "work"
+                directory = own_folder or stack.enter_context(account.scratch_folder()) / "work"
                 request = requests.Request(
                     task, str(directory), None, str(extensions) if extensions else None
                 )
@@ -291,3 +293,8 @@ class JobContext:
             is_at_start = outcome.phase == "start"
             outcome.failure = cuda_errors.explained(outcome.failure, is_at_start, device, server.torch)
         return outcome, monitor
+
+
+def _is_pasted_script(task: requests.Task) -> bool:
+    code = task.benchmark.code if isinstance(task, requests.Measure | requests.Interleave) else None
+    return isinstance(code, requests.Script) and code.code is not None

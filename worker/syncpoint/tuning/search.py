@@ -42,7 +42,7 @@ class Search:
         self._tried = {UNCHANGED}
         # One that kept the results and gained nothing. It may once compiling has taken the host away.
         self._idle_precision: str | None = None
-        self.is_complete = self.has_ended = False
+        self.is_complete = False
 
     def run(self) -> None:
         with contextlib.suppress(OutOfTimeError):
@@ -55,7 +55,6 @@ class Search:
             # If compiling has moved the limit, a change that was idle may now pay, and another no longer.
             self._refine(order)
             self.is_complete = True
-        self.has_ended = True
 
     def lowers(self, changes: Combination) -> bool:
         return any(self._changes[name].precision for name in changes)

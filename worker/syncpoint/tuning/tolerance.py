@@ -33,10 +33,10 @@ _MOST_OWN, _HIGHEST_LIMIT = 0.5, 0.75
 _NOTABLE_GRADIENT = 0.01
 _LARGEST_ERROR = 1e9
 _PROBLEMS = {
-    "missing": "{} is missing after call {}",
-    "shape": "{} has another shape or type after call {}",
-    "non_finite": "{} has NaN or infinity after call {}",
-    "written": "{} is overwritten by call {}",
+    "missing": "{} is missing after call {}.",
+    "shape": "{} has another shape or type after call {}.",
+    "non_finite": "{} has NaN or infinity after call {}.",
+    "written": "{} is overwritten by call {}.",
 }
 _NOTHING = "The calls leave no result that could be compared."
 _MOST_NAMED = 3
@@ -56,6 +56,10 @@ class _Part(NamedTuple):
     call: int
     role: Role
     path: str | None
+
+    @property
+    def is_one_gradient(self) -> bool:
+        return self.role == "gradients" and self.path is not None
 
     @property
     def label(self) -> str:
@@ -78,46 +82,49 @@ def judge(
     """`own` are the unchanged code's differences from itself. `arithmetic` is the precision that it has."""
     own_errors = dict(_errors(own or ()))
     noisy = {part for part, error in own_errors.items() if error > _MOST_OWN}
-    noisy |= {_Part(one.call, one.role, one.path) for one in own or () if one.problem}
-    problems = [
-        f"{_PROBLEMS[one.problem].format(_Part(one.call, one.role, one.path).label, one.call + 1)}."
+    noisy |= {_part_of(one) for one in own or () if one.problem}
+    # What is wrong with each part, in the order in which it is best named.
+    wrong = {
+        _part_of(one): _PROBLEMS[one.problem].format(_part_of(one).label, one.call + 1)
         for one in found
-        if one.problem and (one.problem == "non_finite" or (one.call, one.role, one.path) not in noisy)
-    ]
-    usual = _USUAL[coarser(arithmetic, lowered_to)]
-    trains = any(one.role == "weights" for one in found)
+        if one.problem
+    }
+    noisy -= {_part_of(one) for one in found if one.problem == "non_finite"}
+    usual, trains = _USUAL[coarser(arithmetic, lowered_to)], any(one.role == "weights" for one in found)
     worst: dict[Role, tuple[float, ResultError]] = {}
     for part, error in _errors(found):
-        if part in noisy:
-            continue
-        limit = usual[part.role] * (1 + _GROWTH_PER_CALL * part.call * trains)
-        is_one_gradient = part.role == "gradients" and part.path
-        # Single gradients vary widely, so only a gross error counts.
-        limit = min(
-            max(limit * (_OWN_RATIO if is_one_gradient else 1), _OWN_RATIO * own_errors.get(part, 0)),
-            _HIGHEST_LIMIT,
-        )
+        limit = _limit(part, usual[part.role], trains, 0 if part in noisy else own_errors.get(part, 0))
         if error > limit and not has_tolerances:
             figures = f"{error_text(error)} in call {part.call + 1}, where {error_text(limit)} is allowed"
-            problems.append(f"The error of {part.label} is {figures}.")
-        if error / limit >= worst.get(part.role, (0,))[0] and (error > limit or not is_one_gradient):
-            shown = ResultError(
-                of=part.role, error=error, own=own_errors.get(part), limit=None if has_tolerances else limit
+            wrong[part] = f"The error of {part.label} is {figures}."
+        is_shown = part not in noisy if error > limit else not part.is_one_gradient
+        if is_shown and error / limit >= worst.get(part.role, (0,))[0]:
+            allowed = None if has_tolerances else limit
+            worst[part.role] = (
+                error / limit,
+                ResultError(of=part.role, error=error, own=own_errors.get(part), limit=allowed),
             )
-            worst[part.role] = (error / limit, shown)
-    if has_tolerances:
-        problems += [
-            f"{_Part(one.call, one.role, one.path).label} is beyond rtol and atol after call {one.call + 1}."
-            for one in found
-            if one.beyond and (one.call, one.role, one.path) not in noisy
-        ]
-    unchecked = _unchecked(noisy)
-    if not worst or (
-        unchecked and (lowered_to or all(part.role == "buffers" for part in own_errors.keys() - noisy))
-    ):
+    for one in found if has_tolerances else ():
+        if one.beyond:
+            wrong[_part_of(one)] = f"{_part_of(one).label} is beyond rtol and atol after call {one.call + 1}."
+    problems = [problem for part, problem in wrong.items() if part not in noisy]
+    unchecked = _unchecked(noisy & wrong.keys())
+    if not worst or (unchecked and (lowered_to or worst.keys() == {"buffers"})):
         problems.append(unchecked or _NOTHING)
-    errors = [worst[role][1] for role in usual if role in worst]
-    return Verdict(problems[0] if problems else None, errors, unchecked)
+    return Verdict(
+        problems[0] if problems else None, [worst[role][1] for role in usual if role in worst], unchecked
+    )
+
+
+def _part_of(difference: Difference) -> _Part:
+    return _Part(difference.call, difference.role, difference.path)
+
+
+def _limit(part: _Part, usual: float, trains: bool, own: float) -> float:
+    usual *= 1 + _GROWTH_PER_CALL * part.call * trains
+    # Single gradients vary widely, so only a gross error counts.
+    usual *= _OWN_RATIO if part.is_one_gradient else 1
+    return min(max(usual, _OWN_RATIO * own), _HIGHEST_LIMIT)
 
 
 def _errors(differences: Iterable[Difference]) -> Iterator[tuple[_Part, float]]:

@@ -33,7 +33,7 @@ def note_open_files() -> None:
 def prepare(script: Script, files: UsersFiles) -> Path:
     """Sets up all but the script's own code. Returns the folder that it imports from first."""
     if script.code is not None:
-        _save(script.code, Path(script.program))
+        Path(script.program).write_text(script.code, "utf-8")
     folder = Path.cwd()
     if not script.is_module:
         if not Path(script.program).is_file():
@@ -117,13 +117,6 @@ def _forget_shadowed(folder: Path) -> None:
 
 def _no_stats(path: str) -> None:
     raise OSError
-
-
-def _save(code: str, file: Path) -> None:
-    # An earlier process of the same job may have saved it. Any other file is not ours to replace.
-    if file.exists() and file.read_bytes() != code.encode():
-        raise BenchmarkError(f"The script's code would replace {file}. Give it another name in `file`.")
-    file.write_text(code, "utf-8")
 
 
 def _add_package(module: str, files: UsersFiles) -> None:

@@ -9,7 +9,7 @@ import dataclasses
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -22,6 +22,7 @@ from syncpoint.runner import interleaved_runs
 from syncpoint.runner.job_context import JobContext, Side
 from syncpoint.runner.process.child import Child, ChildError
 from syncpoint.runner.process.server import ForkServer
+from syncpoint.runner.tuning.editor import Editor
 from syncpoint.tuning.search import Combination
 
 Expected = TypeVar("Expected", bound=Answer)
@@ -54,20 +55,14 @@ class Process:
 
 
 class Processes:
-    def __init__(
-        self,
-        job: JobContext,
-        side: Side,
-        servers: Sequence[ForkServer],
-        task_for: Callable[[Combination, Check | None], requests.Trial],
-    ) -> None:
+    def __init__(self, job: JobContext, side: Side, servers: Sequence[ForkServer], editor: Editor) -> None:
         def check() -> None:
             job.observer.check()
             if time.monotonic() > self._deadline:
                 raise _OverdueError
 
         self._job = dataclasses.replace(job, observer=job.observer._replace(check=check))
-        self._side, self._servers, self._task_for = side, servers, task_for
+        self._side, self._servers, self._editor = side, servers, editor
         self._live: list[Process] = []
         self._deadline, self._allowed = math.inf, 0.0
         # Swapped at each start, so that what a process inherits cannot favour one side.
@@ -82,12 +77,14 @@ class Processes:
         finally:
             self._deadline = math.inf
 
-    def start(self, changes: Combination, check: Check | None, round_calls: int) -> Process:
+    def start(self, changes: Combination, check: Check | None) -> Process:
         used = [one.server for one in self._live]
         server = next(one for one in itertools.islice(self._turns, len(self._servers)) if one not in used)
         closing, side = contextlib.ExitStack(), self._side
-        child = closing.enter_context(self._job.child(server, self._task_for(changes, check), side.tree))
-        self._live.append(process := Process(changes, server, child, closing, round_calls))
+        child = closing.enter_context(self._job.child(server, self._editor.task(changes, check), side.tree))
+        self._live.append(
+            process := Process(changes, server, child, closing, self._editor.workers(changes) or 1)
+        )
         self._ask(process, None, SetUp)
         return process
 

@@ -4,15 +4,14 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from syncpoint.compare import ratios
-from syncpoint.protocol.tuning import Check, Difference, Survey
+from syncpoint.protocol.tuning import Check, Difference
+from syncpoint.runner.tuning.editor import Editor
 from syncpoint.runner.tuning.processes import Process, Processes, TrialError
 from syncpoint.tuning import tolerance
-from syncpoint.tuning.changes import Change
 from syncpoint.tuning.search import UNCHANGED, Combination, OutOfTimeError
 
 # A trial has hung after this many times the unchanged code's, and these seconds. cuDNN's search can take 20.
@@ -40,25 +39,19 @@ class Record:
         return _ratio(self.timed) if self.timed else None
 
 
-class Plan(NamedTuple):
-    """What the trials need to know, once the reference has run."""
-
-    survey: Survey
-    check: Check
-    changes: Mapping[str, Change]
-    round_calls: Callable[[Combination], int]
-    # Returns the seconds that trials may still take.
-    seconds_left: Callable[[], float]
-    on_start: Callable[[Combination], None]
-    on_end: Callable[[], None]
-
-
 class Trials:
     def __init__(
-        self, processes: Processes, plan: Plan, reference_seconds: float, fit_together: bool
+        self,
+        processes: Processes,
+        editor: Editor,
+        check: Check,
+        reference_seconds: float,
+        before_trial: Callable[[Combination], float],
     ) -> None:
-        self._processes, self._plan, self.fit_together = processes, plan, fit_together
-        self._reference_seconds = reference_seconds
+        """`before_trial` returns the seconds that trials may still take."""
+        self._processes, self._editor, self._check = processes, editor, check
+        self._reference_seconds, self._before_trial = reference_seconds, before_trial
+        self.fit_together = True
         self.records = {UNCHANGED: Record(differences=[])}
         # The unchanged code's differences from itself.
         self._own: list[Difference] | None = None
@@ -79,23 +72,39 @@ class Trials:
         record = self.records[changes]
 
         def check() -> None:
-            record.differences = self._differences(changes, self._plan.check)
+            record.differences = self._differences(changes, self._check)
 
         if record.differences is None:
             self._attempt(changes, check)
         return not (record.failure or self.verdict(changes).problem)
 
     def verdict(self, changes: Combination) -> tolerance.Verdict:
-        check, differences = self._plan.check, self.records[changes].differences
+        check, differences = self._check, self.records[changes].differences
         if not changes or differences is None:
             return tolerance.Verdict(None, [])
         has_tolerances = (check.rtol, check.atol) != (None, None)
-        arithmetic = self._plan.survey.arithmetic
+        arithmetic = self._editor.survey.arithmetic
         return tolerance.judge(differences, self._own, arithmetic, self.precision(changes), has_tolerances)
 
     def precision(self, changes: Combination) -> str | None:
-        lowered = [self._plan.changes[name].precision for name in changes]
+        lowered = [change.precision for change in self._editor.chosen(changes)]
         return tolerance.coarser(*lowered) if any(lowered) else None
+
+    def find_own_errors(self) -> None:
+        """Runs the unchanged code with nudged inputs, once a trial has been checked.
+
+        That can only excuse an error, so it waits until a first gain has been shown.
+        """
+        if self._own is not None or all(
+            one.differences is None for name, one in self.records.items() if name
+        ):
+            return
+        self._own = []
+        # If the code refuses nudged inputs, only chance can show.
+        for nudge in (self._editor.survey.arithmetic, None):
+            with contextlib.suppress(TrialError), self._processes.within(self._seconds_to_hang(UNCHANGED)):
+                self._own = self._differences(UNCHANGED, dataclasses.replace(self._check, nudge=nudge))
+                return
 
     def fresh_round(self, changes: Combination, order: tuple[int, int]) -> ratios.Paired:
         """Times it beside the unchanged code, both in new processes that no check has touched."""
@@ -110,12 +119,12 @@ class Trials:
             return ratios.paired(times[0], times[1])
 
     def _attempt(self, changes: Combination, run: Callable[[], None]) -> None:
-        record, seconds_left = self.records[changes], self._plan.seconds_left()
+        record, seconds_left = self.records[changes], self._before_trial(changes)
         if seconds_left < self._reference_seconds or self.lost_gpu:
             raise OutOfTimeError
-        self._plan.on_start(changes)
+        self.find_own_errors()
         # There is no telling how long compiling may take.
-        is_slow = any(self._plan.changes[name].stage == "slow" for name in changes)
+        is_slow = any(change.stage == "slow" for change in self._editor.chosen(changes))
         longest = min(seconds_left, math.inf if is_slow else self._seconds_to_hang(changes))
         try:
             with self._processes.within(longest):
@@ -129,12 +138,8 @@ class Trials:
             record.failure = whose + error.failure.message
         finally:
             record.ended = time.monotonic()
-        if self._own is None and record.differences is not None:
-            # That takes a further process, and can only excuse an error. So a first gain is shown at once.
-            if not self.verdict(changes).problem:
-                self._plan.on_end()
-            self._own = self._own_differences()
-        self._plan.on_end()
+        if self.verdict(changes).problem:
+            self.find_own_errors()
 
     def _with_retry(self, changes: Combination, run: Callable[[], None]) -> None:
         try:
@@ -177,10 +182,8 @@ class Trials:
         """Code without random numbers is checked in the first process that times it."""
         record, started = self.records[changes], time.monotonic()
         if not (process := self._processes.find(changes)):
-            check = (
-                self._plan.check if record.differences is None and not self._plan.survey.is_random else None
-            )
-            process = self._processes.start(changes, check, self._plan.round_calls(changes))
+            check = self._check if record.differences is None and not self._editor.survey.is_random else None
+            process = self._processes.start(changes, check)
             if check:
                 record.differences = self._processes.check(process).differences
         if not process.warmed:
@@ -190,17 +193,10 @@ class Trials:
             record.start_seconds = time.monotonic() - started
         return process
 
-    def _own_differences(self) -> list[Difference]:
-        """Runs the unchanged code with nudged inputs. If it refuses those, only chance can show."""
-        for nudge in (self._plan.survey.arithmetic, None):
-            with contextlib.suppress(TrialError), self._processes.within(self._seconds_to_hang(UNCHANGED)):
-                return self._differences(UNCHANGED, dataclasses.replace(self._plan.check, nudge=nudge))
-        return []
-
     def _differences(self, changes: Combination, check: Check) -> list[Difference]:
         if not self.fit_together:
             self._processes.keep_only()
-        process = self._processes.start(changes, check, 1)
+        process = self._processes.start(changes, check)
         differences = self._processes.check(process).differences
         self._processes.end(process)
         return differences
