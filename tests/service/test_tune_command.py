@@ -22,7 +22,7 @@ def test_a_benchmark_file_gets_its_lines_and_options_may_follow_it(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "The best is 1.67× faster at the same precision." in done.stdout
-    where = "# At the end of convolve() in bench_a.py, where `call` is the function that is timed"
+    where = "# In convolve() of bench_a.py, before it returns, where `call` is the function that is timed"
     assert f"{where}\ncall = torch.inference_mode()(call)\n" in done.stdout
     assert "At the same precision: 1.67× faster" in (tmp_path / "a.html").read_text()
 

@@ -128,7 +128,9 @@ def test_a_script_gets_the_lines_to_add_and_where(tune, tmp_path):
         workers.where == "Pass to the DataLoader on train.py:16" and "persistent_workers=True" in workers.code
     )
     assert helper.where == "Once, before train.py:18 first runs" and "def with_autocast" in helper.code
-    assert "`net`, the Sequential" in model.where and model.code == "net.forward = with_autocast(net.forward)"
+    assert "`net`, the Sequential" in model.where and model.code.startswith(
+        "net.forward = MethodType(with_autocast("
+    )
     assert [error.of for error in tuning.best.errors] == ["outputs", "gradients", "weights"]
 
 
@@ -139,3 +141,13 @@ def test_a_script_with_no_loop_says_why_it_cannot_be_tuned(tune):
 def test_processes_that_do_not_fit_together_are_timed_apart(tune):
     tuning = tune(FORWARD, {"syncpoint.runner.tuning.tuner._FULLEST_SHARE": 0}).tuning
     assert tuning.best.ratio == pytest.approx(0.3, rel=0.001) and "timed in turn" in tuning.notes[0]
+
+
+def test_what_a_script_computes_from_its_models_outputs_is_checked_too(tune):
+    code = (
+        "import torch\nnet, x = torch.nn.Linear(16, 16), torch.randn(8, 16)\n"
+        "while True:\n    slope = (net(x + 1e-3) - net(x)) / 1e-3"
+    )
+    script = {"code": code, "steps": 20}
+    [reason] = reasons(tune({"script": script, "tune_without": only("bfloat16")})).values()
+    assert reason.startswith("The error of `slope`")

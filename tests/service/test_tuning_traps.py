@@ -32,8 +32,14 @@ def tuned(tune, setup, stmt, changes):
         ("replaced_state", "`mean`"),
         ("kept_losses", "`losses`"),
         ("clock", "the host's clock"),
+        ("counter_in_a_hook", "calls`"),
+        ("counter_in_an_optimizer", "['steps']`"),
+        ("work_on_the_host", "`ordered`"),
+        ("few_values_of_a_cache", "The error of `cache`"),
+        ("meter", "The error of `meter.value`"),
+        ("small_gradient", "The error of `"),
         ("float16_overflow", "NaN or infinity"),
-        ("variance_by_cancellation", "`covariance`"),
+        ("variance_by_cancellation", "The error of `y`"),
         ("small_signal_on_an_offset", "The error of `y`"),
         ("view_after_convolution", "view size is not compatible"),
     ],
@@ -45,12 +51,15 @@ def test_no_wrong_change_is_accepted(tune, name, said):
     assert said in " ".join([*tuning.not_tried.values(), *(trial.reason for trial in tuning.tried)])
 
 
+STEP = TRAPS["kept_losses"].stmt.rpartition("\n")[0]
+
+
 @pytest.mark.parametrize(
-    ("trap", "stmt"),
-    [("counter", "model(x)"), ("kept_losses", TRAPS["kept_losses"].stmt.rpartition("\n")[0])],
+    ("setup", "stmt"),
+    [("x = next(unused := iter([x]))", 'y: torch.Tensor = model(x) * len("""a\nb""")\ny + 1'), (STEP, STEP)],
 )
-def test_without_its_trap_the_same_code_is_captured(tune, trap, stmt):
-    best = tuned(tune, TRAPS[trap].setup, stmt, ["cuda_graph"]).best
+def test_code_without_a_trap_is_captured(tune, setup, stmt):
+    best = tuned(tune, f"{TRAPS['kept_losses'].setup}\n{setup}", stmt, ["cuda_graph"]).best
     assert (best.changes, best.stmt) == (["cuda_graph"], "step()\n")
     assert best.ratio == pytest.approx(0.1, rel=0.001) and all(error.error < 1e-6 for error in best.errors)
 

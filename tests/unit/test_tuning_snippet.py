@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncpoint.protocol.tuning import Made, Site, Survey
+from syncpoint.protocol.tuning import Made, Model, Site, Survey
 from syncpoint.tuning.snippet import SnippetProgram
 
 
@@ -50,7 +50,19 @@ def test_arguments_go_into_the_call_that_made_the_object():
         ("loss = f(); loss.backward()", False),
         ("a = f()\na.backward()\nb = g()\nb.backward()", False),
         ("train()", False),
+        ("# A comment\nloss.backward()", False),
     ],
 )
 def test_autocast_encloses_statements_only_where_it_can_leave_out_the_backward_pass(stmt, can):
     assert SnippetProgram(Survey(has_backward=True), "", stmt, {}, "cpu").can_enclose_forward == can
+
+
+def test_a_copy_of_an_edited_model_runs_its_own_weights_and_can_be_pickled():
+    stmt = "import copy, pickle\nother = copy.deepcopy(net)\nother.bias.data += 1\npickle.dumps(net)"
+    program = SnippetProgram(
+        Survey(models=[Model("net", "Linear", "net")]), "net = torch.nn.Linear(1, 1)", stmt, {}, "cpu"
+    )
+    program.wrap_forward("torch.inference_mode()({forward})")
+    scope = run(program)
+    old, new = (scope[name](scope["torch"].ones(1)) for name in ("net", "other"))
+    assert new.is_inference() and (new - old).item() == pytest.approx(1)

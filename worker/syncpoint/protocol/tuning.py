@@ -39,6 +39,8 @@ class Model(NamedTuple):
     path: str
     # Where a script first calls it.
     line: tuple[str, int] | None = None
+    # Whether it is the wrapper that torch.compile has put around the model.
+    is_wrapper: bool = False
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Survey:
     host_state: list[str] = field(default_factory=list)
     # The set-up's tensors that a call replaces, as in `h = f(h)`. A graph would keep reading the first.
     replaced: list[str] = field(default_factory=list)
+    # A snippet's variables that the set-up leaves, and that a call assigns before it reads them.
+    overwritten: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,16 @@ from syncpoint.contract.tuning import Addition
 from syncpoint.protocol.tuning import Edits, Made, Model, Survey
 from syncpoint.report.units import source_line
 
+_METHOD_TYPE = "from types import MethodType"
+
 
 class Program:
-    """Code that is a function. `set_up` says where that is made."""
+    """Code that is a function. `place` says where its lines go."""
 
     can_wrap_call = True
 
-    def __init__(self, survey: Survey, set_up: str) -> None:
-        self._survey, self._set_up = survey, set_up
+    def __init__(self, survey: Survey, place: str) -> None:
+        self._survey, self._place = survey, place
         self._settings: list[str] = []
         self._definitions: list[str] = []
         self._model_lines: list[str] = []
@@ -43,6 +45,14 @@ class Program:
         """`{model}` stands for its name."""
         self._model_lines.append(line)
 
+    def wrap_forward(self, expression: str) -> None:
+        """Replaces each model's forward. `{forward}` stands for the function, which takes the model too."""
+        # As a bound method, or a deepcopy of the model would go on calling the original.
+        if _METHOD_TYPE not in self._definitions:
+            self._definitions.insert(0, _METHOD_TYPE)
+        wrapped = expression.format(forward="{model}.forward.__func__")
+        self.for_each_model(f"{{model}}.forward = MethodType({wrapped}, {{model}})")
+
     def enclose_forward(self, context: str) -> None:
         """Takes a context manager that is also a decorator."""
         self._contexts.append(context)
@@ -56,6 +66,10 @@ class Program:
             earlier[0].update(values)
         else:
             self._arguments.append((made, values))
+
+    def caveats(self) -> list[str]:
+        """Says how the code differs from what was measured or checked."""
+        return []
 
     def edits(self) -> Edits:
         wrapping = [f"call = {context}(call)" for context in self._contexts]
@@ -71,17 +85,16 @@ class Program:
         return [*self._added_arguments(), *self._added_lines(self.edits())]
 
     def _lines_for(self, model: Model) -> str:
-        return "\n".join(line.format(model=model.name) for line in self._model_lines)
+        name = f"{model.name}._orig_mod" if model.is_wrapper else model.name
+        return "\n".join(line.format(model=name) for line in self._model_lines)
 
     def _added_lines(self, edits: Edits) -> Iterator[Addition]:
         if code := paragraphs(
             edits.settings, "\n".join([*(code for _, code in edits.models), edits.wrapping])
         ):
-            names = [
-                f"`{one.name}` is the {one.class_name}" for one, _ in edits.models if one.name != one.path
-            ]
+            names = [f"`{one.name}` is `{one.path}`" for one, _ in edits.models if one.name != one.path]
             names += ["`call` is the function that is timed"] if edits.wrapping else []
-            where = f"At the end of {self._set_up}" + (f", where {' and '.join(names)}" if names else "")
+            where = self._place + (f", where {' and '.join(names)}" if names else "")
             yield Addition(where=where, code=code)
 
     def _added_arguments(self) -> Iterator[Addition]:
@@ -100,6 +113,9 @@ class ScriptProgram(Program):
     """Its step is a stretch of a loop, which nothing can wrap."""
 
     can_wrap_call = False
+
+    def caveats(self) -> list[str]:
+        return ["The check saw the script's tensors and models, and none of its plain numbers."]
 
     def _added_lines(self, edits: Edits) -> Iterator[Addition]:
         first = next((one.line for one in self._survey.models if one.line), None)

@@ -15,14 +15,19 @@ from syncpoint.tuning.program import Program, indented, paragraphs
 
 class SnippetProgram(Program):
     def __init__(self, survey: Survey, setup: str, stmt: str, params: dict[str, Any], device: str) -> None:
-        super().__init__(survey, "the set-up")
+        super().__init__(survey, "At the end of the set-up")
         self._params, self._device = params, device
         self._texts = {
             name: pasted.parse(code, name)[1] for name, code in ((SETUP_NAME, setup), (STMT_NAME, stmt))
         }
+        self._texts[STMT_NAME] = _fit_to_indent(self._texts[STMT_NAME])
         # Each call starts with the set-up's value of a tensor that it replaces, which a function would not.
-        assigned = _assigned(self._texts[STMT_NAME])
-        self.can_wrap_call = not any(re.split(r"\W", path)[0] in assigned for path in survey.replaced)
+        self._restored = [
+            name
+            for name in _assigned(self._texts[STMT_NAME])
+            if any(re.match(rf"{name}\b", path) for path in survey.replaced)
+        ]
+        self.can_wrap_call = not self._restored
 
     @property
     def can_enclose_forward(self) -> bool:
@@ -30,6 +35,12 @@ class SnippetProgram(Program):
 
     def can_pass_arguments(self, made: Made) -> bool:
         return made.site.file in self._texts and bool(_call_of(made, self._texts[made.site.file]))
+
+    def caveats(self) -> list[str]:
+        return [
+            f"Each timed call started with the set-up's `{name}`, which in plain Python carries over."
+            for name in self._restored
+        ]
 
     def texts(self) -> tuple[str, str]:
         """Returns the set-up and the statements, which need nothing in scope."""
@@ -49,6 +60,8 @@ class SnippetProgram(Program):
             words = set(re.findall(r"(?<![.\w])\w+", f"{given} {texts[SETUP_NAME]} {stmt}"))
             name = next(one for n in itertools.count() if (one := f"step{'_' * n}") not in words)
             wrapped = "\n".join(f"{name} = {wrapper.format(call=name)}" for wrapper in self._wrappers)
+            # The set-up's loss would keep its autograd graph, and with it a stream that cannot be captured.
+            stmt = "".join(f"{one} = None\n" for one in self._survey.overwritten) + stmt
             wrapping, stmt = paragraphs(_as_function(name, stmt), wrapped), f"{name}()"
         future = "\n".join(re.findall(_FUTURE, texts[SETUP_NAME]))
         models = "\n".join(self._lines_for(model) for model in self._survey.models)
@@ -103,11 +116,35 @@ def _offset(text: str, line: int, byte: int) -> int:
 def _forward_lines(stmt: str) -> int:
     """Counts the lines before a plain `loss.backward()`, if that is the only backward pass."""
     if len(re.findall(r"\bbackward\(|\bgrad\(", stmt)) == 1:
-        for statement in ast.parse(stmt).body:
+        for statement in ast.parse(stmt).body[1:]:
             match statement:
                 case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "backward")), col_offset=0):
                     return statement.lineno - 1
     return 0
+
+
+def _fit_to_indent(stmt: str) -> str:
+    """Writes the statements anew if they have a string of several lines, or an annotated variable.
+
+    Indenting would change the first, and a function's globals cannot have the second.
+    """
+    tree = ast.parse(stmt)
+    nodes = list(ast.walk(tree))
+    strings = (one for one in nodes if isinstance(one, ast.Constant | ast.JoinedStr))
+    if all(one.lineno == one.end_lineno for one in strings) and not any(
+        isinstance(one, ast.AnnAssign) for one in nodes
+    ):
+        return stmt
+    return ast.unparse(ast.fix_missing_locations(_WithoutAnnotations().visit(tree)))
+
+
+class _WithoutAnnotations(ast.NodeTransformer):
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        return ast.Assign([node.target], node.value) if node.value else ast.Pass()
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+        """A dataclass needs its own."""
+        return node
 
 
 def _assigned(stmt: str) -> list[str]:

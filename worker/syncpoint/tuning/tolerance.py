@@ -29,8 +29,9 @@ _GROWTH_PER_CALL = 0.5
 _OWN_RATIO = 3
 # What differs from itself by more than the first says nothing. Unrelated values have an error of 141%.
 _MOST_OWN, _HIGHEST_LIMIT = 0.5, 0.75
-# One tensor's gradient is judged alone if it is this share of them all. A smaller one may be pure rounding.
-_NOTABLE_GRADIENT = 0.01
+# A gradient or a buffer is judged alone too. One that is under this share of them all may be mostly rounding,
+# so it must be further off than unrelated values are, while its own error is under that share.
+_MINOR_SHARE, _MINOR_LIMIT = 0.01, 1.5
 _LARGEST_ERROR = 1e9
 _PROBLEMS = {
     "missing": "{} is missing after call {}.",
@@ -56,10 +57,11 @@ class _Part(NamedTuple):
     call: int
     role: Role
     path: str | None
+    is_minor: bool = False
 
     @property
-    def is_one_gradient(self) -> bool:
-        return self.role == "gradients" and self.path is not None
+    def is_one_of_many(self) -> bool:
+        return self.role != "outputs" and self.path is not None
 
     @property
     def label(self) -> str:
@@ -81,7 +83,9 @@ def judge(
 ) -> Verdict:
     """`own` are the unchanged code's differences from itself. `arithmetic` is the precision that it has."""
     own_errors = dict(_errors(own or ()))
-    noisy = {part for part, error in own_errors.items() if error > _MOST_OWN}
+    noisy = {
+        part for part, error in own_errors.items() if error > (_MINOR_SHARE if part.is_minor else _MOST_OWN)
+    }
     noisy |= {_part_of(one) for one in own or () if one.problem}
     # What is wrong with each part, in the order in which it is best named.
     wrong = {
@@ -97,7 +101,7 @@ def judge(
         if error > limit and not has_tolerances:
             figures = f"{error_text(error)} in call {part.call + 1}, where {error_text(limit)} is allowed"
             wrong[part] = f"The error of {part.label} is {figures}."
-        is_shown = part not in noisy if error > limit else not part.is_one_gradient
+        is_shown = part not in noisy if error > limit else not part.is_one_of_many
         if is_shown and error / limit >= worst.get(part.role, (0,))[0]:
             allowed = None if has_tolerances else limit
             worst[part.role] = (
@@ -121,9 +125,11 @@ def _part_of(difference: Difference) -> _Part:
 
 
 def _limit(part: _Part, usual: float, trains: bool, own: float) -> float:
+    if part.is_minor:
+        return _MINOR_LIMIT
     usual *= 1 + _GROWTH_PER_CALL * part.call * trains
-    # Single gradients vary widely, so only a gross error counts.
-    usual *= _OWN_RATIO if part.is_one_gradient else 1
+    # Single tensors vary widely, so only a gross error counts.
+    usual *= _OWN_RATIO if part.is_one_of_many else 1
     return min(max(usual, _OWN_RATIO * own), _HIGHEST_LIMIT)
 
 
@@ -137,9 +143,11 @@ def _errors(differences: Iterable[Difference]) -> Iterator[tuple[_Part, float]]:
         members = groups[part]
         size = math.hypot(*(one.size for one in members))
         yield part, _quotient(math.hypot(*(one.distance for one in members)), size)
-        for one in members if part.role == "gradients" else ():
-            if one.size > _NOTABLE_GRADIENT * size:
-                yield part._replace(path=one.path), _quotient(one.distance, one.size)
+        for one in members if part.role in ("gradients", "buffers") else ():
+            is_minor = one.size <= _MINOR_SHARE * size
+            # Later in training, a small one may be passing through zero.
+            if one.size and not (is_minor and part.call):
+                yield part._replace(path=one.path, is_minor=is_minor), _quotient(one.distance, one.size)
 
 
 def _quotient(distance: float, size: float) -> float:

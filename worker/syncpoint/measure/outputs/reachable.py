@@ -41,8 +41,16 @@ class Search(NamedTuple):
     generators: list[Any]
 
 
-def search(variables: Mapping[str, object], is_users: IsUsers, most_in_all: int = sys.maxsize) -> Search:
-    """Runs none of the objects' own code, such as properties, since that could change what is measured."""
+def search(
+    variables: Mapping[str, object],
+    is_users: IsUsers,
+    most_in_all: int = sys.maxsize,
+    with_floats: bool = False,
+) -> Search:
+    """Runs none of the objects' own code, such as properties, since that could change what is measured.
+
+    `with_floats` also finds the floats among an object's attributes, such as a meter's average.
+    """
     found = Search({}, [], [])
     for variable, root in variables.items():
         queue, seen = collections.deque([(variable, root, True)]), set[int]()
@@ -57,7 +65,7 @@ def search(variables: Mapping[str, object], is_users: IsUsers, most_in_all: int 
                 found.by_path[path] = Found(variable, value)
                 if isinstance(value, torch.Tensor) and _is_leaf(value) and value.grad is not None:
                     found.by_path[f"{path}.grad"] = Found(variable, value.grad)
-            elif counts_numbers and _is_numbers(value):
+            elif (counts_numbers and _is_numbers(value)) or (with_floats and type(value) is float):
                 if (numbers_left := numbers_left - 1) >= 0:
                     found.by_path[path] = Found(variable, value)
             elif id(value) not in seen and not isinstance(value, str | bytes | numbers.Number | None):

@@ -1,6 +1,7 @@
 """Records the first calls of a trial. The reference's are surveyed too."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,10 +20,11 @@ from syncpoint.measure.tuning.recording import Recording
 from syncpoint.measure.tuning.survey import Surveyor
 from syncpoint.measure.workloads import builder
 from syncpoint.measure.workloads.base import Workload
-from syncpoint.measure.workloads.snippet import SAVED_PREFIX
+from syncpoint.measure.workloads.snippet import assigned_before_use
 from syncpoint.protocol.messages import Checked
 from syncpoint.protocol.requests import Snippet, Trial
 from syncpoint.protocol.tuning import CHECKED_CALLS, Model
+from syncpoint.snippets import pasted
 
 # The first call makes an optimizer's state, and may compile.
 _SURVEYED_CALL = 1
@@ -51,22 +53,31 @@ class Checker:
         variables, survey = workload.observable.variables, self._surveyor.survey
         roots = models.find(variables(), workload.is_users)
         self.start(variables(), list(roots.values()), workload)
-        state, given = None, _tensors_by_path(variables(), workload) if self._check.is_reference else {}
+        state: host_state.Snapshot | None = None
+        given = _tensors_by_path(variables(), workload) if self._check.is_reference else {}
         for number in range(CHECKED_CALLS):
             builder.seed((self._task.benchmark.seed + number) % 2**32)
             drawn = host_state.random_state(self._device)
             result = workload.observable.evaluate()
             if self._check.is_reference and number:
-                earlier, state = state, host_state.snapshot(workload, self._device)
-                survey.host_state += host_state.changed(earlier or {}, state)
+                earlier, state = state, host_state.Snapshot(workload, result, self._device)
+                survey.host_state += state.changed_since(earlier) if earlier else []
                 if drawn != host_state.random_state(self._device):
                     survey.host_state.append(host_state.RANDOM_NUMBERS)
             self.end_call({RESULT: result, **variables()}, workload)
             del result
         now = _tensors_by_path(variables(), workload)
-        survey.replaced = [path for path, one in given.items() if now.get(path, one) is not one]
+        replaced, code = (
+            [path for path in given if now.get(path) is not given[path]],
+            self._task.benchmark.code,
+        )
+        stmt = pasted.parse(code.stmt, pasted.STMT_NAME)[0].body if isinstance(code, Snippet) else []
+        survey.overwritten = sorted(assigned_before_use(stmt).intersection(replaced))
+        survey.replaced = [
+            path for path in replaced if re.split(r"\W", path)[0] not in assigned_before_use(stmt)
+        ]
         survey.host_state = list(dict.fromkeys(survey.host_state))
-        scope = workload.variables if isinstance(self._task.benchmark.code, Snippet) else None
+        scope = workload.variables if isinstance(code, Snippet) else None
         found: list[Model] = []
         for root, whole in roots.items():
             for path, module in models.called_parts(root, whole, self._surveyor.modules):
@@ -127,17 +138,10 @@ class Checker:
 
 
 def _search(variables: Mapping[str, object], workload: Workload) -> dict[str, object]:
-    return {path: one.value for path, one in reachable.search(variables, workload.is_users).by_path.items()}
+    found = reachable.search(variables, workload.is_users, with_floats=True).by_path
+    return {path: one.value for path, one in found.items()}
 
 
 def _tensors_by_path(variables: Mapping[str, object], workload: Workload) -> dict[str, object]:
     found = _search(variables, workload).items()
-    # A snippet's variable that is only assigned, as after a warm-up in the set-up.
-    unread = {
-        name for name in workload.observable.named or () if SAVED_PREFIX + name not in workload.variables
-    }
-    return {
-        path: one
-        for path, one in found
-        if isinstance(one, torch.Tensor) and not path.endswith(".grad") and path not in unread
-    }
+    return {path: one for path, one in found if isinstance(one, torch.Tensor) and not path.endswith(".grad")}

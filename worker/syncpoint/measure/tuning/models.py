@@ -58,7 +58,8 @@ def describe(
     if not name or name in taken or name == "call":
         names = (f"model{number if number > 1 else ''}" for number in itertools.count(1))
         name = next(one for one in names if one not in taken)
-    return Model(name, type(vars(module)["_modules"].get("_orig_mod", module)).__name__, path)
+    inner = vars(module)["_modules"].get("_orig_mod", module)
+    return Model(name, type(inner).__name__, path, is_wrapper=inner is not module)
 
 
 def run_lines(code: str, scope: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ _OUTPUT_VALUES, _WEIGHT_VALUES = 2**16, 2**11
 # Outputs are measured against their spread, so that a large offset excuses no error. That needs this many
 # values, which differ by more than this share of their size.
 _FEWEST_FOR_A_SPREAD, _LEAST_SPREAD = 16, 1e-6
+_MOST_COPIED_VALUES = 2**27
 
 _positions = functools.lru_cache(1_000)(sample_positions)
 
@@ -30,6 +31,8 @@ class Sampled(NamedTuple):
     initial: torch.Tensor | None
     # How many of all its values are NaN or infinite.
     non_finite: int
+    # Where the values are from, if the calls write to only a small part of the tensor.
+    positions: torch.Tensor | None
 
 
 Call = dict[str, Sampled]
@@ -43,6 +46,8 @@ class Recording:
         self._current: Call = {}
         self._initial: dict[str, tuple[object, torch.Tensor]] = {}
         self._buffers = set[int]()
+        # The reference's whole copies of tensors that are too large for a sample to show every write.
+        self._copies: dict[str, torch.Tensor] = {}
 
     def note_initial(self, found: Mapping[str, object], modules: Iterable[torch.nn.Module]) -> None:
         self._buffers.update(id(one) for module in modules for one in torch.nn.Module.buffers(module))
@@ -50,7 +55,11 @@ class Recording:
         for path in wanted.keys() & found.keys():
             role = self._reference[-1][path].role if self._reference else self._role(path, found[path])
             with contextlib.suppress(*capture.UNREADABLE):
-                self._initial[path] = (found[path], _sample(capture.as_tensor(found[path]), role))
+                tensor = capture.as_tensor(found[path])
+                self._initial[path] = (found[path], _sample(tensor, role))
+                room = _MOST_COPIED_VALUES - sum(one.numel() for one in self._copies.values())
+                if not self._reference and role == "outputs" and _OUTPUT_VALUES < tensor.numel() <= room:
+                    self._copies[path] = tensor.clone()
 
     def add(self, found: Mapping[str, object]) -> None:
         wanted = self._reference[len(self.calls)] if self._reference else None
@@ -59,12 +68,16 @@ class Recording:
             first, initial = self._initial.get(path, (None, None))
             with contextlib.suppress(*capture.UNREADABLE):
                 tensor = capture.as_tensor(value)
-                values = _sample(tensor, role)
+                positions = wanted[path].positions if wanted else self._written(path, first is value, tensor)
+                values = _sample(tensor, role, positions)
+                if positions is not None:
+                    initial = _sample(self._copies[path], role, positions) if path in self._copies else None
+                elif first is not value or initial is None or initial.shape != values.shape:
+                    initial = None
                 is_checked_whole = role == "outputs" and first is not value
                 non_finite = int((~(tensor if is_checked_whole else values).isfinite()).sum())
-                is_the_same = first is value and initial is not None and initial.shape == values.shape
                 self._current[path] = Sampled(
-                    role, list(tensor.shape), values, initial if is_the_same else None, non_finite
+                    role, list(tensor.shape), values, initial, non_finite, positions
                 )
 
     def end_call(self) -> None:
@@ -82,6 +95,15 @@ class Recording:
             for path in old
             for difference in _compare(number, path, old[path], new.get(path), check)
         ]
+
+    def _written(self, path: str, is_the_same: bool, tensor: torch.Tensor) -> torch.Tensor | None:
+        copy = self._copies.get(path)
+        if copy is None or not is_the_same or copy.shape != tensor.shape:
+            return None
+        is_changed = (copy != tensor) & ~tensor.isnan()
+        return (
+            is_changed.reshape(-1).nonzero()[:, 0].cpu() if 0 < is_changed.sum() <= _OUTPUT_VALUES else None
+        )
 
     def _role(self, path: str, value: Any) -> Role:
         if path.endswith(".grad"):
@@ -105,9 +127,13 @@ def _shortest_paths(found: Mapping[str, object]) -> dict[str, object]:
     return {path: found[path] for path in paths.values()}
 
 
-def _sample(tensor: torch.Tensor, role: Role) -> torch.Tensor:
+def _sample(tensor: torch.Tensor, role: Role, positions: torch.Tensor | None = None) -> torch.Tensor:
     count, size = _OUTPUT_VALUES if role == "outputs" else _WEIGHT_VALUES, tensor.numel()
-    values = tensor.take(_positions(size, count, tensor.device)) if count < size else tensor.reshape(-1)
+    # A position beyond the tensor would be a fatal error on a GPU.
+    if positions is not None and positions[-1] < size:
+        values = tensor.take(positions.to(tensor.device))
+    else:
+        values = tensor.take(_positions(size, count, tensor.device)) if count < size else tensor.reshape(-1)
     values = values.to("cpu", copy=True).as_subclass(torch.Tensor)
     if values.is_complex():
         values = torch.view_as_real(values).reshape(-1)

@@ -56,7 +56,13 @@ class ScriptTrial:
         if not checker or checker.is_complete:
             return
         if source.kind == "optimizer" if self._by_optimizer else source.kind == "model" and self._outputs:
-            checker.end_call(self._modules, self._script.workload)
+            # Not its numbers, among which are its own timers.
+            tensors = {
+                name: one
+                for name, one in self._script.variables().items()
+                if type(one) is torch.Tensor and not (one.requires_grad and one.grad_fn is None)
+            }
+            checker.end_call(tensors | self._modules, self._script.workload)
             self._outputs = 0
             while checker.is_complete and self._hooks:
                 self._hooks.pop().remove()

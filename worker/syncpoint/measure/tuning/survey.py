@@ -3,7 +3,6 @@
 import contextlib
 import re
 import sys
-import time
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -23,9 +22,11 @@ from syncpoint.protocol.tuning import Survey
 _CONVOLUTION = re.compile(r"aten::(cudnn_convolution|_convolution)")
 _ATTENTION = re.compile(r"aten::_scaled_dot_product_")
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction")
-_CLOCKS = [
-    getattr(time, name + unit) for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")
-]
+# Built-in functions whose effect a CUDA graph would lose.
+_HOST_EFFECTS = {
+    "the host's clock": re.compile(r"(time|monotonic|perf_counter)(_ns)?|date(time)?\.(now|utcnow|today)"),
+    "what the call prints or writes": re.compile(r"print|open|\w+(IO|IOWrapper|Writer)\.write"),
+}
 _RANDOM = re.compile(r"aten::(rand|normal|uniform|bernoulli|multinomial|exponential|poisson|\w*dropout)")
 
 
@@ -57,16 +58,19 @@ class Surveyor:
             mock.patch.object(Distribution, "__init__", constructing),
             register_module_forward_pre_hook(self._on_module),
             profiler,
-            self._watching_clocks(is_users),
+            self._watching_built_ins(is_users),
         ):
             yield
         self._read(profiler)
 
     @contextlib.contextmanager
-    def _watching_clocks(self, is_users: IsUsers) -> Iterator[None]:
+    def _watching_built_ins(self, is_users: IsUsers) -> Iterator[None]:
         def on_call(frame: FrameType, event: str, function: Any) -> None:
-            if event == "c_call" and function in _CLOCKS and is_users(frame.f_code):
-                self.survey.host_state.append("the host's clock")
+            if event == "c_call" and is_users(frame.f_code):
+                name = function.__qualname__
+                self.survey.host_state += [
+                    what for what, names in _HOST_EFFECTS.items() if names.fullmatch(name)
+                ]
 
         earlier = sys.getprofile()
         sys.setprofile(on_call)

@@ -67,7 +67,7 @@ def fresh_start(
         prologue += _on_no_line(f"{name} = {SAVED_PREFIX}{name}")
 
     # Otherwise the last call's output, with its autograd graph, would count in this call's memory.
-    for name in sorted(_outputs(tree.body) - used_elsewhere - scope.keys()):
+    for name in sorted(assigned_before_use(tree.body) - used_elsewhere - scope.keys()):
         prologue += _on_no_line(f"{name} = None")
     return prologue, restored
 
@@ -139,7 +139,7 @@ def rebound_names(code: types.CodeType, tree: ast.Module) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)} & names_in(tree, ast.Load) & stored
 
 
-def _outputs(statements: list[ast.stmt]) -> set[str]:
+def assigned_before_use(statements: list[ast.stmt]) -> set[str]:
     """Returns the names that each call assigns before any use, so their old values cannot matter."""
     outputs: set[str] = set()
     mentioned: set[str] = set()
@@ -149,7 +149,7 @@ def _outputs(statements: list[ast.stmt]) -> set[str]:
             outputs |= stored - mentioned - names_in(statement, ast.Load)
         elif isinstance(statement, ast.With):
             in_heading = {name for item in statement.items for name in names_in(item)}
-            outputs |= _outputs(statement.body) - mentioned - in_heading
+            outputs |= assigned_before_use(statement.body) - mentioned - in_heading
         mentioned |= names_in(statement)
     return outputs
 

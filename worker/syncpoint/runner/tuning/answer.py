@@ -88,7 +88,9 @@ class Answer:
             precision=self._trials.precision(changes),
             parts={name: part for (whole, name), part in self._search.parts.items() if whole == changes},
             errors=verdict.errors,
-            caveats=list(filter(None, [verdict.unchecked, *(change.risk for change in chosen)])),
+            caveats=list(
+                filter(None, [verdict.unchecked, *program.caveats(), *(change.risk for change in chosen)])
+            ),
             memory=record.memory,
             baseline_memory=unchanged.memory,
             compilation=record.compilation if record.compilation > unchanged.compilation else 0,

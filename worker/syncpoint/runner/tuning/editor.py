@@ -28,11 +28,11 @@ class Editor:
     def program(self, names: Combination) -> Program:
         benchmark, survey = self._side.case.benchmark, self.survey
         if benchmark.script:
-            program: Program = ScriptProgram(survey, "the script's start")
+            program: Program = ScriptProgram(survey, "At the script's start")
         elif isinstance(benchmark, SuiteBenchmark):
-            program = Program(survey, f"{benchmark.function}() in {benchmark.file}")
+            program = Program(survey, f"In {benchmark.function}() of {benchmark.file}, before it returns")
         elif benchmark.model:
-            program = Program(survey, "the code that makes the model")
+            program = Program(survey, "Once the model is on its device")
         else:
             params = self._side.case.params
             program = SnippetProgram(survey, benchmark.setup, benchmark.stmt or "", params, self._device.type)

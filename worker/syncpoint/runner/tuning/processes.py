@@ -80,8 +80,14 @@ class Processes:
     def start(self, changes: Combination, check: Check | None) -> Process:
         used = [one.server for one in self._live]
         server = next(one for one in itertools.islice(self._turns, len(self._servers)) if one not in used)
+        try:
+            task = self._editor.task(changes, check)
+        except SyntaxError as error:
+            raise TrialError(
+                changes, Failure("syntax", f"The code could not be rewritten: {error.msg}.")
+            ) from None
         closing, side = contextlib.ExitStack(), self._side
-        child = closing.enter_context(self._job.child(server, self._editor.task(changes, check), side.tree))
+        child = closing.enter_context(self._job.child(server, task, side.tree))
         self._live.append(
             process := Process(changes, server, child, closing, self._editor.workers(changes) or 1)
         )

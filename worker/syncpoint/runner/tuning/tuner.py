@@ -57,9 +57,7 @@ class Tuner:
         try:
             self._prepare(processes, folder)
         except TrialError as error:
-            self._tuning.error = storable(
-                f"The unchanged code failed when run again: {error.failure.message}"
-            )
+            self._tuning.error = storable(f"Its results could not be recorded: {error.failure.message}")
         else:
             self._search_and_confirm()
         finally:

@@ -14,6 +14,9 @@ from syncpoint.contract.tuning import CHANGES
 from syncpoint.protocol.tuning import Survey
 from syncpoint.tuning.program import Program
 
+# `likely` changes are tried together first, `possible` ones singly on the best so far, and `slow` ones last.
+Stage = Literal["likely", "possible", "slow"]
+
 
 class Facts(NamedTuple):
     """What is known of the unchanged code."""
@@ -39,8 +42,7 @@ class Change:
     apply: Callable[[Program], None]
     # The part of a call that it shortens.
     helps: Literal["gpu", "host", "input"]
-    # `likely` ones are tried together first, `possible` ones singly on the best so far, and `slow` ones last.
-    stage: Literal["likely", "possible", "slow"] = "likely"
+    stage: Stage = "likely"
     # What it lowers the precision to.
     precision: str | None = None
     # Changes that share one of these exclude each other.

@@ -7,10 +7,13 @@ from syncpoint.tuning.program import Program
 
 # The loss is computed outside the model, and so outside autocast, where 16-bit values would stay 16-bit.
 _AROUND_A_MODEL = """\
+import functools
+
 def with_autocast(forward):
     def to_float32(x):
         return x.float() if x.dtype == torch.{dtype} else x
 
+    @functools.wraps(forward)
     def run(*args, **kwargs):
         with {context}:
             output = forward(*args, **kwargs)
@@ -49,4 +52,4 @@ def _apply(device: str, dtype: str, program: Program) -> None:
         program.enclose_forward(context)
     else:
         program.define(_AROUND_A_MODEL.format(dtype=dtype, context=context))
-        program.for_each_model("{model}.forward = with_autocast({model}.forward)")
+        program.wrap_forward("with_autocast({forward})")

@@ -30,7 +30,7 @@ def offer(facts: Facts) -> list[Change]:
 
 def _apply(mode: str, has_models: bool, program: Program) -> None:
     if has_models:
-        # Not model.compile(), which generate() and a direct call of forward() would bypass.
-        program.for_each_model(f"{{model}}.forward = torch.compile({{model}}.forward{mode})")
+        # Not model.compile(), which a direct call of forward() would bypass.
+        program.wrap_forward(f"torch.compile({{forward}}{mode})")
     else:
         program.wrap_call(f"torch.compile({{call}}{mode})")

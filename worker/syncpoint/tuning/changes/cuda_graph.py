@@ -1,7 +1,7 @@
 """Captures a call's kernels once, and then launches them all with one replay."""
 
 from syncpoint.report.units import joined
-from syncpoint.tuning.changes import Change, Facts, UnsuitableError
+from syncpoint.tuning.changes import Change, Facts, Stage, UnsuitableError
 from syncpoint.tuning.program import Program
 
 # The warm-up calls are real ones, so that call number n does what it did before. They run on the stream of
@@ -47,11 +47,11 @@ def offer(facts: Facts) -> list[Change]:
     if frozen := survey.host_state + survey.replaced:
         names = [f"`{one}`" if " " not in one else one for one in frozen[:_MOST_NAMED]]
         raise UnsuitableError(f"A graph would freeze {joined(names)}.")
-    if stalls and stalls.high and not survey.validates_distributions:
-        where = next(
-            (f" on {one.where}" for one in facts.result.findings if one.kind == "stall" and one.where), ""
-        )
-        raise UnsuitableError(f"The host waits for the GPU{where}, which a graph cannot capture.")
+    launches, diagnosis = facts.result.metrics.get("launches"), facts.result.diagnosis
+    if launches and not launches.low:
+        raise UnsuitableError("A call launches nothing on the GPU.")
+    if diagnosis and any(kernel.name.startswith("Memcpy HtoD") for kernel in diagnosis.kernels):
+        raise UnsuitableError("A call uploads data, and a graph would skip the host's work on it.")
 
     def apply(program: Program) -> None:
         for optimizer in survey.optimizers:
@@ -61,4 +61,6 @@ def offer(facts: Facts) -> list[Change]:
         program.wrap_call("graphed({call})")
 
     needs = ("no_validation",) if survey.validates_distributions else ()
-    return [Change("cuda_graph", apply, "host", groups=("graph",), needs_any=needs, risk=_RISK)]
+    # A stall fails the capture, but libraries leave out some of theirs during one.
+    stage: Stage = "possible" if stalls and stalls.high and not needs else "likely"
+    return [Change("cuda_graph", apply, "host", stage, groups=("graph",), needs_any=needs, risk=_RISK)]

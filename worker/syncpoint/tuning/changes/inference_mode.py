@@ -19,4 +19,4 @@ def _apply(program: Program) -> None:
     if program.can_enclose_forward:
         program.enclose_forward("torch.inference_mode()")
     else:
-        program.for_each_model("{model}.forward = torch.inference_mode()({model}.forward)")
+        program.wrap_forward("torch.inference_mode()({forward})")
