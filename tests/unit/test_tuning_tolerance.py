@@ -31,7 +31,7 @@ def test_what_cannot_be_compared_is_said_and_rules_out_a_lower_precision():
     found, own = step(1e-4, 0.9, 0.9), step(1e-4, 0.8, 0.8)
     same = judge(found, own, "TF32")
     assert same.problem is None and "the gradients and the updates of the weights" in same.unchecked
-    assert judge(found, own, "TF32", "bfloat16").problem == same.unchecked
+    assert same.unchecked.startswith(judge(found, own, "TF32", "bfloat16").problem)
 
 
 def test_one_wrong_gradient_among_many_right_ones_is_named():
@@ -48,3 +48,10 @@ def test_only_training_may_drift_in_later_calls(trains, is_accepted):
 
 def test_with_nothing_to_compare_nothing_is_accepted():
     assert judge([], [], "float32").problem == "The calls leave no result that could be compared."
+
+
+@pytest.mark.parametrize(("loss", "is_accepted"), [(0.09, True), (0.9, False)])
+def test_once_rounding_has_parted_two_runs_only_a_gross_error_counts(loss, is_accepted):
+    own = OWN + step(0.001, 0.45, 0.45, call=1)
+    verdict = judge(step(1e-4, 0.39, 0.39) + step(loss, 0.9, 0.9, call=1), own, "TF32")
+    assert (verdict.problem is None, "after call 1," in verdict.unchecked) == (is_accepted, True)

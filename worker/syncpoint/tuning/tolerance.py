@@ -7,11 +7,11 @@ that amplifies rounding excuses that much and no more: the yardstick is never th
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from syncpoint.contract.tuning import ResultError
-from syncpoint.protocol.tuning import Difference, Role
+from syncpoint.protocol.tuning import CHECKED_CALLS, Difference, Role
 from syncpoint.report.tuning import error_text
 from syncpoint.report.units import joined
 
@@ -27,6 +27,8 @@ _USUAL: dict[str, dict[Role, float]] = {
 # Once weights have been updated, the two no longer start a call from quite the same state.
 _GROWTH_PER_CALL = 0.5
 _OWN_RATIO = 3
+# Once the unchanged code's updates differ from themselves by this much, its later calls are largely chance.
+_DIVERGED = 0.1
 # What differs from itself by more than the first says nothing. Unrelated values have an error of 141%.
 _MOST_OWN, _HIGHEST_LIMIT = 0.5, 0.75
 # A gradient or a buffer is judged alone too. One that is under this share of them all may be mostly rounding,
@@ -40,6 +42,7 @@ _PROBLEMS = {
     "written": "{} is overwritten by call {}.",
 }
 _NOTHING = "The calls leave no result that could be compared."
+_DIVERGES = "This training amplifies rounding so much that after call {} only a gross error would show."
 _MOST_NAMED = 3
 
 
@@ -96,8 +99,13 @@ def judge(
     noisy -= {_part_of(one) for one in found if one.problem == "non_finite"}
     usual, trains = _USUAL[coarser(arithmetic, lowered_to)], any(one.role == "weights" for one in found)
     worst: dict[Role, tuple[float, ResultError]] = {}
+    last_alike = _last_call_from_the_same_state(own_errors)
     for part, error in _errors(found):
         limit = _limit(part, usual[part.role], trains, 0 if part in noisy else own_errors.get(part, 0))
+        if part.call > last_alike:
+            if part.role != "outputs":
+                continue
+            limit = _HIGHEST_LIMIT
         if error > limit and not has_tolerances:
             figures = f"{error_text(error)} in call {part.call + 1}, where {error_text(limit)} is allowed"
             wrong[part] = f"The error of {part.label} is {figures}."
@@ -115,9 +123,16 @@ def judge(
     unchecked = _unchecked(noisy & wrong.keys())
     if not worst or (unchecked and (lowered_to or worst.keys() == {"buffers"})):
         problems.append(unchecked or _NOTHING)
+    if last_alike < CHECKED_CALLS - 1:
+        unchecked = f"{unchecked or ''} {_DIVERGES.format(last_alike + 1)}".lstrip()
     return Verdict(
         problems[0] if problems else None, [worst[role][1] for role in usual if role in worst], unchecked
     )
+
+
+def _last_call_from_the_same_state(own_errors: Mapping[_Part, float]) -> int:
+    updates = (part for part, error in own_errors.items() if part.role == "weights" and error > _DIVERGED)
+    return min((part.call for part in updates), default=CHECKED_CALLS)
 
 
 def _part_of(difference: Difference) -> _Part:
