@@ -56,6 +56,7 @@ EXPECTED = {
     ("submitter", "none"): """
         GET /submit /import /jobs/{job_id}/results/{position}/fix
         POST /submit /import /examples/{name} /jobs/{job_id}/results/{position}/fix /jobs/{job_id}/cancel
+        POST /jobs/{job_id}/results/{position}/tune
             /jobs/{job_id}/again /points/{point_id}/exclusion /points/{point_id}/notes /alerts/{alert_id}
             /alerts/{alert_id}/confirm /projects/{project}/mute /projects/{project}/notes/{note_id}/remove
             /projects/{project}/settings/schedules

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from tests.support.service import Program, run_cli
-from tests.support.tuning import FORWARD, STUCK_AFTER_A_GAIN
+from tests.support.tuning import FORWARD, STUCK_AFTER_A_GAIN, only
 
 
 def job_file(folder, benchmark):
@@ -55,3 +55,14 @@ def test_a_mistake_is_named(tmp_path, arguments, said):
     job_file(tmp_path, FORWARD)
     done = run_cli("tune", *arguments, cwd=tmp_path)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+def test_a_tuning_can_be_stored_in_a_project_and_joins_no_history(embedded, tmp_path):
+    job_file(tmp_path, FORWARD | {"tune_without": only("inference_mode")})
+    done = run_cli(
+        "tune", "job.json", "--cpu", "--project", "tuned here", cwd=tmp_path, **embedded.client_settings
+    )
+    assert done.returncode == 0, done.stderr
+    [result] = embedded.job(done.stderr.strip().rpartition("/")[2])["results"]
+    assert result["tuning"]["best"]["changes"] == ["inference_mode"]
+    assert embedded.items("tuned here", "trends") == []

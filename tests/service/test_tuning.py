@@ -120,7 +120,7 @@ main()
 def test_a_script_gets_the_lines_to_add_and_where(tune, tmp_path):
     (tmp_path / "timing.py").write_text(CLOCK)
     (tmp_path / "train.py").write_text(SCRIPT)
-    script = {"file": str(tmp_path / "train.py")}
+    script = {"file": str(tmp_path / "train.py"), "steps": 20}
     tuning = tune({"script": script, "tune_without": only("loader_workers", "bfloat16")}).tuning
     assert (tuning.keeps_precision.ratio, tuning.best.ratio) == pytest.approx((5 / 13, 2 / 13), rel=0.01)
     workers, helper, model = tuning.best.additions

@@ -16,6 +16,7 @@ from syncpoint.diagnose.findings import (
 )
 from syncpoint.diagnose.roofline.runs import operator_runs, seconds_of
 from syncpoint.diagnose.roofline.totals import Roofline
+from syncpoint.diagnose.stalls.cost import CallTimes
 from syncpoint.protocol.memory import HeldBlock, Holdings
 from syncpoint.protocol.observations import Observations
 from syncpoint.protocol.peaks import Peaks
@@ -38,7 +39,7 @@ def findings(detector, call, microseconds, held=(), kernel=None, **environment):
         runs=runs,
         roofline=Roofline(runs),
         peaks=PEAKS,
-        times=SimpleNamespace(period=seconds_of(runs), on_gpu=seconds_of(runs)),
+        times=CallTimes(seconds_of(runs), True, seconds_of(runs), host=0),
         saving_of=lambda seconds, launches=0: seconds,
         profile=SimpleNamespace(detailed=[profiled], frames=[]),
         lines={},

@@ -54,4 +54,4 @@ def test_with_nothing_to_compare_nothing_is_accepted():
 def test_once_rounding_has_parted_two_runs_only_a_gross_error_counts(loss, is_accepted):
     own = OWN + step(0.001, 0.45, 0.45, call=1)
     verdict = judge(step(1e-4, 0.39, 0.39) + step(loss, 0.9, 0.9, call=1), own, "TF32")
-    assert (verdict.problem is None, "after call 1," in verdict.unchecked) == (is_accepted, True)
+    assert (verdict.problem is None, "after call 1 only" in verdict.unchecked) == (is_accepted, True)

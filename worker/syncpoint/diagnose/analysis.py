@@ -29,7 +29,7 @@ from syncpoint.protocol.trace import (
     total_nanoseconds,
 )
 from syncpoint.report.findings import title
-from syncpoint.report.units import joined, plural, quantity, seconds, share
+from syncpoint.report.units import joined, plural, quantity
 
 # Kernel times repeat much better than the host's, so a difference in them says more.
 _GPU_WEIGHT = 10
@@ -134,11 +134,7 @@ class Analysis:
         if not (best and best.saving and best.saving >= LARGE_SAVING * self.times.period):
             return ""
         where = f" on {best.where}" if best.where else ""
-        return f"{title(best)}{where}: a fix could save about {self.per_call(best.saving)}."
-
-    def per_call(self, time: float) -> str:
-        """Words a time and its share of a call, as in "8.48 ms a call (77%)"."""
-        return f"{seconds(time)} a {self.times.unit} ({share(min(1, time / self.times.period))})"
+        return f"{title(best)}{where}: a fix could save about {self.times.per_call(best.saving)}."
 
     def blind_spots(self) -> list[Note]:
         messages = [_LIMITS[limit] for limit in self.profile.limits]

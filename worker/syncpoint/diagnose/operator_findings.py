@@ -54,7 +54,7 @@ def finding(
 
 
 def gain(analysis: Analysis, saving: float) -> str:
-    return f"A fix could save about {analysis.per_call(saving)}."
+    return f"A fix could save about {analysis.times.per_call(saving)}."
 
 
 def costliest(runs: Sequence[OperatorRun]) -> OperatorRun:

@@ -42,7 +42,7 @@ def detect(context: Context) -> list[Finding]:
         Finding(
             kind="launch_bound",
             message=f"The GPU waits for the host, which makes {launches:,} launches a {context.unit}, "
-            f"{how_many} on {line}. A CUDA graph or fusion could save at most {analysis.per_call(saving)}. "
+            f"{how_many} on {line}. A CUDA graph or fusion could save at most {times.per_call(saving)}. "
             "Faster kernels would save little.",
             **located(line),
             count=launches,

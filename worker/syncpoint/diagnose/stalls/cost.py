@@ -12,6 +12,7 @@ from syncpoint.diagnose import frames
 from syncpoint.diagnose.stalls import advice, idle
 from syncpoint.diagnose.stalls.detect import Stall, count
 from syncpoint.protocol.trace import CLOCK_TOLERANCE, NANOSECOND, Line, ProfiledCall, total_nanoseconds
+from syncpoint.report.units import seconds, share
 
 # Shares of a call in a loop: for one stall, and for all the harmless ones together.
 HARMLESS_SHARE = 0.03
@@ -35,6 +36,10 @@ class CallTimes(NamedTuple):
     @property
     def unit(self) -> str:
         return "step" if self.is_of_step else "call"
+
+    def per_call(self, time: float) -> str:
+        """Words a time and its share of a call, as in "8.48 ms a call (77%)"."""
+        return f"{seconds(time)} a {self.unit} ({share(min(1, time / self.period))})"
 
 
 @dataclass(eq=False)

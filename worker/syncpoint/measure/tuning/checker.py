@@ -112,6 +112,7 @@ class Checker:
             self._watching.enter_context(self._surveyor.watching(workload.is_users))
         if self.is_complete:
             self._hook.remove()
+            self._recording.release()
 
     def finish(self, found: list[Model], workload: Workload) -> Checked:
         if not self._check.is_reference:

@@ -84,6 +84,12 @@ class Recording:
         self.calls.append(self._current)
         self._current = {}
 
+    def release(self) -> None:
+        """Frees what it holds on the device, since the process may go on to have its memory measured."""
+        self._initial.clear()
+        self._copies.clear()
+        _positions.cache_clear()
+
     def save(self, file: str) -> None:
         torch.save([{path: tuple(one) for path, one in call.items()} for call in self.calls], file)
 
