@@ -6,7 +6,7 @@ import secrets
 
 import pytest
 
-from syncpoint.contract.spec import BenchmarkSpec, Case
+from syncpoint.contract.benchmark import BenchmarkSpec, Case
 from syncpoint.diagnose.result import build_result
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.observations import Observations, Outcome

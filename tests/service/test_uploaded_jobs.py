@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select
 
-from syncpoint.contract.spec import Case, JobSpec, SuiteBenchmark
+from syncpoint.contract.benchmark import Case, SuiteBenchmark
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.upload import Upload
 from syncpoint.jobs import submission
 from syncpoint.store import results

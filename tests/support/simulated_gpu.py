@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import torch
 
-from syncpoint.contract.spec import BenchmarkSpec, Case
+from syncpoint.contract.benchmark import BenchmarkSpec, Case
 from syncpoint.diagnose.result import build_result
 from syncpoint.measure import process
 from syncpoint.measure.timers import gpu_call, kernel_trace

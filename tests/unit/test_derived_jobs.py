@@ -6,9 +6,10 @@ A field that is added to a job fails the first test until `full_jobs` gives it a
 import pytest
 from pydantic import BaseModel
 
+from syncpoint.contract.benchmark import Against, BenchmarkSpec, Case, Implementation, SuiteBenchmark
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.result import Metric, Result
-from syncpoint.contract.spec import Against, BenchmarkSpec, Case, Implementation, JobSpec, SuiteBenchmark
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import derive
 from syncpoint.web.job_form import JobForm

@@ -8,6 +8,7 @@ from syncpoint import api
 from syncpoint.ci.config import Config
 from syncpoint.cli.main import main
 from syncpoint.contract.alerts import AlertDetail
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.diagnosis import Cause, Diagnosis, Finding
 from syncpoint.contract.findings import KINDS
@@ -16,7 +17,7 @@ from syncpoint.contract.history import PointDetail, Standing
 from syncpoint.contract.job import Job
 from syncpoint.contract.ranking import Place, Ranking
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.server.app import routers
 

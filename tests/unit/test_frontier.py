@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from syncpoint.contract import frontier
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.result import Items, Metric, Result
-from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.measure.workloads.models import layout
 from syncpoint.measure.workloads.models.task import Task
 from syncpoint.report import frontier as words

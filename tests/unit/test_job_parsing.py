@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.parsing import InvalidInputError, parse_job, validate_job
-from syncpoint.contract.spec import BenchmarkSpec, JobSpec
+from syncpoint.contract.spec import JobSpec
 
 
 def job(benchmark=None, **fields):

@@ -7,11 +7,11 @@ import pytest
 
 from syncpoint.cli.ranking_view import print_ranking
 from syncpoint.compare import ranking, ranking_caveats
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.comparison import OutputCheck
 from syncpoint.contract.parsing import InvalidInputError, validate_job
 from syncpoint.contract.ranking import RankedTime, Ranking
 from syncpoint.contract.result import Metric, Result
-from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.runner import output_vote
 from syncpoint.web.job_form import FormError, JobForm
 from tests.support import recordings

@@ -9,10 +9,10 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError
 
 from syncpoint.ci import CiError
+from syncpoint.contract.benchmark import check_listed_scripts
 from syncpoint.contract.fields import Env, Name, Seconds, Spec, listed
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.parsing import field_error
-from syncpoint.contract.spec import check_listed_scripts
 from syncpoint.contract.suite import Layout, SuiteScript, distinct_scripts
 
 FILE_NAME = "pyproject.toml"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from syncpoint.compare.ranking import Contest, places
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.ranking import Ranking
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.report.units import joined
 
 

@@ -9,9 +9,9 @@ from typing import Literal, cast
 
 from pydantic import BaseModel, JsonValue
 
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import BenchmarkSpec
 
 # The 95% interval of a configuration's latency is below the limit, includes it, or is above it.
 WithinLimit = Literal["yes", "unsure", "no"]

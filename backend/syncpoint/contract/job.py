@@ -8,12 +8,13 @@ from typing import Generic, Literal, TypeVar
 from pydantic import BaseModel, JsonValue, computed_field
 
 from syncpoint.contract import frontier
+from syncpoint.contract.benchmark import BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.comparison import Mismatch, Verdict
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.frontier import Frontier
 from syncpoint.contract.result import Result
 from syncpoint.contract.script import Script
-from syncpoint.contract.spec import BenchmarkSpec, Case, JobSpec, SuiteBenchmark
+from syncpoint.contract.spec import JobSpec
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINAL_STATUSES: tuple[Status, ...] = ("succeeded", "failed", "cancelled")

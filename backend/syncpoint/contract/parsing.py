@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from syncpoint.contract.benchmark import SUBMITTED, Against, BenchmarkSpec, Implementation
 from syncpoint.contract.fields import MAX_NESTING, is_too_deep
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
 from syncpoint.contract.points import NewPoint, Reading
 from syncpoint.contract.script import Script
-from syncpoint.contract.spec import SUBMITTED, Against, BenchmarkSpec, Implementation, JobSpec, ProjectName
+from syncpoint.contract.spec import JobSpec, ProjectName
 from syncpoint.contract.suite import Layout, Suite, SuiteScript
 
 Model = TypeVar("Model", bound=BaseModel)

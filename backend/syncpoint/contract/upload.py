@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from syncpoint.contract import figure_checks
+from syncpoint.contract.benchmark import MAX_COMBINATIONS, Case
 from syncpoint.contract.fields import Moment, Name, Spec, canonical_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.parsing import FieldError, InvalidInputError, field_error, invalid, parse
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import MAX_COMBINATIONS, Case, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 
 MAX_UPLOAD_BYTES = 50_000_000

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from sqlalchemy import Update, select, update
 from sqlalchemy.orm import Session
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import Mismatch, Verdict, overall, worst_mismatch
 from syncpoint.contract.job import Status, SuiteCase
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.jobs import workers
 from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.store import results

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from functools import lru_cache
 
-from syncpoint.contract.spec import BenchmarkSpec
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.store import sources
 from syncpoint.store.database import Database, NotFoundError

@@ -7,16 +7,10 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from syncpoint.contract.benchmark import Against, BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import (
-    DEFAULT_TIMEOUT_SECONDS,
-    Against,
-    BenchmarkSpec,
-    Case,
-    JobSpec,
-    SuiteBenchmark,
-)
+from syncpoint.contract.spec import DEFAULT_TIMEOUT_SECONDS, JobSpec
 from syncpoint.contract.suite import Layout, Suite, SuiteScript
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.jobs import workers

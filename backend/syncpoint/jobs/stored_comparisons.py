@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from urllib.parse import parse_qs
 
 from syncpoint.compare import judgement
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.jobs import reading
 from syncpoint.report.units import assignments, case_label, plural
 from syncpoint.store.database import Database, NotFoundError

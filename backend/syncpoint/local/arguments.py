@@ -6,8 +6,8 @@ import numbers
 import sys
 from collections.abc import Callable, Mapping
 
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.parsing import validate
-from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.measure.workloads import live
 from syncpoint.measure.workloads.base import Workload

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from syncpoint.compare.judgement import Judgement
+from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.comparison import OutputCheck
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.metrics import OFF
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import BenchmarkSpec
 from syncpoint.local import arguments, session
 from syncpoint.local.page_faults import FaultTally, WithPageFaults
 from syncpoint.local.results import LocalComparison

@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from syncpoint.contract.benchmark import BenchmarkSpec, Case
 from syncpoint.contract.result import Note
-from syncpoint.contract.spec import BenchmarkSpec, Case
 from syncpoint.diagnose.result import build_result
 from syncpoint.local.card import Card, Readings
 from syncpoint.local.results import LocalResult

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.metrics import HEADLINES, METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.report import comparison, sentences
 from syncpoint.report.units import assignments, figure, uncertainty
 

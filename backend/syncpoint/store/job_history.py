@@ -3,11 +3,11 @@
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.findings import KINDS
 from syncpoint.contract.history import ELSEWHERE
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.report.environment import machine_facts
 from syncpoint.store import point_keys, points, projects, series
 from syncpoint.store.tables import JobRow, ResultRow, RunRow, SeriesRow, TrendRow, now

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session, undefer
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.store import job_history
 from syncpoint.store.returning import returning
 from syncpoint.store.tables import ArtifactRow, JobRow, ResultRow

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from syncpoint.contract.alerts import Explanation, Suspect
+from syncpoint.contract.benchmark import SuiteBenchmark
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import SuiteBenchmark
 from syncpoint.jobs import code_changes, stored_comparisons
 from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.report import comparison as words

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from syncpoint.access import callers
-from syncpoint.contract.spec import Against, BenchmarkSpec, JobSpec
+from syncpoint.contract.benchmark import Against, BenchmarkSpec
+from syncpoint.contract.spec import JobSpec
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from syncpoint.api.context import CurrentRequest, FormText, RowId
 from syncpoint.api.rules import allow
-from syncpoint.contract.spec import JobSpec, SuiteBenchmark
+from syncpoint.contract.benchmark import SuiteBenchmark
+from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading
 from syncpoint.sources.archive import File, Tree
 from syncpoint.store import sources

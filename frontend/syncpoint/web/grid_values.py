@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from syncpoint.contract.spec import MAX_COMBINATIONS
+from syncpoint.contract.benchmark import MAX_COMBINATIONS
 
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from syncpoint.contract import frontier
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.report import gate, sentences
 from syncpoint.report.environment import environment_rows
 from syncpoint.web import sections

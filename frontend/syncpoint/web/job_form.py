@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field, create_model
 
+from syncpoint.contract.benchmark import MAX_BASELINES
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS, check_model_params
 from syncpoint.contract.parsing import InvalidInputError, validate_job
 from syncpoint.contract.script import PASTED_FILE
-from syncpoint.contract.spec import MAX_BASELINES, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.work import WORK_FIELDS
 from syncpoint.report.units import value_text
 from syncpoint.snippets import pasted

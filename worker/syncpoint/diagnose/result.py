@@ -7,10 +7,10 @@ from typing import cast
 
 from pydantic import JsonValue
 
+from syncpoint.contract.benchmark import Case, SuiteBenchmark
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Note, Result
 from syncpoint.contract.script import Script, ScriptReport
-from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.timeline import Timeline
 from syncpoint.diagnose import conditions, memory, timeline
 from syncpoint.diagnose.analysis import Analysis

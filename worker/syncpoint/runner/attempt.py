@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from sqlalchemy.exc import OperationalError
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.job import Progress, Status, SuiteCase
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import attempts
 from syncpoint.jobs.attempts import Claim
 from syncpoint.protocol.text import storable

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
+from syncpoint.contract.benchmark import BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.parsing import field_error
-from syncpoint.contract.spec import BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.suite import Suite
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol.failures import Failure

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from syncpoint.contract.benchmark import Case, SuiteBenchmark
 from syncpoint.contract.job import Progress
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.suite import Suite
 from syncpoint.diagnose.result import build_result
 from syncpoint.measure import scratch

@@ -6,10 +6,11 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import overall, worst_mismatch
 from syncpoint.contract.job import MAIN_BRANCH, Job, Progress, SuiteCase, new_job_id
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.protocol.device import Device
 from syncpoint.runner.confinement import Confinement

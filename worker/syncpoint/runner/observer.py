@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.job import Progress, SuiteCase
 from syncpoint.contract.result import Result
-from syncpoint.contract.spec import Case
 from syncpoint.sources.archive import Tree
 
 # Large documents that are stored beside a result, by name, such as its "timeline".

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from syncpoint.contract.benchmark import Case, SuiteBenchmark
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.script import Script
-from syncpoint.contract.spec import Case, SuiteBenchmark
 from syncpoint.contract.suite import SuiteScript
 from syncpoint.protocol.failures import Failure
 from syncpoint.runner.discovery import benchmark_of, with_suites_settings

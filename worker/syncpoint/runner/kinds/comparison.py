@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, NextRound
 from syncpoint.compare.measurements import Measurements
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import Comparison, Method
-from syncpoint.contract.spec import Case, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.protocol.requests import Preload
 from syncpoint.protocol.text import storable
 from syncpoint.runner.job_context import BASELINE, CANDIDATE, JobContext, Measured, Side

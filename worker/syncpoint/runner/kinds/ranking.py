@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 
 from syncpoint.compare import ranking, ranking_caveats
 from syncpoint.compare.judgement import MOST_PROCESSES
+from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import OutputCheck
 from syncpoint.contract.ranking import Place, Ranking
-from syncpoint.contract.spec import Case
 from syncpoint.protocol.requests import Preload
 from syncpoint.protocol.text import storable
 from syncpoint.runner import output_vote

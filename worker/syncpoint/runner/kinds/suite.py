@@ -3,10 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
+from syncpoint.contract.benchmark import MAX_COMBINATIONS
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import SuiteCase
 from syncpoint.contract.name_filter import NameFilter
-from syncpoint.contract.spec import MAX_COMBINATIONS, JobSpec
+from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.measure.workloads.checkout import is_benchmark_file, python_files
 from syncpoint.report.units import case_label, joined

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from syncpoint.contract.spec import SuiteBenchmark
+from syncpoint.contract.benchmark import SuiteBenchmark
 from syncpoint.protocol import requests
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.tuning import Check, Edits, Survey
