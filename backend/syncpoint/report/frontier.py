@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pydantic import JsonValue
 
 from syncpoint.contract.frontier import Configuration, Fit, Frontier
-from syncpoint.report.grid import Cell
+from syncpoint.report.grid import Cell, varied_among
 from syncpoint.report.units import assignments, interval_of, joined, plural, quantity, seconds, value_text
 
 LEGEND = "Latency is wall. ★ marks the best: no other is as good in both, and surely better in one."
@@ -17,7 +17,7 @@ _WITHIN = {None: "", "yes": "within the limit", "unsure": "at the limit", "no": 
 def varied(frontier: Frontier) -> list[str]:
     """Names the parameters that tell its configurations apart."""
     listed = [one.params for one in frontier.configurations]
-    return _varied(listed, frontier.batch) or list(listed[0])
+    return varied_among(listed, frontier.batch) or list(listed[0])
 
 
 def label(frontier: Frontier, one: Configuration) -> str:
@@ -103,7 +103,7 @@ def _of_the_choice(frontier: Frontier) -> Iterator[str]:
 
 def _of_memory(frontier: Frontier) -> Iterator[str]:
     """Says the same thing once, for all the settings that it holds for."""
-    names = _varied([fit.params for fit in frontier.fits])
+    names = varied_among([fit.params for fit in frontier.fits])
     groups: dict[str, list[str]] = {}
     for fit in frontier.fits:
         sentence = _what_fits(fit, frontier.batch or "")
@@ -125,12 +125,6 @@ def _what_fits(fit: Fit, batch: str) -> str:
     if fit.too_large < fit.largest:
         return f"the largest {batch} that fits is {largest}, although {too_large} ran out of memory"
     return f"the largest {batch} that fits is {largest}, and {too_large} ran out of memory"
-
-
-def _varied(listed: list[dict[str, JsonValue]], always: str | None = None) -> list[str]:
-    names = dict.fromkeys(name for params in listed for name in params)
-    # By their text, since 1, 1.0 and true are equal in Python.
-    return [name for name in names if name == always or len({repr(one.get(name)) for one in listed}) > 1]
 
 
 def _some(names: list[str]) -> str:

@@ -85,9 +85,13 @@ def cell(result: Result, name: str) -> Cell:
 
 
 def varied(results: Mapping[int, Result]) -> list[str]:
-    first = next(iter(results.values())).params
+    return varied_among([one.params for one in results.values()])
+
+
+def varied_among(listed: Sequence[Mapping[str, object]], always: str | None = None) -> list[str]:
+    names = dict.fromkeys(name for params in listed for name in params)
     # By their text, since 1, 1.0 and true are equal in Python.
-    return [name for name in first if len({repr(one.params[name]) for one in results.values()}) > 1]
+    return [name for name in names if name == always or len({repr(one.get(name)) for one in listed}) > 1]
 
 
 def labels(results: Mapping[int, Result]) -> dict[int, str]:
