@@ -73,10 +73,8 @@ def tune(
     """
     if is_script := is_module or _is_script(target):
         settings = {"args": list(arguments), "step": step}
-        spec, file = (
-            script_job(target, is_module, settings, None, TIMEOUT_SECONDS),
-            None if is_module else Path(target),
-        )
+        spec = script_job(target, is_module, settings, None, TIMEOUT_SECONDS)
+        file = None if is_module else Path(target)
         trees = list[Tree]()
     elif arguments or step:
         raise click.UsageError("Only a script takes arguments or --step.")

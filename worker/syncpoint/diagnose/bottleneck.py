@@ -13,7 +13,7 @@ from syncpoint.report.units import how_often, plural, seconds, share
 _STALL_SHARE = 0.2
 _IDLE_SHARE = 0.25
 _HOST_SHARE = 0.5
-# `wall` within this factor of `host` means that a synchronize after the {unit} changes little.
+# `wall` within this factor of `host` means that a synchronize after the call changes little.
 _SAME_RATIO = 1.15
 
 

@@ -43,15 +43,19 @@ def is_within(runs: Runs, error: float) -> bool:
     return all(ratios.paired(first, other).variance <= error**2 for other in others)
 
 
-def commands(
-    warmed: Sequence[WarmedUp], start_seconds: float, is_tight: Callable[[], bool]
-) -> Iterator[TimeCalls]:
-    """Yields one command for all sides, an even number of times."""
-    command = TimeCalls(
+def command_for(warmed: Sequence[WarmedUp]) -> TimeCalls:
+    return TimeCalls(
         cores=[core for one in reversed(warmed) for core in one.cores],
         pinned=all(one.can_pin for one in warmed),
         is_one_call=min(one.call_seconds for one in warmed) > _LONG_CALL_SECONDS,
     )
+
+
+def commands(
+    warmed: Sequence[WarmedUp], start_seconds: float, is_tight: Callable[[], bool]
+) -> Iterator[TimeCalls]:
+    """Yields one command for all sides, an even number of times."""
+    command = command_for(warmed)
     usual_seconds = min(max(_SHORTEST_SECONDS, start_seconds * _START_SHARE), _LONGEST_SECONDS)
     started = time.monotonic()
     yield from [command] * _FEWEST_RUNS

@@ -101,10 +101,8 @@ def _with_arguments(text: str, made: Made, values: dict[str, bool | int]) -> str
     replaced = {*values, *(["foreach"] if "fused" in values else [])}
     call.keywords = [one for one in call.keywords if one.arg not in replaced]
     call.keywords += [ast.keyword(name, ast.Constant(value)) for name, value in values.items()]
-    start, end = (
-        _offset(text, call.lineno, call.col_offset),
-        _offset(text, call.end_lineno, call.end_col_offset),
-    )
+    start = _offset(text, call.lineno, call.col_offset)
+    end = _offset(text, call.end_lineno, call.end_col_offset)
     return text[:start] + ast.unparse(call) + text[end:]
 
 

@@ -66,24 +66,9 @@ class Checker:
                     survey.host_state.append(host_state.RANDOM_NUMBERS)
             self.end_call({RESULT: result, **variables()}, workload)
             del result
-        now = _tensors_by_path(variables(), workload)
-        replaced, code = (
-            [path for path in given if now.get(path) is not given[path]],
-            self._task.benchmark.code,
-        )
-        stmt = pasted.parse(code.stmt, pasted.STMT_NAME)[0].body if isinstance(code, Snippet) else []
-        survey.overwritten = sorted(assigned_before_use(stmt).intersection(replaced))
-        survey.replaced = [
-            path for path in replaced if re.split(r"\W", path)[0] not in assigned_before_use(stmt)
-        ]
         survey.host_state = list(dict.fromkeys(survey.host_state))
-        scope = workload.variables if isinstance(code, Snippet) else None
-        found: list[Model] = []
-        for root, whole in roots.items():
-            for path, module in models.called_parts(root, whole, self._surveyor.modules):
-                model = models.describe(path, module, [one.name for one in found], scope)
-                found += [model] if scope is None or model.name == path else []
-        return self.finish(found, workload)
+        self._note_replaced(given, _tensors_by_path(variables(), workload))
+        return self.finish(self._called_models(roots, workload), workload)
 
     def start(self, variables: Mapping[str, object], modules: list[Module], workload: Workload) -> None:
         """Takes what is there before it is first used."""
@@ -123,6 +108,23 @@ class Checker:
         survey.loaders = describe(self._surveyor.samplers, workload)
         survey.is_random |= self._derandomizer.has_changed_anything or bool(self._surveyor.samplers)
         return Checked([], survey)
+
+    def _note_replaced(self, given: Mapping[str, object], now: Mapping[str, object]) -> None:
+        code, survey = self._task.benchmark.code, self._surveyor.survey
+        stmt = pasted.parse(code.stmt, pasted.STMT_NAME)[0].body if isinstance(code, Snippet) else []
+        assigned = assigned_before_use(stmt)
+        replaced = [path for path in given if now.get(path) is not given[path]]
+        survey.overwritten = sorted(assigned.intersection(replaced))
+        survey.replaced = [path for path in replaced if re.split(r"\W", path)[0] not in assigned]
+
+    def _called_models(self, roots: Mapping[str, Module], workload: Workload) -> list[Model]:
+        scope = workload.variables if isinstance(self._task.benchmark.code, Snippet) else None
+        found: list[Model] = []
+        for root, whole in roots.items():
+            for path, module in models.called_parts(root, whole, self._surveyor.modules):
+                model = models.describe(path, module, [one.name for one in found], scope)
+                found += [model] if scope is None or model.name == path else []
+        return found
 
     def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
         """The gradients may be gone when the call ends. Only the first call is sure to run this Python."""

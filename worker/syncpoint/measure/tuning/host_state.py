@@ -64,9 +64,8 @@ class Snapshot:
             # A new array with the same values is still work that a graph would skip.
             return id(value), _hash(value) if value.numel() <= _MOST_HASHED_VALUES else value._version
         if hasattr(kind, "__array_interface__"):
-            return id(value), _hash(value) if getattr(value, "size", 0) in range(
-                _MOST_HASHED_VALUES
-            ) else None
+            is_small = getattr(value, "size", 0) in range(_MOST_HASHED_VALUES)
+            return id(value), _hash(value) if is_small else None
         if reachable.is_generator(value):
             return capture.digest([value])
         if is_used and hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):

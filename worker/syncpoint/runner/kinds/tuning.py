@@ -24,10 +24,8 @@ def tune_one(job: JobContext, side: Side) -> None:
     job.pool.keep_only(side.env)
     # Trials are timed in loops, which a flush of the cache would break up.
     warm = side.case.benchmark.model_copy(update={"l2": "warm"})
-    side, started = (
-        dataclasses.replace(side, case=dataclasses.replace(side.case, benchmark=warm)),
-        time.monotonic(),
-    )
+    side = dataclasses.replace(side, case=dataclasses.replace(side.case, benchmark=warm))
+    started = time.monotonic()
     measured = job.measure(side, side.label, is_compared=True)
     result = measured.result
     if reason := not result.error and lack_of_steps(result):

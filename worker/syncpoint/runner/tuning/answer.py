@@ -67,12 +67,8 @@ class Answer:
     def _offer(self, changes: Combination) -> Offer:
         record, unchanged = self._trials.records[changes], self._trials.records[UNCHANGED]
         assert record.timed
-        baseline, candidate, low, high = (
-            math.exp(record.timed.baseline),
-            math.exp(record.timed.candidate),
-            None,
-            None,
-        )
+        baseline, candidate = math.exp(record.timed.baseline), math.exp(record.timed.candidate)
+        low = high = None
         if found := self.confirmed.get(changes):
             baseline, candidate, low, high, _ = found
         chosen, program = self._editor.chosen(changes), self._editor.program(changes)

@@ -116,7 +116,7 @@ class Processes:
     def interleave(self, processes: Sequence[Process], is_final: bool = False) -> list[list[float]]:
         """Returns each one's seconds a call in a few loops. The ratio of the last two decides how many."""
         times = [list[float]() for _ in processes]
-        command = next(interleaved_runs.commands([self.warm_up(one) for one in processes], 0, lambda: True))
+        command = interleaved_runs.command_for([self.warm_up(one) for one in processes])
         scale = 2 if is_final else 1
         for count in range(1, _MOST_LOOPS * scale + 1):
             for process, own in list(zip(processes, times, strict=True))[:: 1 if count % 2 else -1]:
@@ -126,7 +126,7 @@ class Processes:
         return times
 
     def alone(self, process: Process) -> list[float]:
-        command = next(interleaved_runs.commands([self.warm_up(process)], 0, lambda: True))
+        command = interleaved_runs.command_for([self.warm_up(process)])
         return [self._loop(process, command) for _ in range(_MOST_LOOPS)]
 
     def keep_only(self, *kept: Combination) -> None:
