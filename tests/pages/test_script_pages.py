@@ -73,7 +73,9 @@ def test_an_uploaded_file_with_a_coding_line_and_no_loop_is_shown_by_line(
     page.get_by_role("button", name=button).click()
     page.wait_for_url("**/jobs/*")
     embedded.wait(page.url.rpartition("/")[2])
-    page.reload()
+    # With scripts the page reloads itself, which would abort this reload.
+    if not has_scripts:
+        page.reload()
     expect(page.locator("#answer")).to_contain_text("it was timed once, as a whole")
     expect(page.locator("#line-mine\\.py-3")).to_contain_text("time.sleep(0.1)")
     expect(page.locator("#output")).to_have_text("é <b>")

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -167,7 +168,8 @@ def test_the_chart_ends_at_the_latest_point_that_counts(database):
     line = chart.line(database, standing_of(database).series, "wall", None, None)
     assert len(line.points) == 33
     by_date, by_commit = (trend.figure([line], [""], axis) for axis in ("date", "commit"))
-    assert "2062" not in json.dumps([by_date, by_commit])
+    # As a year. The other points' timestamps move with the clock, and can hold the same four digits.
+    assert not re.search(r"(?<!\d)2062(?!\d)", json.dumps([by_date, by_commit]))
     assert by_commit["layout"]["xaxis"]["range"] == [-0.5, 29.5]
     assert by_commit["layout"]["yaxis"]["range"][1] < 2
 
