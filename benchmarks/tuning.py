@@ -1,175 +1,198 @@
-"""How good `syncpoint tune` is: python -m benchmarks.tuning [PART | WORKLOAD]... [--compile]
+"""How good `syncpoint tune` is: python -m benchmarks.tuning [WORKLOAD | PART | 'PART=CASE;CASE']...
 
-A workload's row sets the tuner's answer beside the best of all acceptable combinations, its own code timed by
-plain Python, torch.compile alone, and pytorch-autotune if that is installed. The other parts are `traps` and
-`tuned`. Without --compile, neither the tuner nor the full search uses torch.compile.
+A workload's row sets the tuner's answer beside its own code, and beside the best of all acceptable
+combinations, both timed by plain Python. The parts are `traps`, `tuned`, `compiled` for torch.compile alone,
+and `autotune` for pytorch-autotune. Without --compile, neither tuner uses torch.compile.
 """
 
 import argparse
-import importlib.util
+import functools
 import itertools
-import subprocess
-import sys
 from contextlib import closing
 from unittest import mock
 
+from benchmarks import plain_timer
 from benchmarks.common import print_hardware, print_table
 from syncpoint.contract.spec import JobSpec
 from syncpoint.report import tuning as words
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from syncpoint.runner.observer import Observer
-from syncpoint.tuning.search import UNCHANGED, Search
+from syncpoint.runner.tuning.trials import Record
+from syncpoint.runner.tuning.tuner import Tuner
+from syncpoint.tuning.search import UNCHANGED
 from tests.fixtures.tuned_workloads import TUNED
 from tests.fixtures.tuning_cases import TRAPS, WORKLOADS
 
-# Knows nothing of Syncpoint. It takes the least of several loops, which the host disturbed least.
-TIMER = """
-import sys, time, torch
-scope = {"torch": torch, "device": torch.device(sys.argv[1])}
-exec(sys.argv[2], scope)
-stmt = compile(sys.argv[3], "stmt", "exec")
-def loop(calls):
-    start = time.perf_counter()
-    for _ in range(calls):
-        exec(stmt, scope)
-    if sys.argv[1] == "cuda":
-        torch.cuda.synchronize()
-    return (time.perf_counter() - start) / calls
-loop(5)
-calls = max(5, round(0.2 / loop(5)))
-print(min(loop(calls) for _ in range(7)))
-"""
 # pytorch-autotune takes only training steps, and makes the optimizer itself.
 AUTOTUNE = """
 from pytorch_autotune import autotune
 batch, loss_of = ((x, y), {loss}) if "y" in globals() else ({{"input_ids": x, "labels": x}}, None)
-tuned = autotune(model, batch, loss_of, type(optimizer).__name__.lower(), device=device.type, cache=False)
+name = type(optimizer).__name__.lower()
+tuned = autotune(model, batch, loss_of, name, device=device.type, cache=False, {options})
 """
+AUTOTUNE_STEP = "tuned.step(*batch) if loss_of else tuned.step(batch)"
+# What the quick timing of every combination can tell apart.
+RESOLUTION = 0.98
 
 
-class FullSearch(Search):
-    """Times every combination, and then checks them from the fastest on. Attention keeps torch's choice."""
+class ExhaustiveTuner(Tuner):
+    """After its answer, times every combination in plain Python, and checks them from the fastest on."""
 
-    def run(self):
-        names = [name for name in self._changes if not name.endswith("_attention")]
-        every = [
-            frozenset(some)
-            for count in range(1, len(names) + 1)
-            for some in itertools.combinations(names, count)
+    found = None
+
+    def _search_and_confirm(self):
+        super()._search_and_confirm()
+        self._report()
+        seconds, program = self._tuning.seconds, self._editor.program
+        self._trials._processes.keep_only()
+        answer = frozenset(self._tuning.best.changes) if self._tuning.best else UNCHANGED
+        times = self._time_all(every := self._combinations())
+        faster = sorted((one for one in times if times[one] < times[answer] * RESOLUTION), key=times.get)
+        best = next(filter(self._keeps_results, faster), answer)
+        ExhaustiveTuner.found = seconds, f"{len(times)} of {len(every)}", sorted(best), program(best).texts()
+
+    def _combinations(self):
+        """Leaves out a lower precision that changes the results all by itself."""
+        search, changes = self._search, self._editor.changes
+        names = [
+            one.name for one in changes if not one.precision or self._keeps_results(frozenset([one.name]))
         ]
-        usable = [
+        subsets = (itertools.combinations(names, count) for count in range(len(names) + 1))
+        return [
             one
-            for one in every
-            if self._valid(one) == one
-            and not any(itertools.starmap(self._are_rivals, itertools.combinations(one, 2)))
+            for one in map(frozenset, itertools.chain(*subsets))
+            if search._valid(one) == one
+            and not any(itertools.starmap(search._are_rivals, itertools.combinations(one, 2)))
         ]
-        ratios = {one: ratio for one in usable if (ratio := self._trials.ratio(one, UNCHANGED))}
-        if best := next(filter(self._trials.keeps_results, sorted(ratios, key=ratios.get)), None):
-            self.best[self.lowers(best)] = best
-        self.is_complete = True
+
+    def _time_all(self, every):
+        # cuDNN keeps the kernels that it first chose, and a failed capture spoils its process.
+        groups = {}
+        for one in every:
+            groups.setdefault(one & {"cudnn_benchmark", "cuda_graph"}, []).append(one)
+        texts = [[self._editor.program(one).texts() for one in group] for group in groups.values()]
+        times = plain_timer.seconds(self._job.device.type, texts, plain_timer.QUICK)
+        timed = zip(itertools.chain(*groups.values()), itertools.chain(*times), strict=True)
+        return {one: seconds for one, seconds in timed if seconds}
+
+    def _keeps_results(self, changes):
+        self._trials.records.setdefault(changes, Record())
+        return self._trials.keeps_results(changes)
 
 
-class Tuning:
-    def __init__(self, executor, with_compile):
-        self._executor, self._without = executor, [] if with_compile else ["compile"]
+class Runs:
+    """Each part returns a table's rows. The executor is a worker's that has already run a job."""
 
-    def run(self, benchmark, budget=None):
-        """Returns the result, and the seconds until it first showed a gain."""
-        results, gains = [], []
+    def __init__(self, executor, with_compile, is_exhaustive):
+        self._executor, self._with_compile, self._is_exhaustive = executor, with_compile, is_exhaustive
+
+    def workload(self, name):
+        code, tuner = tuple(WORKLOADS[name].values()), ExhaustiveTuner if self._is_exhaustive else Tuner
+        with mock.patch("syncpoint.runner.kinds.tuning.Tuner", tuner):
+            found, first_gain = self._tune(*code)
+        answer = (found.best.setup, found.best.stmt) if found.best else code
+        seconds, counts, changes, best = ExhaustiveTuner.found or (found.seconds, "–", [], answer)
+        plain = self._speed_ups(code, answer, *[best] * (best != answer))
+        yield {
+            "Workload": name,
+            "Answer": ", ".join(found.best.changes) if found.best else "none",
+            "Claimed": f"{1 / found.best.ratio:.2f}" if found.best else "–",
+            "By plain Python": plain[0],
+            "Best of all": f"{plain[-1]} ({', '.join(changes)})" if changes else "–",
+            "Combinations that ran": counts,
+            "First gain, s": f"{first_gain:.0f}" if first_gain else "–",
+            "Done, s": f"{seconds:.0f}",
+        }
+
+    def traps(self, names=TRAPS):
+        for name in names:
+            found = self._tune(*TRAPS[name][:2])[0]
+            wrong = [trial for trial in found.tried if TRAPS[name].wrong & set(trial.changes)]
+            # One that is merely no faster has not been caught.
+            passed = [trial for trial in wrong if trial.errors and trial.reason in (None, "It is no faster.")]
+            why = found.not_tried.get("cuda_graph") if "cuda_graph" in TRAPS[name].wrong else None
+            why = why or next((trial.reason for trial in wrong if trial.reason), "–")
+            yield {"Trap": name, "Passed the check": str(bool(passed)), "Why not": why.splitlines()[0]}
+
+    def tuned(self, names=TUNED):
+        for name in names:
+            best = (found := self._tune(*TUNED[name])[0]).best
+            [plain] = self._speed_ups(TUNED[name], (best.setup, best.stmt)) if best else "–"
+            changes = ", ".join(best.changes) if best else "–"
+            yield {"Code": name, "Answer": words.headline(found), "With": changes, "By plain Python": plain}
+
+    def compiled(self):
+        programs = [
+            [(code["setup"] + line, code["stmt"])]
+            for code in WORKLOADS.values()
+            for line in ("", "\nmodel = torch.compile(model)")
+        ]
+        times = plain_timer.seconds(self._executor.device.type, programs, warm_up_together=True)
+        for name, [before], [after] in zip(WORKLOADS, times[::2], times[1::2], strict=True):
+            yield {"Workload": name, "torch.compile": _speed_up(before, after)}
+
+    def autotune(self, names=WORKLOADS):
+        options = 'budget="fast"' if self._with_compile else 'compile_modes=["off"]'
+        for name in names:
+            setup, stmt = WORKLOADS[name].values()
+            if "backward" in stmt:
+                loss = "mse_loss" if "mse_loss" in stmt else "cross_entropy"
+                tuned = (setup + AUTOTUNE.format(loss=loss, options=options), AUTOTUNE_STEP)
+                yield {"Workload": name, "pytorch-autotune": self._speed_ups((setup, stmt), tuned)[0]}
+
+    @functools.cached_property
+    def first_result(self):
+        return self._run(setup="x = torch.ones(8, device=device)", stmt="x + x")[-1]
+
+    def _tune(self, setup, stmt):
+        """Returns the tuning, and the seconds until it first showed a gain."""
+        assert self.first_result
+        gains, without = [], [] if self._with_compile else ["compile"]
+
+        def note(result):
+            gains.extend([result.tuning.seconds] if result.tuning and result.tuning.best else [])
+
+        results = self._run(note, setup=setup, stmt=stmt, tune=True, tune_without=without, tune_budget=3600)
+        return results[-1].tuning, gains[0] if gains else None
+
+    def _run(self, note=id, **benchmark):
+        results = []
 
         def keep(position, case, result, artifacts):
             results.append(result)
-            gains.extend([result.tuning.seconds] if result.tuning and result.tuning.best else [])
+            note(result)
 
-        benchmark = {
-            "name": "tuned",
-            "tune": True,
-            "tune_without": self._without,
-            "tune_budget": budget,
-        } | benchmark
-        status, error = self._executor.run(
-            JobSpec(project="tuning", benchmarks=[benchmark], timeout=86_400), Observer(lambda: None, keep)
-        )
+        spec = JobSpec(project="tuning", benchmarks=[{"name": "tuned"} | benchmark], timeout=86_400)
+        status, error = self._executor.run(spec, Observer(lambda: None, keep))
         assert status == "succeeded", error
-        return results[-1], gains[0] if gains else None
+        return results
 
-    def plainly(self, setup, stmt):
-        done = subprocess.run(
-            [sys.executable, "-c", TIMER, self._executor.device.type, setup, stmt],
-            capture_output=True,
-            text=True,
-        )
-        return None if done.returncode else float(done.stdout.split()[-1])
+    def _speed_ups(self, *programs):
+        """Over the first, each in a process of its own."""
+        [before], *others = plain_timer.seconds(self._executor.device.type, [[one] for one in programs])
+        return [_speed_up(before, after) for [after] in others]
 
 
-def speed_up(tuning):
-    return 1 / tuning.best.ratio if tuning.best else 1
+def _speed_up(before, after):
+    return f"{before / after:.2f}" if before and after else "failed"
 
 
-def peers(setup, stmt):
-    found = {"torch.compile": (f"{setup}\nmodel = torch.compile(model)", stmt)}
-    if "backward" in stmt and importlib.util.find_spec("pytorch_autotune"):
-        loss = "mse_loss" if "mse_loss" in stmt else "cross_entropy"
-        step = "tuned.step(*batch) if loss_of else tuned.step(batch)"
-        found["pytorch-autotune"] = (setup + AUTOTUNE.format(loss=loss), step)
-    return found
-
-
-def workload(tuning, name, steps):
-    code = WORKLOADS[name]
-    result, first_gain = tuning.run(code)
-    found, row = result.tuning, {"Workload": name}
-    row |= {
-        "Changes": ", ".join(found.best.changes) if found.best else "none",
-        "Speed-up": f"{speed_up(found):.2f}",
-        "First gain, s": f"{first_gain:.0f}" if first_gain else "–",
-        "Done, s": f"{found.seconds:.0f}",
-    }
-    before = tuning.plainly(**code) if steps & {"plain", "peers"} else None
-    if "plain" in steps and found.best:
-        row["By plain Python"] = f"{before / tuning.plainly(found.best.setup, found.best.stmt):.2f}"
-    if "full" in steps:
-        with mock.patch("syncpoint.runner.tuning.tuner.Search", FullSearch):
-            row["Best of all"] = f"{speed_up(tuning.run(code, budget=36_000)[0].tuning):.2f}"
-    for peer, edited in peers(**code).items() if "peers" in steps else ():
-        after = tuning.plainly(*edited)
-        row[peer] = f"{before / after:.2f}" if after else "failed"
-    print_hardware(result.model_dump())
-    print_table(list(row), [list(row.values())])
-
-
-def traps(tuning):
-    rows = []
-    for name, trap in TRAPS.items():
-        found = tuning.run({"setup": trap.setup, "stmt": trap.stmt})[0].tuning
-        wrong = [trial for trial in found.tried if trap.wrong & set(trial.changes)]
-        why = found.not_tried.get("cuda_graph") if "cuda_graph" in trap.wrong else None
-        why = why or next((trial.reason for trial in wrong if trial.reason), "–")
-        rows.append([name, str(any(trial.accepted for trial in wrong)), why])
-    print_table(["Trap", "Accepted wrongly", "Why not"], rows)
-
-
-def tuned(tuning):
-    rows = []
-    for name, (setup, stmt) in TUNED.items():
-        found = tuning.run({"setup": setup, "stmt": stmt})[0].tuning
-        best = found.best
-        real = f"{tuning.plainly(setup, stmt) / tuning.plainly(best.setup, best.stmt):.2f}" if best else "–"
-        rows.append([name, words.headline(found), real])
-    print_table(["Code that is tuned already", "Answer", "By plain Python"], rows)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "traps", "tuned", "compiled", "autotune"])
+    parser.add_argument("--compile", action="store_true", help="The full search is then left out.")
+    parser.add_argument("--quick", action="store_true", help="Leave out the full search.")
+    options = parser.parse_args()
+    with closing(Executor(usable_device(None, False))) as executor:
+        runs = Runs(executor, options.compile, not (options.compile or options.quick))
+        for part in options.parts:
+            kind, _, only = part.partition("=")
+            arguments = [only.split(";")] if only else []
+            rows = list(runs.workload(part) if part in WORKLOADS else getattr(runs, kind)(*arguments))
+            print_table(list(rows[0]), [list(row.values()) for row in rows])
+        print_hardware(runs.first_result.model_dump())
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*WORKLOADS, "traps", "tuned"], help=", ".join(WORKLOADS))
-    parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--steps", default="plain,full,peers", help="What to set beside a workload's answer.")
-    options = parser.parse_args()
-    with closing(Executor(usable_device(None, False))) as executor:
-        runs = Tuning(executor, options.compile)
-        for part in options.parts:
-            if part in WORKLOADS:
-                workload(runs, part, set(options.steps.split(",")))
-            else:
-                {"traps": traps, "tuned": tuned}[part](runs)
+    main()

@@ -5,10 +5,14 @@ import pytest
 from tests.support.repository import SLEEPER, Repository
 
 LIBRARY = """
-import importlib.util, os
+import importlib.util, os, threading
 with open(__file__ + ".log", "a") as log:
     log.write("imported\\n")
 print("The library warns")
+# As pyarrow's allocator does.
+(thread := threading.Timer(600, int)).start()
+with open(f"/proc/self/task/{thread.native_id}/comm", "w") as name:
+    name.write("jemalloc_bg_thd")
 SEEN = os.environ.get("MODE"), bool(importlib.util.find_spec("timm_plugin"))
 """
 BENCHMARK = """{start}

@@ -78,3 +78,22 @@ def test_later_rounds_preload_what_both_sides_imported_under_the_same_variables(
     old = ImportedModules(["timm.models", "scipy", "timm"], [], old_variables)
     new = ImportedModules(["timm", "timm.models", "sympy"], [], new_variables)
     assert [one.module for one in preloads.common_imports(old, new).imports] == expected
+
+
+OPTIMIZER = "optimizer = torch.optim.SGD(model.parameters())"
+
+
+@pytest.mark.parametrize(
+    ("setup", "expected"),
+    [
+        ("%matplotlib inline\nimport timm\nx = 1\nimport scipy", ["timm"]),
+        (f"import timm\n{OPTIMIZER}", ["timm", "torch._dynamo"]),
+        (f"import os\nos.environ['TORCH_LOGS'] = 'dynamo'\n{OPTIMIZER}", []),
+        (f"def build():\n    import sets_variables\n{OPTIMIZER}", []),
+        ("import torchvision\nimport timm", []),
+        ("import timm\ndef f(:", []),
+    ],
+)
+def test_a_snippet_preloads_what_it_is_sure_to_import_in_the_same_way(tmp_path, setup, expected):
+    (tmp_path / "torchvision.py").touch()
+    assert [one.module for one in preloads.snippet_imports(setup, tmp_path).imports] == expected

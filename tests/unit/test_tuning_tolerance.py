@@ -34,6 +34,30 @@ def test_what_cannot_be_compared_is_said_and_rules_out_a_lower_precision():
     assert same.unchecked.startswith(judge(found, own, "TF32", "bfloat16").problem)
 
 
+def test_an_error_that_cannot_be_judged_is_still_shown():
+    errors = judge(step(0.0012, 1.3, 1.3), step(5e-5, 0.81, 0.81), "TF32", "bfloat16").errors
+    assert (errors[1].of, errors[1].error, errors[1].own, errors[1].limit) == ("gradients", 1.3, 0.81, None)
+
+
+# The errors of an MLP's gradients and updates in six calls, recorded on an H100.
+DRIFTS = {
+    # Adam with capturable=True, which computes its bias correction in float32.
+    None: ([0, 0.00047, 0.0025, 0.011, 0.045, 0.072], [6.6e-6, 0.0013, 0.002, 0.0039, 0.0084, 0.015]),
+    "TF32": ([0.013, 0.063, 0.12, 0.17, 0.22, 0.281], [0.13, 0.11, 0.11, 0.12, 0.12, 0.13]),
+}
+
+
+@pytest.mark.parametrize("lowered_to", DRIFTS)
+def test_later_gradients_may_differ_as_far_as_the_drift_of_the_weights_explains(lowered_to):
+    def problem(gradients, updates):
+        pairs = enumerate(zip(gradients, updates, strict=True))
+        found = [one for call, pair in pairs for one in step(1e-6, *pair, call)]
+        return judge(found, [], "float32", lowered_to).problem
+
+    assert problem(*DRIFTS[lowered_to]) is None
+    assert "The error of the gradients" in problem(DRIFTS[lowered_to][0], [0] * 6)
+
+
 def test_one_wrong_gradient_among_many_right_ones_is_named():
     found = [Difference(0, "gradients", f"w{n}.grad", 0, 1) for n in range(100)]
     found.append(Difference(0, "gradients", "scale.grad", 0.2, 0.2))

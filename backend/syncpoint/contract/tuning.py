@@ -56,7 +56,7 @@ class ResultError(BaseModel):
     error: float
     # The unchanged code's error when its inputs and weights are moved by one rounding.
     own: float | None = None
-    # None if the user's own tolerances apply.
+    # None if the user's own tolerances apply, or if `own` is too large for any limit to make sense.
     limit: float | None = None
 
 

@@ -23,6 +23,9 @@ LIBRARIES = ("numpy", "scipy", "sympy", "timm", "torch", "torchvision", "transfo
 # change the GPU.
 CUDA_VARIABLES = ("CUDA_", "NVIDIA_", "PYTORCH_")
 _CUDA_SUCCESS = 0
+# jemalloc turns this thread off in a fork, and frees memory without it. pyarrow starts one, and transformers
+# imports pyarrow through scikit-learn and pandas if they are installed.
+_JEMALLOC_THREAD = "jemalloc_bg_thd"
 _MOST_PRINTED_BYTES = 100_000
 
 # What the libraries printed. Each fork prints it again, since a warning can explain a slow figure.
@@ -48,7 +51,8 @@ def preload(request: Preload) -> None:
         raise ImportError("A library sets a variable that CUDA reads as it starts.")
     # Thread pools that are safe to fork, such as OpenBLAS's, end at the first fork.
     os.waitpid(os.fork() or os._exit(0), 0)
-    if len(list(Path("/proc/self/task").iterdir())) > 1 or _has_started_cuda():
+    threads = [file.read_text().strip() for file in Path("/proc/self/task").glob("*/comm")]
+    if len(threads) - threads.count(_JEMALLOC_THREAD) > 1 or _has_started_cuda():
         raise ImportError("A library started a thread or CUDA, which no fork could then use.")
     # No gc.freeze(): a collection must cost what it would in a process that had made these imports itself.
     gc.collect()

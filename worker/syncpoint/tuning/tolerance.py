@@ -99,9 +99,11 @@ def judge(
     noisy -= {_part_of(one) for one in found if one.problem == "non_finite"}
     usual, trains = _USUAL[coarser(arithmetic, lowered_to)], any(one.role == "weights" for one in found)
     worst: dict[Role, tuple[float, ResultError]] = {}
-    last_alike = _last_call_from_the_same_state(own_errors)
-    for part, error in _errors(found):
-        limit = _limit(part, usual[part.role], trains, 0 if part in noisy else own_errors.get(part, 0))
+    last_alike, errors = _last_call_from_the_same_state(own_errors), dict(_errors(found))
+    for part, error in errors.items():
+        drift = errors.get(_Part(part.call - 1, "weights", None), 0) if part.role == "gradients" else 0
+        own_error = 0 if part in noisy else own_errors.get(part, 0)
+        limit = _limit(part, usual[part.role], trains, drift, own_error)
         if part.call > last_alike:
             if part.role != "outputs":
                 continue
@@ -120,13 +122,20 @@ def judge(
         if one.beyond:
             wrong[_part_of(one)] = f"{_part_of(one).label} is beyond rtol and atol after call {one.call + 1}."
     problems = [problem for part, problem in wrong.items() if part not in noisy]
-    unchecked = _unchecked(noisy & wrong.keys())
+    # Training amplifies any difference, so later calls often drop out, and only the first call's are named.
+    excused = [part for part in wrong if part in noisy and not (part.call or part.is_one_of_many)]
+    unchecked = _unchecked(excused)
     if not worst or (unchecked and (lowered_to or worst.keys() == {"buffers"})):
         problems.append(unchecked or _NOTHING)
     if last_alike < CHECKED_CALLS - 1:
         unchecked = f"{unchecked or ''} {_DIVERGES.format(last_alike + 1)}".lstrip()
+    shown = {
+        part.role: ResultError(of=part.role, error=errors[part], own=own_errors.get(part))
+        for part in excused
+        if part in errors
+    } | {role: error for role, (_, error) in worst.items()}
     return Verdict(
-        problems[0] if problems else None, [worst[role][1] for role in usual if role in worst], unchecked
+        problems[0] if problems else None, [shown[role] for role in usual if role in shown], unchecked
     )
 
 
@@ -139,10 +148,13 @@ def _part_of(difference: Difference) -> _Part:
     return _Part(difference.call, difference.role, difference.path)
 
 
-def _limit(part: _Part, usual: float, trains: bool, own: float) -> float:
+def _limit(part: _Part, usual: float, trains: bool, drift: float, own: float) -> float:
+    """For gradients, `drift` is the error of the updates that came before them."""
     if part.is_minor:
         return _MINOR_LIMIT
     usual *= 1 + _GROWTH_PER_CALL * part.call * trains
+    # Drifted weights flip a share of the ReLUs, and a norm goes with the square root of that share.
+    usual += math.sqrt(drift)
     # Single tensors vary widely, so only a gross error counts.
     usual *= _OWN_RATIO if part.is_one_of_many else 1
     return min(max(usual, _OWN_RATIO * own), _HIGHEST_LIMIT)
@@ -169,12 +181,8 @@ def _quotient(distance: float, size: float) -> float:
     return min(distance / size, _LARGEST_ERROR) if size else _LARGEST_ERROR if distance else 0.0
 
 
-def _unchecked(noisy: Iterable[_Part]) -> str | None:
-    """Names only the first call's. Training amplifies any difference, so later calls often drop out."""
-    labels = sorted(
-        {part.label for part in noisy if not part.call and (part.role == "outputs" or not part.path)}
-    )
-    if not labels:
+def _unchecked(parts: Iterable[_Part]) -> str | None:
+    if not (labels := sorted({part.label for part in parts})):
         return None
     return (
         f"Rounding or chance alone changes {joined(labels[:_MOST_NAMED])} of the unchanged code by over "

@@ -57,7 +57,7 @@ class Checker:
         given = _tensors_by_path(variables(), workload) if self._check.is_reference else {}
         for number in range(CHECKED_CALLS):
             builder.seed((self._task.benchmark.seed + number) % 2**32)
-            drawn = host_state.random_state(self._device)
+            drawn = self._check.is_reference and host_state.random_state(self._device)
             result = workload.observable.evaluate()
             if self._check.is_reference and number:
                 earlier, state = state, host_state.Snapshot(workload, result, self._device)

@@ -7,6 +7,7 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.tuning import Tuning
 from syncpoint.runner.job_context import JobContext, Side
 from syncpoint.runner.kinds import comparison
+from syncpoint.runner.process import preloads
 from syncpoint.runner.rounds import lack_of_steps
 from syncpoint.runner.tuning.tuner import Tuner
 
@@ -15,7 +16,9 @@ def run(job: JobContext, spec: JobSpec) -> None:
     job.total = len(cases := spec.cases())
     for case in cases:
         if case.benchmark.tune:
-            tune_one(job, Side(case))
+            # Or the first measurement would import them, and then the trials' fork server once more.
+            preload = preloads.snippet_imports(case.benchmark.setup, job.directory)
+            tune_one(job, Side(case, preload=preload))
         else:
             comparison.run_case(job, case)
 

@@ -1,7 +1,7 @@
 """Starts the processes of trials, and times them in alternating loops.
 
-A host's speed drifts by more than most changes gain, so a trial is timed beside the unchanged code and the
-best so far. Their processes stay, paused, for the next trial.
+A host's speed drifts by more than most changes gain, so a trial is timed beside the best so far. The
+processes that were used last stay, paused, in case a later trial needs them.
 """
 
 import contextlib
@@ -29,8 +29,10 @@ Expected = TypeVar("Expected", bound=Answer)
 
 _LOOP_SECONDS = 0.06
 # A screening has this many loops a side, and up to this many while its error is above this. A confirmation's
-# round has twice as many. More would use up the steps of a short script.
+# round may have twice as many, for half the error. More would use up the steps of a short script.
 _FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 8, 0.015
+# Of two logarithms.
+_LARGE_DIFFERENCE = 0.3
 
 
 class TrialError(Exception):
@@ -97,6 +99,12 @@ class Processes:
     def find(self, changes: Combination) -> Process | None:
         return next((one for one in self._live if one.changes == changes), None)
 
+    def make_room_for(self, *needed: Combination) -> None:
+        """Ends those that have waited longest. One server stays free for a check."""
+        self._live.sort(key=lambda one: one.changes in needed)
+        others = [one.changes for one in reversed(self._live) if one.changes not in needed]
+        self.keep_only(*needed, *others[: len(self._servers) - 1 - len(needed)])
+
     def check(self, process: Process) -> Checked:
         started = time.monotonic()
         checked = self._ask(process, requests.RunCheck(), Checked)
@@ -114,14 +122,15 @@ class Processes:
         return process.warmed
 
     def interleave(self, processes: Sequence[Process], is_final: bool = False) -> list[list[float]]:
-        """Returns each one's seconds a call in a few loops. The ratio of the last two decides how many."""
+        """Returns each one's seconds a call in a few loops. Their ratios to the first decide how many."""
         times = [list[float]() for _ in processes]
         command = interleaved_runs.command_for([self.warm_up(one) for one in processes])
         scale = 2 if is_final else 1
         for count in range(1, _MOST_LOOPS * scale + 1):
             for process, own in list(zip(processes, times, strict=True))[:: 1 if count % 2 else -1]:
                 own.append(self._loop(process, command))
-            if count >= _FEWEST_LOOPS * scale and count % 2 == 0 and _is_clear(*times[-2:]):
+            is_clear = all(_is_clear(times[0], own, _SCREENING_ERROR / scale) for own in times[1:])
+            if count >= _FEWEST_LOOPS and count % 2 == 0 and is_clear:
                 break
         return times
 
@@ -158,7 +167,7 @@ class Processes:
         raise TrialError(process.changes, failure)
 
 
-def _is_clear(old: Sequence[float], new: Sequence[float]) -> bool:
-    """A large difference needs no precision."""
+def _is_clear(old: Sequence[float], new: Sequence[float], error: float) -> bool:
+    """A large difference needs less precision."""
     found = ratios.paired(old, new)
-    return found.variance <= max(_SCREENING_ERROR, abs(found.candidate - found.baseline) / 10) ** 2
+    return found.variance <= (error * max(1, abs(found.candidate - found.baseline) / _LARGE_DIFFERENCE)) ** 2

@@ -22,7 +22,7 @@ _HANG_RATIO, _SHORTEST_HANG_SECONDS = 10, 60
 class Record:
     """All that is known of one combination."""
 
-    # Its latest screening beside the unchanged code.
+    # Its time and the unchanged code's, from its most precise screening.
     timed: ratios.Paired | None = None
     failure: str | None = None
     differences: list[Difference] | None = None
@@ -106,17 +106,14 @@ class Trials:
                 self._own = self._differences(UNCHANGED, dataclasses.replace(self._check, nudge=nudge))
                 return
 
-    def fresh_round(self, changes: Combination, order: tuple[int, int]) -> ratios.Paired:
-        """Times it beside the unchanged code, both in new processes that no check has touched."""
+    def fresh_round(self, winners: Sequence[Combination], backwards: bool) -> list[ratios.Paired]:
+        """Times each beside the unchanged code, all in new processes that no check has touched."""
         self._processes.keep_only()
         self._times_alone.clear()
-        pair = (UNCHANGED, changes)
-        with self._processes.within(2 * self._seconds_to_hang(changes)):
-            if self.fit_together:
-                started = {index: self._warmed_up(pair[index]) for index in order}
-                return ratios.paired(*self._processes.interleave([started[0], started[1]], is_final=True))
-            times = {index: self._time_alone(pair[index]) for index in order}
-            return ratios.paired(times[0], times[1])
+        timed = [UNCHANGED, *winners]
+        with self._processes.within(sum(map(self._seconds_to_hang, timed))):
+            unchanged, *others = self._times(timed, backwards, is_final=True)
+        return [ratios.paired(unchanged, times) for times in others]
 
     def _attempt(self, changes: Combination, run: Callable[[], None]) -> None:
         record, seconds_left = self.records[changes], self._before_trial(changes)
@@ -160,16 +157,25 @@ class Trials:
                 raise
 
     def _time(self, changes: Combination, reference: Combination) -> ratios.Paired:
-        timed = list(dict.fromkeys([UNCHANGED, reference, changes]))
-        if self.fit_together:
-            self._processes.keep_only(*timed)
-            # The trial starts first, since it may fail at once.
-            processes = [self._warmed_up(one) for one in reversed(timed)]
-            times: Sequence[list[float]] = self._processes.interleave(processes[::-1])
-        else:
-            times = [self._time_alone(one) for one in timed]
-        self.records[changes].timed = ratios.paired(times[0], times[-1])
-        return ratios.paired(times[-2], times[-1])
+        # The trial starts first, since it may fail at once.
+        timed = found = ratios.paired(*self._times([reference, changes], backwards=True))
+        # The unchanged code is the slowest, so timing it each time would take most of the budget.
+        if known := self.records[reference].timed:
+            candidate = known.candidate + found.candidate - found.baseline
+            timed = ratios.Paired(known.baseline, candidate, known.variance + found.variance)
+        record = self.records[changes]
+        record.timed = min(timed, record.timed or timed, key=lambda one: one.variance)
+        return found
+
+    def _times(
+        self, timed: Sequence[Combination], backwards: bool, is_final: bool = False
+    ) -> list[list[float]]:
+        """`backwards` is the order in which they start."""
+        step = -1 if backwards else 1
+        if not self.fit_together:
+            return [self._time_alone(one) for one in timed[::step]][::step]
+        self._processes.make_room_for(*timed)
+        return self._processes.interleave([self._warmed_up(one) for one in timed[::step]][::step], is_final)
 
     def _time_alone(self, changes: Combination) -> list[float]:
         if changes not in self._times_alone:

@@ -1,8 +1,8 @@
 """Tunes one combination of a benchmark's parameters: surveys it, searches, and confirms the winners."""
 
 import dataclasses
-import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from syncpoint.compare import noise, ratios
@@ -21,7 +21,7 @@ from syncpoint.runner.tuning.trials import Trials
 from syncpoint.tuning.changes import Facts, offered
 from syncpoint.tuning.search import UNCHANGED, Combination, Search
 
-# For the unchanged code, the best so far, the trial, and its check. Each may take this share of the memory.
+# For the best so far, the trial, its check, and an earlier trial. Each may take this share of the memory.
 _PROCESSES, _FULLEST_SHARE = 4, 0.24
 # A confirmation has the first number of rounds, or the second if the ratio is below this, or up to the third.
 _ROUNDS, _FEWEST_ROUNDS, _MOST_ROUNDS, _CLEAR_RATIO = 3, 2, 6, 0.75
@@ -92,8 +92,8 @@ class Tuner:
         self._report()
         trials.find_own_errors()
         # One that is not confirmed can make way for another.
-        while changes := next((one for one in answer.winners() if one not in answer.confirmed), None):
-            self._confirm(changes)
+        while unconfirmed := [one for one in answer.winners() if one not in answer.confirmed]:
+            self._confirm(unconfirmed)
             self._report()
         answer.fill(self._tuning)
         self._job.lost_gpu |= trials.lost_gpu
@@ -108,35 +108,44 @@ class Tuner:
         self._report()
         best = f" (the best so far is {words.speed_up(offer.ratio)})" if (offer := self._tuning.best) else ""
         self._job.say(f"{self._side.label}: trying {self._titles(changes)}{best}")
-        records = self._trials.records
-        starts = (
-            records[one].start_seconds + records[UNCHANGED].start_seconds for one in self._answer.winners()
-        )
-        reserved = sum(_ROUNDS * (seconds + _ROUND_SECONDS) for seconds in starts)
+        winners = self._answer.winners()
+        starts = sum(self._trials.records[one].start_seconds for one in (UNCHANGED, *winners))
+        reserved = _ROUNDS * (starts + _ROUND_SECONDS * len(winners)) if winners else 0
         return self._end - time.monotonic() - min(reserved, (self._end - self._started) / 2)
 
-    def _confirm(self, changes: Combination) -> None:
-        floor, pairs = noise.interleaved(self._result), list[ratios.Paired]()
+    def _confirm(self, winners: Sequence[Combination]) -> None:
+        """They share each round's unchanged code. If one fails, the other is left unconfirmed."""
+        answer, floor = self._answer, noise.interleaved(self._result)
         if not self._trials.fit_together:
             floor = noise.solo("wall", self._result) * 2**0.5
-        for order in itertools.islice(itertools.cycle([(0, 1), (1, 0)]), _MOST_ROUNDS):
+        pairs = {changes: list[ratios.Paired]() for changes in winners}
+        for number in range(1, _MOST_ROUNDS + 1):
             began = time.monotonic()
-            self._job.say(f"{self._side.label}: confirming {self._titles(changes)}, round {len(pairs) + 1}")
+            titles = ", and ".join(map(self._titles, pairs))
+            self._job.say(f"{self._side.label}: confirming {titles}, round {number}")
             try:
-                pairs.append(self._trials.fresh_round(changes, order))
+                found = self._trials.fresh_round(list(pairs), backwards=number % 2 == 0)
             except TrialError as error:
-                self._answer.refuted[changes] = f"It failed when it was run again: {error.failure.message}"
+                reason = f"It failed when it was run again: {error.failure.message}"
+                answer.refuted |= dict.fromkeys([error.changes] if error.changes else pairs, reason)
                 return
-            ratio = ratios.of_pairs(pairs, floor)
-            verdict = decide(ratio.value, ratio.low, ratio.high, LEAST_OFFERED_GAIN).verdict
-            has_enough = len(pairs) >= (_FEWEST_ROUNDS if ratio.high < _CLEAR_RATIO else _ROUNDS)
-            # Only the job's timeout cuts the necessary rounds short. The budget ends the further ones.
-            limit = self._end if has_enough else self._last_moment
-            if (has_enough and verdict != "unsure") or 2 * time.monotonic() - began > limit:
-                break
-        self._answer.confirmed[changes] = ratio
-        if verdict != "faster":
-            self._answer.refuted[changes] = "Fresh processes did not confirm a clear gain."
+            next_end = 2 * time.monotonic() - began
+            for changes, pair in zip(list(pairs), found, strict=True):
+                pairs[changes].append(pair)
+                ratio = ratios.of_pairs(pairs[changes], floor)
+                verdict = decide(ratio.value, ratio.low, ratio.high, LEAST_OFFERED_GAIN).verdict
+                has_enough = number >= (_FEWEST_ROUNDS if ratio.high < _CLEAR_RATIO else _ROUNDS)
+                # Only the job's timeout cuts the necessary rounds short. The budget ends the further ones.
+                is_last = number == _MOST_ROUNDS or next_end > (
+                    self._end if has_enough else self._last_moment
+                )
+                if is_last or (has_enough and verdict != "unsure"):
+                    del pairs[changes]
+                    answer.confirmed[changes] = ratio
+                    if verdict != "faster":
+                        answer.refuted[changes] = "Fresh processes did not confirm a clear gain."
+            if not pairs:
+                return
 
     def _titles(self, changes: Combination) -> str:
         return words.titles(change.name for change in self._editor.chosen(changes))

@@ -1,0 +1,87 @@
+"""Times set-ups and statements with nothing of Syncpoint. `seconds` runs this file as a program."""
+
+import contextlib
+import gc
+import json
+import multiprocessing
+import re
+import subprocess
+import sys
+import time
+import traceback
+
+# The number of loops, and the least seconds of each.
+PRECISE, QUICK = (7, 0.15), (2, 0.03)
+
+
+def seconds(device, groups, effort=PRECISE, warm_up_together=False):
+    """Returns the seconds a call of each (setup, stmt), or None if it failed. A group shares one process."""
+    request = json.dumps([device, groups, effort, warm_up_together])
+    done = subprocess.run([sys.executable, __file__], input=request, stdout=subprocess.PIPE, text=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _warmed_up(device, setup, stmt):
+    """Returns a function that times a loop of calls."""
+    torch = sys.modules["torch"]
+    torch.set_float32_matmul_precision("highest")
+    for backend in ("flash", "mem_efficient", "cudnn"):
+        getattr(torch.backends.cuda, f"enable_{backend}_sdp")(True)
+    scope, code = {"torch": torch, "device": torch.device(device)}, compile(stmt, "stmt", "exec")
+    exec(setup, scope)
+
+    def loop(calls):
+        start = time.perf_counter()
+        for _ in range(calls):
+            exec(code, scope)
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - start) / calls
+
+    loop(4)
+    return loop
+
+
+def _time_group(device, group, effort, found, barrier, turn):
+    loops, shortest = effort
+    for index, program in enumerate(group):
+        loop = None
+        gc.collect()
+        if index and device == "cuda":
+            sys.modules["torch"].cuda.empty_cache()
+        try:
+            loop = _warmed_up(device, *program)
+        except Exception:
+            traceback.print_exc(limit=-1)
+        barrier.wait()
+        if loop:
+            with turn:
+                calls = max(3, round(shortest / loop(2)))
+                # The least is the one that the host disturbed least.
+                found[index] = min(loop(calls) for _ in range(loops))
+
+
+def _main():
+    device, groups, effort, together = json.load(sys.stdin)
+    # Once, before the forks.
+    imports = re.findall(r"(?m)^(?:import|from) .*", "\n".join(group[0][0] for group in groups))
+    for line in ["import torch._dynamo", *imports]:
+        with contextlib.suppress(ImportError):
+            exec(line, {})
+    context = multiprocessing.get_context("fork")
+    barrier, turn = context.Barrier(len(groups) if together else 1), context.Lock()
+    found, processes = [context.Array("d", len(group)) for group in groups], []
+    for group, times in zip(groups, found, strict=True):
+        processes.append(
+            context.Process(target=_time_group, args=(device, group, effort, times, barrier, turn))
+        )
+        processes[-1].start()
+        if not together:
+            processes[-1].join()
+    for process in processes:
+        process.join()
+    print(json.dumps([[one or None for one in times] for times in found]))
+
+
+if __name__ == "__main__":
+    _main()
