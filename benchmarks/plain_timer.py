@@ -1,6 +1,7 @@
 """Times set-ups and statements with nothing of Syncpoint. `seconds` runs this file as a program."""
 
 import contextlib
+import functools
 import gc
 import json
 import multiprocessing
@@ -16,9 +17,16 @@ PRECISE, QUICK = (7, 0.15), (2, 0.03)
 
 def seconds(device, groups, effort=PRECISE, warm_up_together=False):
     """Returns the seconds a call of each (setup, stmt), or None if it failed. A group shares one process."""
-    request = json.dumps([device, groups, effort, warm_up_together])
-    done = subprocess.run([sys.executable, __file__], input=request, stdout=subprocess.PIPE, text=True)
-    return json.loads(done.stdout.splitlines()[-1])
+    print(json.dumps([device, groups, effort, warm_up_together]), file=_server().stdin, flush=True)
+    return json.loads(_server().stdout.readline())
+
+
+@functools.cache
+def _server():
+    """Stays, since its imports take longer than most timings."""
+    return subprocess.Popen(
+        [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
 
 
 def _warmed_up(device, setup, stmt):
@@ -61,8 +69,7 @@ def _time_group(device, group, effort, found, barrier, turn):
                 found[index] = min(loop(calls) for _ in range(loops))
 
 
-def _main():
-    device, groups, effort, together = json.load(sys.stdin)
+def _answer(device, groups, effort, together):
     # Once, before the forks.
     imports = re.findall(r"(?m)^(?:import|from) .*", "\n".join(group[0][0] for group in groups))
     for line in ["import torch._dynamo", *imports]:
@@ -80,8 +87,10 @@ def _main():
             processes[-1].join()
     for process in processes:
         process.join()
-    print(json.dumps([[one or None for one in times] for times in found]))
+    return [[one or None for one in times] for times in found]
 
 
 if __name__ == "__main__":
-    _main()
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for request in sys.stdin:
+        print(json.dumps(_answer(*json.loads(request))), file=answers, flush=True)

@@ -23,6 +23,7 @@ from syncpoint.runner.tuning.tuner import Tuner
 from syncpoint.tuning.search import UNCHANGED
 from tests.fixtures.tuned_workloads import TUNED
 from tests.fixtures.tuning_cases import TRAPS, WORKLOADS
+from tests.support.tuning import only
 
 # pytorch-autotune takes only training steps, and makes the optimizer itself.
 AUTOTUNE = """
@@ -107,7 +108,8 @@ class Runs:
 
     def traps(self, names=TRAPS):
         for name in names:
-            found = self._tune(*TRAPS[name][:2])[0]
+            # Alone, so that no other change can keep them from being tried.
+            found = self._tune(*TRAPS[name][:2], only(*TRAPS[name].wrong))[0]
             wrong = [trial for trial in found.tried if TRAPS[name].wrong & set(trial.changes)]
             # One that is merely no faster has not been caught.
             passed = [trial for trial in wrong if trial.errors and trial.reason in (None, "It is no faster.")]
@@ -145,10 +147,10 @@ class Runs:
     def first_result(self):
         return self._run(setup="x = torch.ones(8, device=device)", stmt="x + x")[-1]
 
-    def _tune(self, setup, stmt):
+    def _tune(self, setup, stmt, without=()):
         """Returns the tuning, and the seconds until it first showed a gain."""
         assert self.first_result
-        gains, without = [], [] if self._with_compile else ["compile"]
+        gains, without = [], [*without, *["compile"] * (not self._with_compile)]
 
         def note(result):
             gains.extend([result.tuning.seconds] if result.tuning and result.tuning.best else [])
@@ -187,8 +189,8 @@ def main():
     with closing(Executor(usable_device(None, False))) as executor:
         runs = Runs(executor, options.compile, not (options.compile or options.quick))
         for part in options.parts:
-            kind, _, only = part.partition("=")
-            arguments = [only.split(";")] if only else []
+            kind, _, cases = part.partition("=")
+            arguments = [cases.split(";")] if cases else []
             rows = list(runs.workload(part) if part in WORKLOADS else getattr(runs, kind)(*arguments))
             print_table(list(rows[0]), [list(row.values()) for row in rows])
         print_hardware(runs.first_result.model_dump())

@@ -45,7 +45,7 @@ class Workload:
         return not changes & self.wrong
 
     def search(self):
-        (search := Search(CHANGES, "gpu" if self.gpu > self.host else "launching", self)).run()
+        (search := Search(CHANGES, "gpu" if self.gpu > self.host else "launching", self.gpu, self)).run()
         return search
 
 
@@ -79,6 +79,13 @@ def test_the_first_trial_goes_for_what_limits_the_call_and_is_kept_if_time_runs_
             and first in workload.tried[0]
             and not search.is_complete
         )
+
+
+def test_faster_kernels_are_not_searched_for_while_the_gpu_is_idle():
+    for wrong, expected in ((["cuda_graph"], False), ([], True)):
+        workload = Workload(100, 10, {"cuda_graph": (0.01, 1), "cudnn_benchmark": (1, 0.5)}, wrong)
+        workload.search()
+        assert any("cudnn_benchmark" in one for one in workload.tried) == expected
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -5,6 +5,7 @@ help. So the search starts from everything that is likely to help, and then take
 """
 
 import contextlib
+import math
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -16,6 +17,8 @@ UNCHANGED = Combination()
 LEAST_GAIN = 0.03
 # A lower precision is given up if a call takes less than this share of the time without it.
 _HARMFUL_RATIO = 0.6
+# A call that takes this many times its kernels gains nothing from faster ones.
+_IDLE_GPU_RATIO = 2
 
 
 class OutOfTimeError(Exception):
@@ -26,12 +29,19 @@ class Trials(Protocol):
     def ratio(self, changes: Combination, reference: Combination) -> float | None:
         """Returns its time over the reference's, or None if it failed or changed the results."""
 
+    def seconds(self, changes: Combination) -> float | None:
+        """Returns what a call takes, if it has been timed."""
+
     def keeps_results(self, changes: Combination) -> bool:
         """May take a further process, so it is asked only of one that would become the best."""
 
 
 class Search:
-    def __init__(self, changes: Sequence[Change], limited_by: str | None, trials: Trials) -> None:
+    def __init__(
+        self, changes: Sequence[Change], limited_by: str | None, busy: float | None, trials: Trials
+    ) -> None:
+        """`busy` is how long the unchanged code's kernels run, if that is known."""
+        self._busy = busy or math.inf
         self._changes, self._trials = {change.name: change for change in changes}, trials
         self._limit = "gpu" if limited_by in ("gpu", None) else "host"
         # By whether it lowers the precision. Until it is pruned, one may be slower than the unchanged code.
@@ -99,10 +109,17 @@ class Search:
             best = self.best.get(lowers, self.best.get(False, UNCHANGED))
             if lowers and lowers not in self.best and self._changes[name].stage == "slow":
                 best |= {self._idle_precision} if self._idle_precision else set()
+            if self._is_in_vain(self._changes[name], best):
+                continue
             changes = self._valid({name, *(one for one in best if not self._are_rivals(name, one))})
             is_new = name in changes and name not in self._banned and changes not in self._tried
             if is_new and self.lowers(changes) == lowers and not self._consider(changes) and not lowers:
                 self._banned.add(name)
+
+    def _is_in_vain(self, change: Change, best: Combination) -> bool:
+        """Compiling also shortens the host's part."""
+        is_idle = (self._trials.seconds(best) or 0) > _IDLE_GPU_RATIO * self._busy
+        return is_idle and change.helps == "gpu" and change.stage != "slow"
 
     def _prune(self, lowers: bool) -> None:
         """Drops each change that adds nothing, and notes the part of each that does."""

@@ -2,38 +2,33 @@
 
 import math
 
-from syncpoint.compare.ratios import Ratio
 from syncpoint.contract.tuning import Offer, Trial, Tuning
 from syncpoint.protocol.text import storable
+from syncpoint.runner.tuning.confirmation import LEAST_OFFERED_GAIN, Confirmation
 from syncpoint.runner.tuning.editor import Editor
 from syncpoint.runner.tuning.trials import Trials
 from syncpoint.tuning.search import LEAST_GAIN, UNCHANGED, Combination, Search
 from syncpoint.tuning.snippet import SnippetProgram
 
-# An offer must be faster by this much, as must a lower precision than the same one.
-LEAST_OFFERED_GAIN = 0.05
 _UNCHECKED = "It is not the fastest, so its results were not checked."
 
 
 class Answer:
     def __init__(self, editor: Editor, trials: Trials, search: Search, started: float) -> None:
         self._editor, self._trials, self._search, self._started = editor, trials, search, started
-        # What the confirmations measured, and why any combination is not offered after all.
-        self.confirmed: dict[Combination, Ratio] = {}
-        self.refuted: dict[Combination, str] = {}
+        self.confirmed: dict[Combination, Confirmation] = {}
 
     def winners(self) -> list[Combination]:
-        """Returns the best at each precision that is clearly faster than what comes before it."""
-        winners, to_beat = [], 1.0
-        for lowers in (False, True):
-            changes = self._search.best.get(lowers, UNCHANGED)
-            if (
-                not self._reason(changes)
-                and (ratio := self._ratio(changes) or 1) * (1 + LEAST_OFFERED_GAIN) < to_beat
-            ):
-                winners.append(changes)
-                to_beat = ratio
-        return winners
+        """Returns the best at each precision, if it is clearly faster than its rival."""
+        best = (self._search.best.get(lowers, UNCHANGED) for lowers in (False, True))
+        return [one for one in best if not self._reason(one) and (one in self.confirmed or self._leads(one))]
+
+    def rival(self, changes: Combination) -> Combination:
+        """A lower precision gets no credit for what the same one gains, even if that is not confirmed."""
+        same = self._search.best.get(False, UNCHANGED)
+        record = self._trials.records[same]
+        is_usable = not (record.failure or self._trials.verdict(same).problem) and (record.ratio or 1) < 1
+        return same if is_usable and self._search.lowers(changes) else UNCHANGED
 
     def fill(self, tuning: Tuning) -> None:
         ended = [changes for changes, one in self._trials.records.items() if one.timed or one.failure]
@@ -41,13 +36,18 @@ class Answer:
         offers = {self._search.lowers(changes): self._offer(changes) for changes in self.winners()}
         tuning.keeps_precision, tuning.lowers_precision = offers.get(False), offers.get(True)
 
+    def _leads(self, changes: Combination) -> bool:
+        own, other = (self._trials.records[one].ratio or 1 for one in (changes, self.rival(changes)))
+        return own * (1 + LEAST_OFFERED_GAIN) < other
+
     def _ratio(self, changes: Combination) -> float | None:
         found = self.confirmed.get(changes)
-        return found.value if found else self._trials.records[changes].ratio
+        return found.ratio().value if found else self._trials.records[changes].ratio
 
     def _reason(self, changes: Combination) -> str | None:
-        record = self._trials.records[changes]
-        if reason := record.failure or self._trials.verdict(changes).problem or self.refuted.get(changes):
+        record, confirmed = self._trials.records[changes], self.confirmed.get(changes)
+        refuted = confirmed.problem if confirmed else None
+        if reason := record.failure or self._trials.verdict(changes).problem or refuted:
             return storable(reason)
         if (self._ratio(changes) or 1) > 1 - LEAST_GAIN:
             return "It is no faster."
@@ -70,7 +70,7 @@ class Answer:
         baseline, candidate = math.exp(record.timed.baseline), math.exp(record.timed.candidate)
         low = high = None
         if found := self.confirmed.get(changes):
-            baseline, candidate, low, high, _ = found
+            baseline, candidate, low, high, _ = found.ratio()
         chosen, program = self._editor.chosen(changes), self._editor.program(changes)
         setup, stmt = program.texts() if isinstance(program, SnippetProgram) else (None, None)
         verdict = self._trials.verdict(changes)

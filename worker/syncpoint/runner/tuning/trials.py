@@ -68,6 +68,10 @@ class Trials:
         self._attempt(changes, lambda: found.append(self._time(changes, reference)))
         return _ratio(found[0]) if found and not self.verdict(changes).problem else None
 
+    def seconds(self, changes: Combination) -> float | None:
+        timed = self.records[changes].timed
+        return math.exp(timed.candidate) if timed else None
+
     def keeps_results(self, changes: Combination) -> bool:
         record = self.records[changes]
 
@@ -106,14 +110,12 @@ class Trials:
                 self._own = self._differences(UNCHANGED, dataclasses.replace(self._check, nudge=nudge))
                 return
 
-    def fresh_round(self, winners: Sequence[Combination], backwards: bool) -> list[ratios.Paired]:
-        """Times each beside the unchanged code, all in new processes that no check has touched."""
+    def fresh_round(self, sides: Sequence[Combination], backwards: bool) -> dict[Combination, list[float]]:
+        """Times them in new processes that no check has touched."""
         self._processes.keep_only()
         self._times_alone.clear()
-        timed = [UNCHANGED, *winners]
-        with self._processes.within(sum(map(self._seconds_to_hang, timed))):
-            unchanged, *others = self._times(timed, backwards, is_final=True)
-        return [ratios.paired(unchanged, times) for times in others]
+        with self._processes.within(sum(map(self._seconds_to_hang, sides))):
+            return dict(zip(sides, self._times(sides, backwards, is_final=True), strict=True))
 
     def _attempt(self, changes: Combination, run: Callable[[], None]) -> None:
         record, seconds_left = self.records[changes], self._before_trial(changes)

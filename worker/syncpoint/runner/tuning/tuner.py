@@ -5,8 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from syncpoint.compare import noise, ratios
-from syncpoint.compare.judgement import decide
+from syncpoint.compare import noise
 from syncpoint.contract.tuning import DEFAULT_BUDGET_SECONDS, Tuning
 from syncpoint.protocol.text import storable
 from syncpoint.protocol.tuning import Check
@@ -14,7 +13,8 @@ from syncpoint.report import tuning as words
 from syncpoint.report.units import share
 from syncpoint.runner.job_context import JobContext, Measured, Side
 from syncpoint.runner.process import preloads
-from syncpoint.runner.tuning.answer import LEAST_OFFERED_GAIN, Answer
+from syncpoint.runner.tuning.answer import Answer
+from syncpoint.runner.tuning.confirmation import USUAL_ROUNDS, Confirmation
 from syncpoint.runner.tuning.editor import Editor
 from syncpoint.runner.tuning.processes import Processes, TrialError
 from syncpoint.runner.tuning.trials import Trials
@@ -23,8 +23,6 @@ from syncpoint.tuning.search import UNCHANGED, Combination, Search
 
 # For the best so far, the trial, its check, and an earlier trial. Each may take this share of the memory.
 _PROCESSES, _FULLEST_SHARE = 4, 0.24
-# A confirmation has the first number of rounds, or the second if the ratio is below this, or up to the third.
-_ROUNDS, _FEWEST_ROUNDS, _MOST_ROUNDS, _CLEAR_RATIO = 3, 2, 6, 0.75
 # What a round's loops take, beside the start of its processes.
 _ROUND_SECONDS = 2
 _TIMEOUT_SHARE = 0.85
@@ -81,9 +79,11 @@ class Tuner:
         self._trials = Trials(processes, editor, check, time.monotonic() - began, self._before_trial)
         shares = self._measured.observations.memory_shares or {}
         self._trials.fit_together = max(shares.values(), default=0) < _FULLEST_SHARE
-        self._search = Search(
-            editor.changes, result.diagnosis.limited_by if result.diagnosis else None, self._trials
+        limited_by, busy = (
+            result.diagnosis.limited_by if result.diagnosis else None,
+            result.metrics.get("busy"),
         )
+        self._search = Search(editor.changes, limited_by, busy.median if busy else None, self._trials)
         self._answer = Answer(editor, self._trials, self._search, self._started)
 
     def _search_and_confirm(self) -> None:
@@ -91,7 +91,7 @@ class Tuner:
         self._search.run()
         self._report()
         trials.find_own_errors()
-        # One that is not confirmed can make way for another.
+        # One that fails can make way for another.
         while unconfirmed := [one for one in answer.winners() if one not in answer.confirmed]:
             self._confirm(unconfirmed)
             self._report()
@@ -110,42 +110,34 @@ class Tuner:
         self._job.say(f"{self._side.label}: trying {self._titles(changes)}{best}")
         winners = self._answer.winners()
         starts = sum(self._trials.records[one].start_seconds for one in (UNCHANGED, *winners))
-        reserved = _ROUNDS * (starts + _ROUND_SECONDS * len(winners)) if winners else 0
+        reserved = USUAL_ROUNDS * (starts + _ROUND_SECONDS * len(winners)) if winners else 0
         return self._end - time.monotonic() - min(reserved, (self._end - self._started) / 2)
 
     def _confirm(self, winners: Sequence[Combination]) -> None:
-        """They share each round's unchanged code. If one fails, the other is left unconfirmed."""
-        answer, floor = self._answer, noise.interleaved(self._result)
-        if not self._trials.fit_together:
+        """They share their rounds. If one fails, the other is left to be confirmed anew."""
+        trials, floor = self._trials, noise.interleaved(self._result)
+        if not trials.fit_together:
             floor = noise.solo("wall", self._result) * 2**0.5
-        pairs = {changes: list[ratios.Paired]() for changes in winners}
-        for number in range(1, _MOST_ROUNDS + 1):
-            began = time.monotonic()
-            titles = ", and ".join(map(self._titles, pairs))
-            self._job.say(f"{self._side.label}: confirming {titles}, round {number}")
+        running, number = [Confirmation(one, self._answer.rival(one), floor) for one in winners], 0
+        while running:
+            began, number = time.monotonic(), number + 1
+            self._job.say(f"{self._side.label}: confirming the best in fresh processes, round {number}")
+            sides = list(dict.fromkeys(side for one in running for side in one.sides))
             try:
-                found = self._trials.fresh_round(list(pairs), backwards=number % 2 == 0)
+                times = trials.fresh_round(sides, backwards=number % 2 == 0)
             except TrialError as error:
-                reason = f"It failed when it was run again: {error.failure.message}"
-                answer.refuted |= dict.fromkeys([error.changes] if error.changes else pairs, reason)
+                for changes in [error.changes] if error.changes else sides[1:]:
+                    trials.records[
+                        changes
+                    ].failure = f"It failed when it was run again: {error.failure.message}"
                 return
             next_end = 2 * time.monotonic() - began
-            for changes, pair in zip(list(pairs), found, strict=True):
-                pairs[changes].append(pair)
-                ratio = ratios.of_pairs(pairs[changes], floor)
-                verdict = decide(ratio.value, ratio.low, ratio.high, LEAST_OFFERED_GAIN).verdict
-                has_enough = number >= (_FEWEST_ROUNDS if ratio.high < _CLEAR_RATIO else _ROUNDS)
+            for one in list(running):
+                one.add_round(times)
                 # Only the job's timeout cuts the necessary rounds short. The budget ends the further ones.
-                is_last = number == _MOST_ROUNDS or next_end > (
-                    self._end if has_enough else self._last_moment
-                )
-                if is_last or (has_enough and verdict != "unsure"):
-                    del pairs[changes]
-                    answer.confirmed[changes] = ratio
-                    if verdict != "faster":
-                        answer.refuted[changes] = "Fresh processes did not confirm a clear gain."
-            if not pairs:
-                return
+                if one.is_settled or next_end > (self._end if one.has_enough else self._last_moment):
+                    running.remove(one)
+                    self._answer.confirmed[one.changes] = one
 
     def _titles(self, changes: Combination) -> str:
         return words.titles(change.name for change in self._editor.chosen(changes))

@@ -1,0 +1,31 @@
+import pytest
+
+from syncpoint.runner.tuning.confirmation import Confirmation
+from syncpoint.tuning.search import UNCHANGED
+
+SAME, LOWER = frozenset({"loader_workers"}), frozenset({"loader_workers", "tf32"})
+
+
+def confirmed(same, lower):
+    """Takes each round's time, where the unchanged code's is 1. Returns the rounds taken and the problem."""
+    confirmation = Confirmation(LOWER, SAME, floor=0.01)
+    for number, times in enumerate(zip(same, lower, strict=True), 1):
+        confirmation.add_round({UNCHANGED: [1] * 4, SAME: [times[0]] * 4, LOWER: [times[1]] * 4})
+        if confirmation.is_settled:
+            return number, confirmation.problem
+    raise AssertionError("It is never settled.")
+
+
+@pytest.mark.parametrize(("lower", "rounds"), [(0.2, 2), (0.5, 3)])
+def test_a_large_gain_takes_fewer_rounds(lower, rounds):
+    assert confirmed([0.6] * 6, [lower] * 6) == (rounds, None)
+
+
+@pytest.mark.parametrize(("same", "rounds"), [([0.6] * 6, 3), ([0.55, 0.8, 0.6, 0.7, 0.55, 0.7], 6)])
+def test_a_lower_precision_gets_no_credit_for_the_other_changes(same, rounds):
+    problem = "Fresh processes did not confirm a clear gain from the lower precision."
+    assert confirmed(same, [0.6] * 6) == (rounds, problem)
+
+
+def test_it_must_beat_the_unchanged_code_too():
+    assert confirmed([1.5] * 6, [0.99] * 6) == (3, "Fresh processes did not confirm a clear gain.")
