@@ -12,7 +12,7 @@ import time
 import traceback
 
 # The number of loops, and the least seconds of each.
-PRECISE, QUICK = (7, 0.15), (2, 0.03)
+PRECISE, QUICK = (7, 0.15), (1, 0.03)
 
 
 def seconds(device, groups, effort=PRECISE, warm_up_together=False):
@@ -64,7 +64,7 @@ def _time_group(device, group, effort, found, barrier, turn):
         barrier.wait()
         if loop:
             with turn:
-                calls = max(3, round(shortest / loop(2)))
+                calls = max(3, round(shortest / loop(1)))
                 # The least is the one that the host disturbed least.
                 found[index] = min(loop(calls) for _ in range(loops))
 
@@ -75,6 +75,7 @@ def _answer(device, groups, effort, together):
     for line in ["import torch._dynamo", *imports]:
         with contextlib.suppress(ImportError):
             exec(line, {})
+    gc.freeze()
     context = multiprocessing.get_context("fork")
     barrier, turn = context.Barrier(len(groups) if together else 1), context.Lock()
     found, processes = [context.Array("d", len(group)) for group in groups], []

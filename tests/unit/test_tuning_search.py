@@ -10,7 +10,7 @@ from syncpoint.tuning.search import OutOfTimeError, Search
 
 CHANGES = [
     Change("tf32", print, "gpu", precision="TF32"),
-    Change("cudnn_benchmark", print, "gpu", "possible"),
+    Change("cudnn_benchmark", print, "gpu", "costly"),
     Change("flash_attention", print, "gpu", "possible", needs_any=("bfloat16", "float16")),
     Change("fused_optimizer", print, "host"),
     Change("channels_last", print, "gpu"),
@@ -86,6 +86,18 @@ def test_faster_kernels_are_not_searched_for_while_the_gpu_is_idle():
         workload = Workload(100, 10, {"cuda_graph": (0.01, 1), "cudnn_benchmark": (1, 0.5)}, wrong)
         workload.search()
         assert any("cudnn_benchmark" in one for one in workload.tried) == expected
+
+
+def test_a_costly_change_is_in_one_trial_and_has_its_part():
+    effects = {"channels_last": (1, 0.8), "cudnn_benchmark": (1, 0.5)}
+    workload = Workload(1, 10, effects, ["compile", "tf32", "bfloat16", "float16"])
+    search = workload.search()
+    assert [one for one in workload.tried if "cudnn_benchmark" in one and "compile" not in one] == [
+        set(effects)
+    ]
+    assert {name: search.parts[search.best[False], name] for name in effects} == pytest.approx(
+        {"channels_last": 1.25, "cudnn_benchmark": 2}
+    )
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -5,6 +5,7 @@ help. So the search starts from everything that is likely to help, and then take
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -59,11 +60,12 @@ class Search:
             self._start()
             order = (True, False) if self._limit == "gpu" else (False, True)
             self._refine(order)
-            for name in self._named("slow"):
-                for lowers in order:
-                    self._add_each(lowers, [name])
+            uncompiled = dict(self.best)
+            for name, lowers in itertools.product(self._named("slow"), order):
+                self._add_each(lowers, [name])
             # If compiling has moved the limit, a change that was idle may now pay, and another no longer.
-            self._refine(order)
+            if self.best != uncompiled:
+                self._refine(order)
             self.is_complete = True
 
     def lowers(self, changes: Combination) -> bool:
@@ -81,10 +83,12 @@ class Search:
             if not any(self._are_rivals(name, other) for other in self._proven):
                 self._try_as_many_as_work([*kept, name])
 
-    def _refine(self, order: Iterable[bool]) -> None:
+    def _refine(self, order: Sequence[bool]) -> None:
         for lowers in order:
             self._add_each(lowers, self._named("likely", "possible"))
             self._prune(lowers)
+        for name, lowers in itertools.product(self._named("costly"), order):
+            self._add_last(lowers, name)
 
     def _try_as_many_as_work(self, names: Iterable[str]) -> None:
         """Drops the most suspect change until the rest works. The last one dropped was then at fault."""
@@ -115,6 +119,14 @@ class Search:
             is_new = name in changes and name not in self._banned and changes not in self._tried
             if is_new and self.lowers(changes) == lowers and not self._consider(changes) and not lowers:
                 self._banned.add(name)
+
+    def _add_last(self, lowers: bool, name: str) -> None:
+        """The others' parts stand, since each trial without one of them would pay for this change again."""
+        before = self.best.get(lowers)
+        self._add_each(lowers, [name])
+        if before and (after := self.best[lowers]) != before:
+            self.parts |= {(after, one): self.parts[before, one] for one in before}
+        self._prune(lowers)
 
     def _is_in_vain(self, change: Change, best: Combination) -> bool:
         """Compiling also shortens the host's part."""

@@ -36,7 +36,7 @@ from syncpoint.protocol.requests import (
 _RUN_SECONDS = 0.008
 _WATCHED_ROUNDS = 2
 # A loop has this many calls, so that its synchronized ends matter little, unless they take this long.
-_LOOP_CALLS, _LONG_LOOP_SECONDS = 5, 0.5
+_LOOP_CALLS, _LONG_LOOP_SECONDS = 5, 0.2
 
 
 def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) -> None:

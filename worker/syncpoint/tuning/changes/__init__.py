@@ -14,8 +14,9 @@ from syncpoint.contract.tuning import CHANGES
 from syncpoint.protocol.tuning import Survey
 from syncpoint.tuning.program import Program
 
-# `likely` changes are tried together first, `possible` ones singly on the best so far, and `slow` ones last.
-Stage = Literal["likely", "possible", "slow"]
+# `likely` changes are tried together first, and `possible` ones singly on the best so far. `costly` ones add
+# seconds to each process, so they wait until the idle changes are gone. `slow` ones compile, and come last.
+Stage = Literal["likely", "possible", "costly", "slow"]
 
 
 class Facts(NamedTuple):

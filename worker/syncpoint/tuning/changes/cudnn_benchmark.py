@@ -9,5 +9,4 @@ _RISK = "cudnn.benchmark searches again for each new input shape, and may choose
 def offer(facts: Facts) -> list[Change]:
     if not (facts.on_gpu and facts.survey.convolutions) or facts.survey.cudnn_benchmark:
         return []
-    # Its search can take many seconds, which would hold up the first answer.
-    return [Change("cudnn_benchmark", lambda program: program.set(_LINE), "gpu", "possible", risk=_RISK)]
+    return [Change("cudnn_benchmark", lambda program: program.set(_LINE), "gpu", "costly", risk=_RISK)]
