@@ -6,13 +6,14 @@ import gc
 import json
 import multiprocessing
 import re
+import statistics
 import subprocess
 import sys
 import time
 import traceback
 
 # The number of loops, and the least seconds of each.
-PRECISE, QUICK = (7, 0.15), (1, 0.03)
+PRECISE, QUICK = (5, 0.1), (1, 0.03)
 
 
 def seconds(device, groups, effort=PRECISE, warm_up_together=False):
@@ -52,6 +53,9 @@ def _warmed_up(device, setup, stmt):
 
 def _time_group(device, group, effort, found, barrier, turn):
     loops, shortest = effort
+    if len(group) > 1:
+        # Or each collection below would take longer than a quick timing.
+        gc.freeze()
     for index, program in enumerate(group):
         loop = None
         gc.collect()
@@ -65,8 +69,8 @@ def _time_group(device, group, effort, found, barrier, turn):
         if loop:
             with turn:
                 calls = max(3, round(shortest / loop(1)))
-                # The least is the one that the host disturbed least.
-                found[index] = min(loop(calls) for _ in range(loops))
+                found[index] = statistics.median(loop(calls) for _ in range(loops))
+            print(f"{index + 1} of {len(group)}: {found[index] * 1000:.4g} ms", flush=True)
 
 
 def _answer(device, groups, effort, together):
@@ -75,7 +79,6 @@ def _answer(device, groups, effort, together):
     for line in ["import torch._dynamo", *imports]:
         with contextlib.suppress(ImportError):
             exec(line, {})
-    gc.freeze()
     context = multiprocessing.get_context("fork")
     barrier, turn = context.Barrier(len(groups) if together else 1), context.Lock()
     found, processes = [context.Array("d", len(group)) for group in groups], []

@@ -8,6 +8,7 @@ and `autotune` for pytorch-autotune. Without --compile, neither tuner uses torch
 import argparse
 import functools
 import itertools
+import statistics
 from contextlib import closing
 from unittest import mock
 
@@ -35,6 +36,7 @@ tuned = autotune(model, batch, loss_of, name, device=device.type, cache=False, {
 AUTOTUNE_STEP = "tuned.step(*batch) if loss_of else tuned.step(batch)"
 # What the quick timing of every combination can tell apart.
 RESOLUTION = 0.98
+ROUNDS = 3
 
 
 class ExhaustiveTuner(Tuner):
@@ -171,9 +173,11 @@ class Runs:
         return results
 
     def _speed_ups(self, *programs):
-        """Over the first, each in a process of its own."""
-        [before], *others = plain_timer.seconds(self._executor.device.type, [[one] for one in programs])
-        return [_speed_up(before, after) for [after] in others]
+        """Over the first. They take turns in fresh processes, since a host's speed drifts."""
+        times = plain_timer.seconds(self._executor.device.type, [[one] for one in programs] * ROUNDS)
+        each = ([one for [one] in times[at :: len(programs)]] for at in range(len(programs)))
+        before, *others = (all(own) and statistics.median(own) for own in each)
+        return [_speed_up(before, after) for after in others]
 
 
 def _speed_up(before, after):
