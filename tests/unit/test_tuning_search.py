@@ -1,5 +1,6 @@
 """The search, on made-up workloads whose best combination is known."""
 
+import dataclasses
 import itertools
 import random
 
@@ -44,8 +45,8 @@ class Workload:
     def keeps_results(self, changes):
         return not changes & self.wrong
 
-    def search(self):
-        (search := Search(CHANGES, "gpu" if self.gpu > self.host else "launching", self.gpu, self)).run()
+    def search(self, changes=CHANGES):
+        (search := Search(changes, "gpu" if self.gpu > self.host else "launching", self.gpu, self)).run()
         return search
 
 
@@ -98,6 +99,33 @@ def test_a_costly_change_is_in_one_trial_and_has_its_part():
     assert {name: search.parts[search.best[False], name] for name in effects} == pytest.approx(
         {"channels_last": 1.25, "cudnn_benchmark": 2}
     )
+
+
+def test_a_graph_that_may_fail_is_the_first_suspect():
+    workload = Workload(9, 10, {"tf32": (1, 0.5)}, wrong=["cuda_graph"])
+    workload.search([*CHANGES[:-1], dataclasses.replace(CHANGES[-1], may_fail=True)])
+    assert workload.tried[0] - workload.tried[1] == {"cuda_graph"}
+    assert not any("cuda_graph" in one for one in workload.tried[1:])
+
+
+class LuckyAttention(Workload):
+    """As GPT-2 on an H100: FlashAttention first gains by chance, and then spoils what follows."""
+
+    def seconds(self, changes):
+        return super().seconds(changes) * (2 if {"flash_attention", "late"} <= changes else 1)
+
+    def ratio(self, changes, reference):
+        is_lucky = "flash_attention" in changes - reference and changes not in self.tried
+        return super().ratio(changes, reference) * (0.9 if is_lucky else 1)
+
+
+def test_a_change_that_gained_by_chance_does_not_keep_out_a_later_one():
+    changes = [one for one in CHANGES if one.name in ("bfloat16", "flash_attention")]
+    workload = LuckyAttention(5, 10, {"bfloat16": (1, 0.3), "late": (0.1, 1)})
+    assert workload.search([*changes, Change("late", print, "host", "possible")]).best[True] == {
+        "bfloat16",
+        "late",
+    }
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -85,8 +85,14 @@ class Search:
 
     def _refine(self, order: Sequence[bool]) -> None:
         for lowers in order:
-            self._add_each(lowers, self._named("likely", "possible"))
-            self._prune(lowers)
+            # One that is added and then dropped gained by chance, and may have been in a later one's way.
+            for _ in range(2):
+                before = self.best.get(lowers, UNCHANGED)
+                self._add_each(lowers, self._named("likely", "possible"))
+                added = self.best.get(lowers, UNCHANGED) - before
+                self._prune(lowers)
+                if added <= self.best.get(lowers, added):
+                    break
         for name, lowers in itertools.product(self._named("costly"), order):
             self._add_last(lowers, name)
 
@@ -94,12 +100,13 @@ class Search:
         """Drops the most suspect change until the rest works. The last one dropped was then at fault."""
         left, dropped = self._valid(Combination(names) - self._banned), None
         while left and not self._consider(left):
-            # A lower precision first, and then those that are applied last, which change the most.
+            # A lower precision comes early, and then those that are applied last, which change the most.
             order = list(self._changes)
             dropped = max(
                 left,
                 key=lambda name: (
                     name not in self._proven,
+                    self._changes[name].may_fail,
                     bool(self._changes[name].precision),
                     order.index(name),
                 ),

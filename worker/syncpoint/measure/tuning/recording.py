@@ -120,9 +120,9 @@ class Recording:
 
 
 def _load(file: str) -> list[Call]:
-    return [
-        {path: Sampled(*one) for path, one in call.items()} for call in torch.load(file, weights_only=True)
-    ]
+    # The restricted loader is far slower, and the file comes from a process of the same code and user.
+    calls = torch.load(file, weights_only=False)
+    return [{path: Sampled(*one) for path, one in call.items()} for call in calls]
 
 
 def _shortest_paths(found: Mapping[str, object]) -> dict[str, object]:

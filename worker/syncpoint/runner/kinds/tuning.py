@@ -11,6 +11,9 @@ from syncpoint.runner.process import preloads
 from syncpoint.runner.rounds import lack_of_steps
 from syncpoint.runner.tuning.tuner import Tuner
 
+# The first measurement only guides the search. The unchanged code is timed again beside the winners.
+_FIRST_BUDGET_SECONDS = 0.5
+
 
 def run(job: JobContext, spec: JobSpec) -> None:
     job.total = len(cases := spec.cases())
@@ -25,8 +28,11 @@ def run(job: JobContext, spec: JobSpec) -> None:
 
 def tune_one(job: JobContext, side: Side) -> None:
     job.pool.keep_only(side.env)
+    benchmark = side.case.benchmark
+    # A script's steady run must last long enough to show its periodic work.
+    budget = benchmark.budget or (None if benchmark.script else _FIRST_BUDGET_SECONDS)
     # Trials are timed in loops, which a flush of the cache would break up.
-    warm = side.case.benchmark.model_copy(update={"l2": "warm"})
+    warm = benchmark.model_copy(update={"l2": "warm", "budget": budget})
     side = dataclasses.replace(side, case=dataclasses.replace(side.case, benchmark=warm))
     started = time.monotonic()
     measured = job.measure(side, side.label, is_compared=True)

@@ -37,17 +37,15 @@ class Confirmation:
 
     @property
     def is_settled(self) -> bool:
-        verdicts = set(map(self._verdict, self._pairs))
-        is_open = "unsure" in verdicts and verdicts <= {"unsure", "faster"}
+        """Further rounds narrow the intervals, which helps only if the gains themselves are large enough."""
+        is_promising = all(self.ratio(other).value * (1 + LEAST_OFFERED_GAIN) < 1 for other in self._pairs)
+        is_open = is_promising and bool(self.problem)
         return len(self._pairs[UNCHANGED]) >= _MOST_ROUNDS or (self.has_enough and not is_open)
 
     @property
     def problem(self) -> str | None:
         for other in self._pairs:
-            if self._verdict(other) != "faster":
+            ratio = self.ratio(other)
+            if decide(ratio.value, ratio.low, ratio.high, LEAST_OFFERED_GAIN).verdict != "faster":
                 return _NO_GAIN.format(" from the lower precision" if other else "")
         return None
-
-    def _verdict(self, other: Combination) -> str:
-        ratio = self.ratio(other)
-        return decide(ratio.value, ratio.low, ratio.high, LEAST_OFFERED_GAIN).verdict

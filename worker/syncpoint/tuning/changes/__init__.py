@@ -50,6 +50,8 @@ class Change:
     groups: tuple[str, ...] = ()
     # It can work only beside one of these.
     needs_any: tuple[str, ...] = ()
+    # The diagnosis has seen something that often stops it, so it is the first suspect when a trial fails.
+    may_fail: bool = False
     # What the check of a few calls cannot rule out.
     risk: str | None = None
 

@@ -1,7 +1,7 @@
 """Captures a call's kernels once, and then launches them all with one replay."""
 
 from syncpoint.report.units import joined
-from syncpoint.tuning.changes import Change, Facts, Stage, UnsuitableError
+from syncpoint.tuning.changes import Change, Facts, UnsuitableError
 from syncpoint.tuning.program import Program
 
 # The warm-up calls are real ones, so that call number n does what it did before. They run on the stream of
@@ -62,5 +62,7 @@ def offer(facts: Facts) -> list[Change]:
 
     needs = ("no_validation",) if survey.validates_distributions else ()
     # A stall fails the capture, but libraries leave out some of theirs during one.
-    stage: Stage = "possible" if stalls and stalls.high and not needs else "likely"
-    return [Change("cuda_graph", apply, "host", stage, groups=("graph",), needs_any=needs, risk=_RISK)]
+    may_fail = bool(stalls and stalls.high and not needs)
+    return [
+        Change("cuda_graph", apply, "host", groups=("graph",), needs_any=needs, may_fail=may_fail, risk=_RISK)
+    ]
