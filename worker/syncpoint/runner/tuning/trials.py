@@ -134,7 +134,10 @@ class Trials:
                 record.failure = None if record.timed else "The budget ran out during this trial."
                 raise OutOfTimeError from None
             whose = "" if error.changes == changes else "The code that it was timed beside failed. "
-            record.failure = whose + error.failure.message
+            message = error.failure.message
+            for change in self._editor.chosen(error.changes):
+                message = change.explain(message)
+            record.failure = whose + message
         finally:
             record.ended = time.monotonic()
         if self.verdict(changes).problem:

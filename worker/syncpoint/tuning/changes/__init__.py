@@ -52,6 +52,8 @@ class Change:
     needs_any: tuple[str, ...] = ()
     # The diagnosis has seen something that often stops it, so it is the first suspect when a trial fails.
     may_fail: bool = False
+    # Rewords the error of a failed trial, if it knows the cause.
+    explain: Callable[[str], str] = str
     # What the check of a few calls cannot rule out.
     risk: str | None = None
 

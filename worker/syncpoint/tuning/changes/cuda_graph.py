@@ -32,6 +32,10 @@ _RISK = (
     "A CUDA graph replays the same kernels on the same memory, and no Python. Copy new inputs into the old "
     "tensors, clone any output that you keep, and change no shape or learning rate."
 )
+_CAPTURE_FAILURES = {
+    "replay during capturing": "The call replays a CUDA graph already.",
+    "previous error during capture": "The call cannot be captured, as happens if it waits for the GPU.",
+}
 _MOST_NAMED = 3
 
 
@@ -64,5 +68,19 @@ def offer(facts: Facts) -> list[Change]:
     # A stall fails the capture, but libraries leave out some of theirs during one.
     may_fail = bool(stalls and stalls.high and not needs)
     return [
-        Change("cuda_graph", apply, "host", groups=("graph",), needs_any=needs, may_fail=may_fail, risk=_RISK)
+        Change(
+            "cuda_graph",
+            apply,
+            "host",
+            groups=("graph",),
+            needs_any=needs,
+            may_fail=may_fail,
+            explain=explain,
+            risk=_RISK,
+        )
     ]
+
+
+def explain(failure: str) -> str:
+    """CUDA's own words name neither the cause nor, since the code was rewritten, a line of the user's."""
+    return next((said for words, said in _CAPTURE_FAILURES.items() if words in failure), failure)
