@@ -30,6 +30,8 @@ class Settings:
     run_as: str | None
     # None leaves the choice to the worker.
     memory_limit_bytes: int | None
+    # Of the data files that a worker keeps between jobs.
+    data_cache_bytes: int
 
     @classmethod
     def from_environment(cls, data_dir: Path | None = None) -> Self:
@@ -53,6 +55,7 @@ class Settings:
             keep_sources=_days("SYNCPOINT_KEEP_SOURCES_DAYS", 365),
             run_as=_read("SYNCPOINT_RUN_AS") or None,
             memory_limit_bytes=_whole_number("SYNCPOINT_MEMORY_LIMIT_MB", 0, least=1) * 10**6 or None,
+            data_cache_bytes=_whole_number("SYNCPOINT_DATA_CACHE_MB", 50_000, least=1) * 10**6,
         )
 
     def make_folders(self) -> None:

@@ -39,6 +39,8 @@ class Config(Spec):
         AfterValidator(check_listed_scripts),
     ] = []
     import_roots: Texts = Layout().import_roots
+    requirements: str | None = None
+    build: str | None = None
     exclude: Texts = []
     device: Annotated[list[Name], BeforeValidator(listed)] = []
     worker: Name | None = None

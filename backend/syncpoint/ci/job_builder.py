@@ -135,6 +135,8 @@ class JobBuilder:
             "scripts": list(settings.scripts),
             "import_roots": [self._from_root(self._folder, root) for root in settings.import_roots],
             "env": settings.env,
+            "requirements": settings.requirements and self._from_root(self._folder, settings.requirements),
+            "build": settings.build,
         }
 
     def _chosen_by_paths(self, tree: Tree) -> dict[str, Any]:

@@ -97,6 +97,10 @@ class Layout(Spec):
     scripts: _Scripts = []
     import_roots: Paths = [".", "src"]
     env: Env = {}
+    # A requirements file, uv.lock or pyproject.toml, from which the tree's environment is made.
+    requirements: TreePath | None = None
+    # A shell command that runs once in the tree's working directory, before anything is measured.
+    build: Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000)] | None = None
 
 
 class Suite(Layout):

@@ -29,6 +29,10 @@ def python_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if name.endswith(".py"))
 
 
+def benchmark_files(folder: Path) -> list[Path]:
+    return [file for file in python_files(folder) if is_benchmark_file(file.name)]
+
+
 class Checkout:
     def __init__(self, tree: SourceTree) -> None:
         self.root, self._import_roots = Path(tree.root), tree.import_roots

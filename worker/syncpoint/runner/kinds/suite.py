@@ -9,9 +9,9 @@ from syncpoint.contract.job import SuiteCase
 from syncpoint.contract.name_filter import NameFilter
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
-from syncpoint.measure.workloads.checkout import is_benchmark_file, python_files
+from syncpoint.measure.workloads.checkout import benchmark_files
 from syncpoint.report.units import case_label, joined
-from syncpoint.runner import discovery, suite_scripts
+from syncpoint.runner import data_files, discovery, suite_scripts
 from syncpoint.runner.discovery import benchmark_of
 from syncpoint.runner.job_context import JobContext, JobError, Side, SuiteTree
 from syncpoint.runner.kinds.benchmark import measure_one
@@ -41,6 +41,7 @@ def run(job: JobContext, spec: JobSpec) -> None:
         changes = UnmeasuredChanges(earlier, source, [base.root, head.root])
         deleted = [file for file in _files(base.root, base.suite.paths) if not (head.root / file).exists()]
         searches.append((base, list(dict.fromkeys(_files(base.root, suite.paths) + deleted))))
+    data_files.place(job, [tree for tree, _ in searches])
     scripts, former_scripts = suite_scripts.pair(head, base if suite.base else None)
     candidates, *others = discovery.find(job, searches)
     chosen, removed = _choose(head, base, candidates, others[0] if others else [])
@@ -102,11 +103,7 @@ def _report(store: SuiteStore, suite: Suite, chosen: list[Pair], removed: list[S
 def _files(root: Path, paths: list[str]) -> list[str]:
     files: list[Path] = []
     for target in (root / path.partition("::")[0] for path in paths):
-        files += (
-            [target]
-            if target.is_file()
-            else [one for one in python_files(target) if is_benchmark_file(one.name)]
-        )
+        files += [target] if target.is_file() else benchmark_files(target)
     return list(dict.fromkeys(str(file.relative_to(root)) for file in files))
 
 
