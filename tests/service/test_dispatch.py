@@ -159,6 +159,13 @@ def test_anothers_job_starts_within_two_jobs_of_a_flood_and_is_told_so(database,
     assert told == ["Waiting for a worker", "Waiting behind 1 job"][ahead]
 
 
+def test_a_background_job_waits_for_all_others_even_of_its_own_sender(database):
+    waiting = submit(database, background=True)
+    others = [submit(database), submit(database), submit(database, "q", "bob")]
+    started = [run_next(database).id for _ in range(4)]
+    assert set(started[:3]) == set(others) and started[3] == waiting
+
+
 def test_projects_alternate_each_sender_keeps_its_order_and_none_starves(database):
     senders = [("p", "ann"), ("q", "ann"), ("p", "bob"), ("r", "cy")] * 6
     random.Random(0).shuffle(senders)

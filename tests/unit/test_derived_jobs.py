@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from syncpoint.contract.benchmark import Against, BenchmarkSpec, Case, Implementation, SuiteBenchmark
 from syncpoint.contract.gate import Thresholds
+from syncpoint.contract.narrowing import device_of
 from syncpoint.contract.result import Metric, Result
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
@@ -26,7 +27,7 @@ def first_case(spec):
 
 
 def scheduled(spec, results):
-    return derive.scheduled(spec, derive.device_of(results))
+    return derive.scheduled(spec, device_of(results))
 
 
 def edit(spec, results):
@@ -47,7 +48,7 @@ def tune(spec, results):
     return derive.tune(spec, first_case(spec), results)
 
 
-ALWAYS = {"submitter", "device"}
+ALWAYS = {"submitter", "device", "background"}
 TUNE = {"benchmarks.tune", "suite.tune"}
 NARROWED = {
     "benchmarks.params",
@@ -109,8 +110,8 @@ def test_a_derived_job_differs_only_where_it_should(derivation):
 
 
 @pytest.mark.parametrize("name", [*WITHOUT_A_SUITE, "several devices"])
-def test_the_form_loses_nothing_but_the_submitter(name):
-    assert changed(JOBS[name], JobForm.of(JOBS[name]).to_spec()) <= {"submitter"}
+def test_the_form_loses_nothing_but_who_sent_it_and_how_urgently(name):
+    assert changed(JOBS[name], JobForm.of(JOBS[name]).to_spec()) <= {"submitter", "background"}
 
 
 PLAIN = [{"stmt": "1"}, {"model": "transformers:bert"}, {"script": {"code": "1"}}]

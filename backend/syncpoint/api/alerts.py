@@ -20,8 +20,13 @@ router = APIRouter(prefix="/api/v1", tags=["alerts"])
 
 Statuses = Annotated[list[AlertStatus] | None, Query()]
 
-_NESTED = ("explanation.cause", "explanation.summary", "confirmation.verdict", "confirmation.message")
-_COLUMNS = [*(name for name in Alert.model_fields if name not in ("explanation", "confirmation")), *_NESTED]
+_NESTED = {
+    "explanation": ("cause", "summary"),
+    "confirmation": ("verdict", "message"),
+    "bisection": ("message",),
+}
+_COLUMNS = [name for name in Alert.model_fields if name not in _NESTED]
+_COLUMNS += [f"{name}.{part}" for name, parts in _NESTED.items() for part in parts]
 # A script that has just sent points expects their alerts.
 _CATCH_UP_SECONDS = 5
 _MAX_PAGE_SIZE = 1_000

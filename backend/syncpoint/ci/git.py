@@ -1,6 +1,7 @@
 """Runs git commands in one repository."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from datetime import datetime
@@ -83,8 +84,20 @@ class Git:
                 f"git does not know {name}. If it is a branch, fetch it with "
                 f"`git fetch origin {branch}:refs/remotes/origin/{branch}`."
             )
+        raise CiError(self.with_hint_if_shallow(problem))
+
+    def with_hint_if_shallow(self, problem: str) -> str:
         is_shallow = self._try("rev-parse", "--is-shallow-repository") == "true"
-        raise CiError(f"{problem} {_DEEPEN}" if is_shallow else problem)
+        return f"{problem} {_DEEPEN}" if is_shallow else problem
+
+    def branch_named(self, name: str) -> str | None:
+        """Returns None unless the name is that of a branch, here or on a remote."""
+        full = self._try("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", name) or ""
+        found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", full)
+        return found[1] if found else None
+
+    def is_ancestor(self, commit: str, later: str) -> bool:
+        return self._try("merge-base", "--is-ancestor", commit, later) is not None
 
     def _try(self, *arguments: str) -> str | None:
         try:

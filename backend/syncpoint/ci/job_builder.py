@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from syncpoint.ci import CiError, config, revision
+from syncpoint.ci import CiError, config, revision, todays_benchmarks
 from syncpoint.ci.git import Git
 from syncpoint.ci.trees import Trees
 from syncpoint.contract.job import Job, Progress
@@ -36,6 +36,10 @@ class CiOptions:
     branch: str | None = None
     timeout: float | None = None
     reports: Sequence[Path] = ()
+    # Whether the base gets the working tree's benchmarks.
+    same_benchmarks: bool = False
+    # Whether the working tree only lends its benchmarks to other commits, and is not itself measured.
+    is_for_past_commits: bool = False
 
 
 class JobBuilder:
@@ -94,9 +98,9 @@ class JobBuilder:
         if base:
             same = " Nothing has changed since." if ids[0] == ids[1] else ""
             self._notice(f"The base is {short_commit(base)}, where HEAD and {options.base} meet.{same}")
-        for message in upload_notices(reader, uncommitted):
+        for message in upload_notices(reader, [] if options.is_for_past_commits else uncommitted):
             self._notice(message)
-        if not (branch or uncommitted):
+        if not (branch or uncommitted or options.is_for_past_commits):
             self._notice(
                 "The results stay out of the history, since HEAD is on no branch. --branch names one."
             )
@@ -107,9 +111,16 @@ class JobBuilder:
             "has_uncommitted": bool(uncommitted),
             "working_directory": self._from_root(self._folder, "."),
             "filter": options.name_filter,
+            "parent_commit": self.revision.commit and self._git.commit(f"{self.revision.commit}^"),
         }
         if base:
             suite |= {"base": ids[1], "base_commit": base, "base_layout": self._layout_in(trees[1], layout)}
+        if base and options.same_benchmarks:
+            trees[1], own = self.with_todays_benchmarks(base, trees[0], layout)
+            suite |= {
+                "base": trees[1].describe().id,
+                "base_layout": own | {"scripts": suite["base_layout"]["scripts"]},
+            }
         job = self.revision._asdict() | {
             "project": self.project,
             **history_fields(branch, uncommitted),
@@ -119,6 +130,24 @@ class JobBuilder:
             "suite": suite,
         }
         return validate_job(job), trees
+
+    def with_todays_benchmarks(
+        self, commit: str, today: Tree, layout: dict[str, Any]
+    ) -> tuple[Tree, dict[str, Any]]:
+        """Takes today's layout, and returns the commit's tree and its own, which may be empty."""
+        folder = self._from_root(self._folder, ".")
+        old = Trees(self._git, self._excluded()).committed(commit)
+        own = self._layout_in(old, layout, is_quiet=True)
+        requirements = (one["requirements"] for one in (own, layout))
+        return todays_benchmarks.put_into(old, today, layout["paths"], folder), own | {
+            "paths": layout["paths"],
+            "scripts": [
+                one for one in layout["scripts"] if one.module or one.path_from_root(folder) in old.files
+            ],
+            "import_roots": list(dict.fromkeys([*own["import_roots"], *layout["import_roots"]])),
+            "requirements": next((file for file in requirements if file in old.files), None),
+            "build": own["build"] or layout["build"],
+        }
 
     def _excluded(self) -> list[str]:
         return [self._from_root(self._folder, pattern) for pattern in self._settings.exclusions()]
@@ -155,7 +184,7 @@ class JobBuilder:
         is_under = PurePosixPath(file).is_relative_to(path) and name in ("", script.benchmark_name)
         return is_under or given == script.benchmark_name
 
-    def _layout_in(self, base: Tree, new: dict[str, Any]) -> dict[str, Any]:
+    def _layout_in(self, base: Tree, new: dict[str, Any], is_quiet: bool = False) -> dict[str, Any]:
         """Reads the base's own layout, since the change may have moved a folder or set a variable."""
         name = self._from_root(self._folder, config.FILE_NAME)
         try:
@@ -163,7 +192,8 @@ class JobBuilder:
             if own:
                 return self._layout(own, base) | {"scripts": self._former_scripts(own, new["scripts"])}
         except CiError:
-            self._notice("The base's settings are not valid, so it runs with the new ones.")
+            if not is_quiet:
+                self._notice("The base's settings are not valid, so it runs with the new ones.")
         # The worker finds out whether the base can run the scripts that it does not list.
         return self._layout(self._settings, base) | {"scripts": []}
 

@@ -15,7 +15,13 @@ _WORKFLOW_FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
 
 
 def write(
-    root: Path, folder: Path, project: str, service: str, main_branch: str, scripts: Sequence[str] = ()
+    root: Path,
+    folder: Path,
+    project: str,
+    service: str,
+    main_branch: str,
+    scripts: Sequence[str] = (),
+    nightly: bool = False,
 ) -> Iterator[str]:
     """Writes the settings and the example in `folder`, and the workflow at the root. Yields each step.
 
@@ -38,6 +44,13 @@ def write(
     yield _create(root, f"{_WORKFLOW_FOLDERS[service]}/{name}.yml", workflow(f"{service}.yml"))
     if service == "gitlab":
         yield _create(root, ".gitlab-ci.yml", workflow("gitlab-pipeline.yml"))
+        yield f"To measure {main_branch} and bisect its alerts each night, add a pipeline schedule for it"
+    elif nightly:
+        yield _create(
+            root, f"{_WORKFLOW_FOLDERS[service]}/{name}-nightly.yml", workflow("github-nightly.yml")
+        )
+    else:
+        yield f"To measure {main_branch} and bisect its alerts each night, run this again with --nightly"
 
 
 def _template(name: str) -> str:

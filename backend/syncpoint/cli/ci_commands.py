@@ -1,9 +1,7 @@
 """Commands for a team's repository."""
 
 import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,38 +15,25 @@ from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError, json_option
 from syncpoint.cli.comparison_view import print_gate
 from syncpoint.cli.polling import follow
+from syncpoint.cli.suite_options import errors_exit_with_2, suite_options
 from syncpoint.cli.terminal import device_heading, notice, print_json
 from syncpoint.contract.job import Job
-from syncpoint.contract.parsing import InvalidInputError, checked_project
-from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
+from syncpoint.contract.parsing import checked_project
 
 _EXIT_STATUSES = {"passed": 0, "regression": 1, "error": 2}
 _REPORT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
-_SECONDS = click.FloatRange(0, min_open=True)
 
 
 @click.command()
-@click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--project", help="The project, if [tool.syncpoint] does not name it.")
+@suite_options
 @click.option("--base", metavar="REF", help="Compare with the commit at which HEAD left this branch.")
-@click.option(
-    "-k", "--filter", "name_filter", metavar="EXPR", help="Choose benchmarks by name, as in pytest."
-)
+@click.option("--same-benchmarks", is_flag=True, help="Run the working tree's benchmarks on the base too.")
+@click.option("--branch", help="The branch to file the results under.")
 @click.option(
     "--device",
     "devices",
     multiple=True,
     help="Which workers may take the job: gpu, cpu, or a model such as H100. Repeat it for a job on each.",
-)
-@click.option("--worker", metavar="NAME", help="The one worker that may take the job.")
-@click.option("--branch", help="The branch to file the results under.")
-@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For the whole job. [default: 3600]")
-@click.option(
-    "--queue-timeout",
-    type=_SECONDS,
-    metavar="SECONDS",
-    default=1_800,
-    help="To wait for a worker. [default: 1800]",
 )
 @json_option
 @click.option("--junit", type=_REPORT_FILE, help="Write a JUnit XML report.")
@@ -71,7 +56,7 @@ def ci(
     """
     key = comment_key if comment else None
     reports = Reports(junit, markdown, key, notice, lambda line: click.echo(line, err=as_json))
-    with _errors_exit_with_2():
+    with errors_exit_with_2():
         builder = JobBuilder(CiOptions(**options, reports=list(filter(None, (junit, markdown)))), notice)
         try:
             jobs = _run(builder, queue_timeout, with_details=as_json)
@@ -104,9 +89,12 @@ def ci(
     multiple=True,
     help='A script to measure in place of the example, such as "train.py --batch 8". It may be repeated.',
 )
-def init(project: str | None, service: str | None, scripts: tuple[str, ...]) -> None:
+@click.option(
+    "--nightly", is_flag=True, help="Also a workflow that measures the main branch and bisects its alerts."
+)
+def init(project: str | None, service: str | None, scripts: tuple[str, ...], nightly: bool) -> None:
     """Write an example benchmark, its settings and a CI workflow."""
-    with _errors_exit_with_2():
+    with errors_exit_with_2():
         here = Path.cwd()
         try:
             root = Git.containing(here).root
@@ -115,7 +103,9 @@ def init(project: str | None, service: str | None, scripts: tuple[str, ...]) -> 
             notice("This is not a git repository yet. `syncpoint ci` needs one: run `git init`.")
         project = checked_project(project or here.name)
         service = service or ("gitlab" if (root / ".gitlab-ci.yml").exists() else "github")
-        for done in scaffold.write(root, here, project, service, Git(root).default_branch(), scripts):
+        for done in scaffold.write(
+            root, here, project, service, Git(root).default_branch(), scripts, nightly
+        ):
             click.echo(done)
     click.echo("\nSet SYNCPOINT_URL and SYNCPOINT_TOKEN, and try it with `syncpoint ci`.")
     click.echo("The first lines of the workflow say what CI needs.")
@@ -123,7 +113,7 @@ def init(project: str | None, service: str | None, scripts: tuple[str, ...]) -> 
 
 def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[tuple[Job, str]]:
     """Runs the job, and returns the finished job for each device with its page's URL."""
-    with _errors_exit_with_2():
+    with errors_exit_with_2():
         spec, trees = builder.job()
         client = connect(is_unattended=True)
         for tree in trees:
@@ -141,23 +131,3 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
             for job_id, one in zip(job_ids, spec.for_each_device(), strict=True)
         ]
         return list(zip(jobs, map(client.page_of, job_ids), strict=True))
-
-
-@contextmanager
-def _errors_exit_with_2() -> Iterator[None]:
-    """Turns every error into exit status 2. Python and click exit with 1, which here means a regression."""
-    try:
-        yield
-    except ArchiveTooLargeError as error:
-        advice = (
-            "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]."
-        )
-        raise CommandError(f"{error} {advice}") from error
-    except (CiError, ArchiveError, InvalidInputError, OSError) as error:
-        raise CommandError(str(error)) from error
-    except KeyboardInterrupt:
-        raise CommandError("Interrupted.") from None
-    except CommandError:
-        raise
-    except Exception as error:
-        raise CommandError(f"A bug in Syncpoint:\n{traceback.format_exc()}") from error

@@ -9,6 +9,9 @@ from urllib.parse import quote
 import httpx2
 
 from syncpoint.cli.common import CommandError, read_settings
+from syncpoint.contract.alerts import Alert
+from syncpoint.contract.bisection import Bisection, BisectionUpdate
+from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.job import Job, JobSummary, Page
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.spec import JobSpec
@@ -21,6 +24,7 @@ _RETRY_SECONDS = 60
 _FIRST_CONTACT_SECONDS = 3
 # In CI nobody is there to try again.
 _UNATTENDED_RETRY_FACTOR = 5
+_PAGE_SIZE = 1_000
 _UNAVAILABLE = (502, 503, 504)
 _NO_SUCH_ROUTE = "There is nothing at this address."
 
@@ -63,10 +67,13 @@ class Client:
 
     def submit(self, spec: JobSpec) -> list[str]:
         """Submits a job, and returns one job id for each of its devices."""
-        # The key makes it safe to send again when a response is lost.
-        headers = {"Idempotency-Key": secrets.token_hex(16)}
-        first = self._job("POST", "jobs", json=spec.document(), headers=headers)
+        first = self.submit_once(spec)
         return [first.id, *(other.id for other in first.siblings)]
+
+    def submit_once(self, spec: JobSpec, key: str | None = None) -> Job:
+        """Returns the earlier job if the key was used before. That also makes a retry safe."""
+        headers = {"Idempotency-Key": key or secrets.token_hex(16)}
+        return self._job("POST", "jobs", json=spec.document(), headers=headers)
 
     def check_may_upload(self, project: str) -> None:
         """Raises ClientError unless `upload_job` would be let in."""
@@ -119,6 +126,33 @@ class Client:
 
     def alerts(self, project: str) -> bytes:
         return self._call("GET", f"{_project_path(project)}/alerts", bytes)
+
+    def alert(self, alert_id: int) -> Alert:
+        return self._call("GET", f"alerts/{alert_id}", Alert.model_validate_json)
+
+    def open_alerts(self, project: str) -> list[Alert]:
+        return self._every(f"{_project_path(project)}/alerts", Page[Alert], status="open")
+
+    def history(self, project: str, branch: str, metric: str) -> list[HistoryItem]:
+        """Is empty for a project that does not exist yet."""
+        path = f"{_project_path(project)}/history"
+        if self._send("GET", f"{self.url}/api/v1/{path}", params={"limit": 1}).status_code == 404:
+            return []
+        return self._every(path, Page[HistoryItem], branch=branch, metric=metric, excluded=True)
+
+    def put_bisection(self, project: str, bisection_id: str, update: BisectionUpdate) -> Bisection:
+        path = f"{_project_path(project)}/bisections/{bisection_id}"
+        return self._call("PUT", path, Bisection.model_validate_json, json=update.model_dump(mode="json"))
+
+    def _every(self, path: str, kind: type[Page[Parsed]], **params: Any) -> list[Parsed]:
+        page = self._call("GET", path, kind.model_validate_json, params=params | {"limit": _PAGE_SIZE})
+        items = page.items
+        while page.next:
+            further = {"limit": _PAGE_SIZE, "cursor": page.next}
+            items += (
+                page := self._call("GET", path, kind.model_validate_json, params=params | further)
+            ).items
+        return items
 
     def _job(self, method: str, path: str, **options: Any) -> Job:
         job = self._call(method, path, Job.model_validate_json, **options)

@@ -6,6 +6,8 @@ import sys
 import click
 
 from syncpoint.cli import (
+    backfill_command,
+    bisect_command,
     ci_commands,
     database_commands,
     demo_command,
@@ -28,6 +30,8 @@ _COMMANDS = (
     job_commands.cancel,
     ci_commands.init,
     ci_commands.ci,
+    backfill_command.backfill,
+    bisect_command.bisect,
     import_command.import_file,
     demo_command.demo,
 )

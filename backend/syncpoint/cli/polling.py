@@ -15,12 +15,18 @@ from syncpoint.contract.job import Progress
 _POLL_SECONDS = 0.2
 
 
-def follow(client: Client, job_ids: Sequence[str], queue_seconds: float = math.inf) -> dict[str, str]:
+def follow(
+    client: Client,
+    job_ids: Sequence[str],
+    queue_seconds: float = math.inf,
+    interrupted: threading.Event | None = None,
+) -> dict[str, str]:
     """Shows progress until all the jobs have finished. Ctrl-C cancels them.
 
     A job that is queued for longer than `queue_seconds` is cancelled too. Returns why, by job id.
+    A caller that runs one job after another passes its own `interruption()`, and writes its own log.
     """
-    interrupted, cancelled = interruption(), set[str]()
+    is_logged, interrupted, cancelled = not interrupted, interrupted or interruption(), set[str]()
     queued_since = dict.fromkeys(job_ids, time.monotonic())
     progress, timed_out = Progress(done=0, total=0, message=""), {}
 
@@ -30,7 +36,7 @@ def follow(client: Client, job_ids: Sequence[str], queue_seconds: float = math.i
             raise CommandError(f"The server is not answering. To cancel later: {commands}")
         show(progress.model_copy(update={"message": "The server is not answering; still trying"}))
 
-    with progress_line() as show:
+    with progress_line(is_logged) as show:
         client.on_retry = on_retry
         while unfinished := [job for job in map(client.summary, queued_since) if not job.finished]:
             queued_since = {

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
+from pydantic import BaseModel
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
@@ -38,7 +39,7 @@ def notice(message: str) -> None:
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[Progress], None]]:
+def progress_line(is_logged: bool = True) -> Iterator[Callable[[Progress], None]]:
     """Shows progress on standard error. A terminal redraws one line, and a log gets a line per change."""
     console, shown = Console(stderr=True), ""
 
@@ -49,16 +50,16 @@ def progress_line() -> Iterator[Callable[[Progress], None]]:
             shown = line
             if console.is_terminal:
                 status.update(plain(line))
-            else:
+            elif is_logged:
                 console.print(plain(line), soft_wrap=True)
 
     with console.status("Starting") as status:
         yield show
 
 
-def print_json(job: Job) -> None:
+def print_json(document: BaseModel) -> None:
     # GitHub's runner takes ##[ for a command. The escape leaves the JSON's value unchanged.
-    click.echo(job.model_dump_json().replace("##[", "##\\u005b").encode())
+    click.echo(document.model_dump_json().replace("##[", "##\\u005b").encode())
 
 
 def device_heading(job: Job) -> str:

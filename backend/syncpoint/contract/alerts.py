@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, model_validator
 
+from syncpoint.contract.bisection import BisectionSummary
 from syncpoint.contract.fields import Comment, Spec
 from syncpoint.contract.history import OfMetric
 from syncpoint.contract.metrics import Direction
@@ -54,6 +55,7 @@ class Alert(OfMetric):
     group: str
     explanation: Explanation
     confirmation: Confirmation | None
+    bisection: BisectionSummary | None = None
     created_at: datetime
 
 

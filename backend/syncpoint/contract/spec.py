@@ -56,6 +56,8 @@ class JobSpec(Spec):
     repository: Repository | None = None
     # Whether its results join their series' histories.
     track: bool = True
+    # Whether it waits until no other job is queued for the worker.
+    background: bool = False
     # Which workers may take it: "gpu", "cpu", or words of a GPU's name.
     device: Name | None = None
     # The same, for a job on each.

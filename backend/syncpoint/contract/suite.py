@@ -111,6 +111,8 @@ class Suite(Layout):
     base_commit: Name | None = None
     base_layout: Layout | None = None
     has_uncommitted: bool = False
+    # The first parent of the job's commit. It shows whether a history has left out commits before that.
+    parent_commit: Name | None = None
     working_directory: TreePath = "."
     filter: Annotated[str, StringConstraints(max_length=1_000)] | None = None
     # Only the combination that has exactly these values.

@@ -4,16 +4,15 @@ Each function copies the stored job and names only what it changes, so a new fie
 """
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
-from syncpoint.contract.benchmark import Against, BenchmarkSpec, Case, SuiteBenchmark
+from syncpoint.contract.benchmark import Against, BenchmarkSpec, Case
 from syncpoint.contract.gate import Thresholds
+from syncpoint.contract.narrowing import device_of, listing, narrowed
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import DEFAULT_TIMEOUT_SECONDS, JobSpec
-from syncpoint.contract.suite import Layout, Suite, SuiteScript
+from syncpoint.contract.suite import Layout
 from syncpoint.contract.work import WORK_FIELDS
-from syncpoint.jobs import workers
 
 _NO_COMMIT = {"commit": None, "commit_time": None}
 _UNTUNED = {"tune": False}
@@ -49,11 +48,11 @@ def fix_in_suite(
     `moved_step` is a script's `step` after the edit.
     """
     assert spec.suite
-    suite = _narrowed(spec.suite, case) | _NO_BASE | _UNTUNED
+    suite = narrowed(spec.suite, case) | _NO_BASE | _UNTUNED
     suite |= {"source": edited_source, "base": suite["source"], "check_outputs": True}
     if moved_step:
         suite["base_layout"] = {name: suite[name] for name in Layout.model_fields}
-        suite["scripts"] = [script | {"step": moved_step} for script in _listing(spec.suite, case)["scripts"]]
+        suite["scripts"] = [script | {"step": moved_step} for script in listing(spec.suite, case)["scripts"]]
     return _derived(spec, results, **_NO_COMMIT, track=False, suite=suite)
 
 
@@ -61,7 +60,7 @@ def tune(spec: JobSpec, case: Case, results: Sequence[Result]) -> JobSpec:
     """One combination, with no baseline, and with the time that a search needs."""
     job: dict[str, Any] = {"track": False, "timeout": max(spec.timeout, DEFAULT_TIMEOUT_SECONDS)}
     if spec.suite:
-        return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | _NO_BASE | {"tune": True})
+        return _derived(spec, results, **job, suite=narrowed(spec.suite, case) | _NO_BASE | {"tune": True})
     changes = {"params": _grid(case.params), "against": None, "tune": True}
     return _derived(spec, results, **job, benchmarks=[case.benchmark.model_dump() | changes])
 
@@ -85,9 +84,9 @@ def confirm(
     base = {
         "base": old.source,
         "base_commit": old_spec.commit,
-        "base_layout": old.model_dump(include=set(Layout.model_fields)) | _listing(old, old_case),
+        "base_layout": old.model_dump(include=set(Layout.model_fields)) | listing(old, old_case),
     }
-    return _derived(spec, results, **job, suite=_narrowed(spec.suite, case) | base | gate | _UNTUNED)
+    return _derived(spec, results, **job, suite=narrowed(spec.suite, case) | base | gate | _UNTUNED)
 
 
 def scheduled(spec: JobSpec, device: str | None) -> JobSpec:
@@ -102,16 +101,9 @@ def scheduled(spec: JobSpec, device: str | None) -> JobSpec:
     )
 
 
-def device_of(results: Sequence[Result]) -> str | None:
-    """A job's `device` that asks for the model that gave these results."""
-    if not results:
-        return None
-    return workers.exactly(results[0].device) if results[0].device_type == "cuda" else "cpu"
-
-
 def _derived(spec: JobSpec, results: Sequence[Result], **changes: Any) -> JobSpec:
     """Belongs to whoever submits it, and asks for the device that gave `results`, if there are any."""
-    job = spec.model_dump() | {"submitter": None} | changes
+    job = spec.model_dump() | {"submitter": None, "background": False} | changes
     job["device"] = device_of(results) or job["device"]
     return JobSpec.model_validate(job)
 
@@ -131,28 +123,3 @@ def _against(case: Case, baseline: Case) -> dict[str, Any]:
 
 def _grid(params: dict[str, Any]) -> dict[str, list[Any]]:
     return {name: [value] for name, value in params.items()}
-
-
-def _narrowed(suite: Suite, case: Case) -> dict[str, Any]:
-    benchmark = case.benchmark
-    assert isinstance(benchmark, SuiteBenchmark)
-    narrowed = suite.model_dump() | {"filter": None, "params": case.params} | _listing(suite, case)
-    if benchmark.script:
-        return narrowed
-    # One function can make several benchmarks. But a path would not keep a name such as hf://gpt2.
-    by_name = PurePosixPath(benchmark.name).parts
-    name = (
-        benchmark.name if "/".join(by_name) == benchmark.name and ".." not in by_name else benchmark.function
-    )
-    return narrowed | {"paths": [f"{benchmark.file}::{name}"]}
-
-
-def _listing(suite: Suite, case: Case) -> dict[str, Any]:
-    """Returns the fields that keep only the case's script, or no script if the case is a function."""
-    if not (script := case.benchmark.script):
-        return {"scripts": []}
-
-    def is_it(listed: SuiteScript) -> bool:
-        return (listed.benchmark_name, listed.command({})) == (case.benchmark.name, script.command({}))
-
-    return {"paths": [], "scripts": [listed.model_dump() for listed in filter(is_it, suite.scripts)]}

@@ -20,6 +20,8 @@ class Sender(NamedTuple):
     project_id: int
     submitted_by: str | None
     submitter: str | None
+    # Somebody's background jobs are in a line of their own, or they would hold up that person's others.
+    is_background: bool
 
 
 class QueuedJob(NamedTuple):
@@ -55,9 +57,9 @@ def in_fair_order(
 ) -> Iterator[QueuedJob]:
     """Those of `jobs` that suit the worker, in the order in which it would start them.
 
-    Projects alternate if they can. Otherwise the turn goes to the user or token whom this worker served
-    longest ago in that project, so nobody starves. A job's `submitter` only shares out the turns
-    of its user or token, since anyone may name any.
+    Background jobs go last. Projects alternate if they can. Otherwise the turn goes to the user or token whom
+    this worker served longest ago in that project, so nobody starves. A job's `submitter` only shares out the
+    turns of its user or token, since anyone may name any.
     """
     waiting: dict[Sender, deque[QueuedJob]] = {}
     for job in suited(jobs, worker):
@@ -68,7 +70,7 @@ def in_fair_order(
     def rank(sender: Sender) -> tuple[int, ...]:
         repeats_project = bool(served) and served[-1].project_id == sender.project_id
         turns = (last_turns.get(party, -1) for party in _parties(sender))
-        return repeats_project, *turns, waiting[sender][0].number
+        return sender.is_background, repeats_project, *turns, waiting[sender][0].number
 
     while waiting:
         sender = min(waiting, key=rank)

@@ -5,6 +5,7 @@ import logging
 from sqlalchemy import delete, select, update
 
 from syncpoint.contract.job import new_job_id
+from syncpoint.contract.narrowing import device_of
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.project import NewSchedule, Schedule, interval
 from syncpoint.contract.spec import JobSpec
@@ -37,7 +38,7 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
             project_id=project_id,
             name=new.name,
             job_id=new.job,
-            device=derive.device_of(results),
+            device=device_of(results),
             every=new.every,
             next_at=new.start or now(),
             created_by=caller,

@@ -91,6 +91,7 @@ def job_columns(spec: JobSpec, main_branch: str, caller: str | None) -> dict[str
         "submitter": spec.submitter or caller,
         "submitted_by": caller,
         "wanted_worker": spec.worker,
+        "is_background": spec.background,
         "commit": spec.commit,
         "commit_time": spec.commit_time or submitted,
         "status": "queued",

@@ -12,13 +12,13 @@ from importlib.metadata import version
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import aliased
 
+from syncpoint.contract.narrowing import EXACTLY
 from syncpoint.store.database import Database, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, UtcDateTime, WorkerRow, now
 
 HEARTBEAT_SECONDS = 5
 _ALIVE_FOR = timedelta(seconds=3 * HEARTBEAT_SECONDS)
 _LOST_IS_SHOWN_FOR = timedelta(days=1)
-_EXACTLY = "exactly"
 
 _ALIVE_SINCE = bindparam("alive_since", callable_=lambda: now() - _ALIVE_FOR, type_=UtcDateTime)
 IS_ALIVE = WorkerRow.seen_at > _ALIVE_SINCE
@@ -40,11 +40,6 @@ class WorkerInfo:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
-def exactly(device: str) -> str:
-    """A job's `device` for this model alone. Without the word, "NVIDIA H200" also fits an NVIDIA H200 NVL."""
-    return f"{_EXACTLY} {device}"
-
-
 def suits(worker: WorkerInfo | WorkerRow, wanted_device: str | None, wanted_worker: str | None) -> bool:
     if wanted_worker and wanted_worker.lower() != worker.name.lower():
         return False
@@ -52,7 +47,7 @@ def suits(worker: WorkerInfo | WorkerRow, wanted_device: str | None, wanted_work
         return True
     has, wanted = _words(worker.device), _words(wanted_device)
     # A variant's name adds words at the end (Ti, NVL), so the brand in front may still be left out.
-    if (model := wanted.removeprefix(f" {_EXACTLY} ")) and model != wanted:
+    if (model := wanted.removeprefix(f" {EXACTLY} ")) and model != wanted:
         return has.endswith(f" {model}")
     return (wanted in (" gpu ", " cuda ") or wanted in has) if worker.has_gpu else wanted == " cpu "
 

@@ -6,12 +6,14 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.alerts import UNRESOLVED
+from syncpoint.contract.bisection import BisectionUpdate
 from syncpoint.notify import delivery, messages
-from syncpoint.report.alerts import grouped_by
+from syncpoint.report.alerts import by_weight, grouped_by
+from syncpoint.report.bisection import headline
 from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.tables import AlertRow, JobRow, ProjectRow, TrendRow, WebhookRow, now
-from syncpoint.trends import alerts
+from syncpoint.trends import alerts, bisections
 
 _LONGEST_WAIT = timedelta(minutes=5)
 
@@ -46,15 +48,30 @@ def _queue(session: Session, project_id: int, server_url: str) -> None:
     ).all()
     for row in rows:
         row.unannounced_since = None
-    main_branch = session.get_one(ProjectRow, project_id).main_branch
-    webhooks = session.scalars(select(WebhookRow).where(WebhookRow.project_id == project_id)).all()
     for event, statuses in (("opened", UNRESOLVED), ("recovered", ("recovered",))):
         pending = [
             alerts.describe(row) for row in reversed(rows) if row.event == event and row.status in statuses
         ]
         for group in grouped_by("group", pending):
-            for webhook in webhooks:
-                if webhook.all_branches or group[0].branch == main_branch:
-                    delivery.enqueue(
-                        session, webhook, messages.of_alerts(webhook.format, event, group, server_url)
-                    )
+            command = bisections.command_for(session, by_weight(group)[0].id) if event == "opened" else None
+            for webhook in _webhooks(session, project_id, group[0].branch):
+                body = messages.of_alerts(webhook.format, event, group, server_url, command)
+                delivery.enqueue(session, webhook, body)
+
+
+def queue_bisected(session: Session, alert_id: int, bisection: BisectionUpdate, server_url: str) -> None:
+    """Stays silent if it only repeats what the bisection of another alert at that commit found."""
+    alert = alerts.describe(row := alerts.row(session, alert_id))
+    others = (one.bisection for one in alerts.rows_of_group(session, row) if one is not row)
+    if any(one and one["message"] == headline(bisection) for one in others):
+        return
+    for webhook in _webhooks(session, row.project_id, alert.branch):
+        delivery.enqueue(
+            session, webhook, messages.of_bisection(webhook.format, alert, bisection, server_url)
+        )
+
+
+def _webhooks(session: Session, project_id: int, branch: str) -> list[WebhookRow]:
+    is_main = branch == session.get_one(ProjectRow, project_id).main_branch
+    webhooks = session.scalars(select(WebhookRow).where(WebhookRow.project_id == project_id))
+    return [webhook for webhook in webhooks if is_main or webhook.all_branches]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from syncpoint.contract.alerts import Alert
+from syncpoint.contract.bisection import BisectionUpdate
 from syncpoint.report import alerts as words
+from syncpoint.report import bisection as bisection_words
 from syncpoint.report.units import plural
 from syncpoint.store.tables import now
 
@@ -16,7 +18,9 @@ _MOST_LINES = 10
 _LONGEST_TEXT = 2_900
 
 
-def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -> Body:
+def of_alerts(
+    form: str, event: str, alerts: Sequence[Alert], server_url: str, bisect_command: str | None = None
+) -> Body:
     """Builds one message for the alerts of one commit."""
     first, *_ = ordered = words.by_weight(alerts)
     url = f"{server_url}/alerts/{first.id}"
@@ -30,6 +34,7 @@ def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"And {plural(len(lines) - _MOST_LINES, 'more alert')}."]
         cause = _causes(ordered) if event == "opened" else []
+        cause += [f"{words.UNMEASURED_COMMITS} {bisect_command}"] if bisect_command else []
         return _for_slack(f"{title}.", ["\n".join(lines), *cause], url)
     data = {
         "project": first.project,
@@ -37,8 +42,28 @@ def of_alerts(form: str, event: str, alerts: Sequence[Alert], server_url: str) -
         "commit": first.commit,
         "text": f"{title}.",
         "url": url,
+        "bisect_command": bisect_command,
     }
     return _event(f"alerts.{event}", data | {"alerts": [one.model_dump(mode="json") for one in ordered]})
+
+
+def of_bisection(form: str, alert: Alert, bisection: BisectionUpdate, server_url: str) -> Body:
+    url = f"{server_url}/alerts/{alert.id}"
+    title = f"{alert.project}: {words.headline(alert)} {bisection_words.headline(bisection)}"
+    if form == "slack":
+        found = [*bisection.culprits, *bisection.ranges][:_MOST_LINES]
+        return _for_slack(
+            title, ["\n".join([bisection_words.finding(one), *one.evidence]) for one in found], url
+        )
+    data = {
+        "project": alert.project,
+        "branch": alert.branch,
+        "commit": alert.commit,
+        "text": title,
+        "url": url,
+    }
+    answer = bisection.model_dump(mode="json", include={"status", "culprits", "ranges"})
+    return _event("alerts.bisected", data | {"alerts": [alert.model_dump(mode="json")], "bisection": answer})
 
 
 def _causes(ordered: Sequence[Alert]) -> list[str]:

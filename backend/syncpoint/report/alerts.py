@@ -7,6 +7,9 @@ from syncpoint.contract.metrics import HEADLINES, METRICS
 from syncpoint.report import ratios
 from syncpoint.report.units import case_label, plural, quantity, short_commit
 
+UNMEASURED_COMMITS = (
+    "The commits in between were not measured. To find the one to blame, run this in the repository:"
+)
 _SUSPECTS = {
     "code": "Likely the code",
     "environment": "The environment",

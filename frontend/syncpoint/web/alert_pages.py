@@ -12,7 +12,17 @@ from syncpoint.contract.alerts import UNRESOLVED, AlertStatus, AlertUpdate
 from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.jobs import code_changes, reading, stored_comparisons
 from syncpoint.store import projects
-from syncpoint.trends import alert_groups, alerts, analysis, chart, confirmation, explanation, history, triage
+from syncpoint.trends import (
+    alert_groups,
+    alerts,
+    analysis,
+    bisections,
+    chart,
+    confirmation,
+    explanation,
+    history,
+    triage,
+)
 from syncpoint.web.figures import trend
 from syncpoint.web.rendering import by_field, link, redirect, render
 
@@ -23,6 +33,7 @@ Tab = Literal["open", "recovered", "expected", "false", "improved", "muted"]
 _COMMITS_PER_PAGE = 20
 _CATCH_UP_SECONDS = 0.3
 _POINTS_AROUND = 40
+_LISTED_BISECTIONS = 10
 
 
 @router.get("/alerts", dependencies=[allow("viewer")])
@@ -48,6 +59,7 @@ def alert_list(
         projects=projects.described(database),
         status=status,
         tabs=get_args(Tab),
+        bisections=bisections.latest(database, project, _LISTED_BISECTIONS) if project else [],
     )
 
 
@@ -90,9 +102,12 @@ def _page(request: CurrentRequest, alert_id: int, comment: str, errors: dict[str
     alert = alerts.find(database, alert_id)
     line = chart.around(chart.line(database, alert.series, alert.metric, None, None), alert, _POINTS_AROUND)
     sides = explanation.sides(database, alert.series, alert.previous_job, alert.job)
+    with database.reading() as session:
+        bisect_command = bisections.command_for(session, alert_id)
     return render(
         request,
         "alert.html",
+        bisect_command=bisect_command,
         alert=alert,
         others=[other for other in alerts.of_group(database, alert_id) if other.id != alert_id],
         project=projects.describe(database, alert.project),

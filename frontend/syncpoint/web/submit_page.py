@@ -10,6 +10,7 @@ from syncpoint.api.context import CurrentRequest
 from syncpoint.api.rules import allow
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.models import COMPILE_MODES, DTYPES
+from syncpoint.contract.narrowing import exactly
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading, workers
 from syncpoint.store import projects
@@ -119,7 +120,7 @@ def render_form(
         examples=EXAMPLES,
         projects=projects.names(request.database),
         devices=devices,
-        device_choices=["gpu", "cpu", *map(workers.exactly, devices)],
+        device_choices=["gpu", "cpu", *map(exactly, devices)],
         dtypes=[(dtype, dtype) for dtype in DTYPES],
         compile_choices=[("false", "off"), ("true", "on"), *((mode, mode) for mode in COMPILE_MODES)],
     )

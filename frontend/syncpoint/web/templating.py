@@ -14,6 +14,7 @@ from syncpoint.contract.metrics import METRICS, describe, gated
 from syncpoint.report import (
     alerts,
     answer,
+    bisection,
     comparison,
     findings,
     frontier,
@@ -64,6 +65,7 @@ def environment(**names: Any) -> jinja2.Environment:
         interval_positions=interval.positions,
         line_colour=line_colour,
         alert_words=alerts,
+        bisection_words=bisection,
         tuning_words=tuning,
         answer=answer,
         memory=memory,

@@ -34,6 +34,8 @@
         *) base=${base:-origin/$target} ;;
       esac
     - syncpoint ci --base "$base" --junit "$CI_PROJECT_DIR/syncpoint.xml"
+    # With a nightly pipeline schedule for the default branch, this finds the commits behind its open alerts.
+    - if [ "$CI_PIPELINE_SOURCE" = schedule ]; then syncpoint bisect --open-alerts; fi
   artifacts:
     when: always
     reports:

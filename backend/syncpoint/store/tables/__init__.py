@@ -13,7 +13,15 @@ from syncpoint.store.tables.access import (
     TokenRow,
     UserRow,
 )
-from syncpoint.store.tables.alerts import ActionRow, AlertRow, DeliveryRow, MuteRow, RemarkRow, WebhookRow
+from syncpoint.store.tables.alerts import (
+    ActionRow,
+    AlertRow,
+    BisectionRow,
+    DeliveryRow,
+    MuteRow,
+    RemarkRow,
+    WebhookRow,
+)
 from syncpoint.store.tables.base import Base, UtcDateTime
 from syncpoint.store.tables.history import (
     EnvironmentRow,

@@ -1,4 +1,4 @@
-"""Tables for alerts, their triage and their notifications."""
+"""Tables for alerts, their triage, their bisections and their notifications."""
 
 from datetime import datetime
 from typing import Any
@@ -46,12 +46,27 @@ class AlertRow(Base):
     # `running` until that job has been judged.
     confirmation: Mapped[str | None] = mapped_column(index=True)
     confirmation_message: Mapped[str | None]
+    # A `BisectionSummary` of the latest one.
+    bisection: Mapped[dict[str, Any] | None]
     # The last event to notify about, and since when its notification has been pending.
     event: Mapped[str | None]
     unannounced_since: Mapped[datetime | None] = mapped_column(index=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     trend: Mapped[TrendRow] = relationship(lazy="joined", innerjoin=True)
+
+
+class BisectionRow(Base):
+    __tablename__ = "bisections"
+    __table_args__ = (Index(None, "project_id", "created_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    # A `BisectionUpdate`.
+    document: Mapped[dict[str, Any]]
+    started_by: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    updated_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class RemarkRow(Base):

@@ -74,6 +74,7 @@ class JobRow(Base):
     schedule: Mapped[str | None]
     wanted_device: Mapped[str | None]
     wanted_worker: Mapped[str | None]
+    is_background: Mapped[bool] = mapped_column(default=False)
     # The first of the jobs that one submission made, if it named several devices.
     fan_out: Mapped[str | None] = mapped_column(index=True)
     # Whether it was uploaded with its results.
