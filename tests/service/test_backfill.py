@@ -1,5 +1,6 @@
 import signal
 import subprocess
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -28,7 +29,10 @@ def test_each_commit_gets_todays_benchmarks_once_coarse_to_fine(embedded, tmp_pa
     ran = jobs(embedded, team)
     assert [team.commits.index(job["commit"]) for job in ran] == [5, 1, 3, 4, 2]
     assert {job["branch"] for job in ran} == {"main"} and team.git("status", "--porcelain") == status
-    assert ran[1]["commit_time"][:19] == team.git("log", "-1", "--format=%cI", team.commits[1])[:19]
+    committed = datetime.fromisoformat(team.git("log", "-1", "--format=%cI", team.commits[1]))
+    assert abs(datetime.fromisoformat(ran[1]["commit_time"]) - committed) < timedelta(milliseconds=1)
+    # Most of them were made within one second.
+    assert list(points(embedded, team)) == [1, 2, 4, 5]
 
 
 def test_what_ci_has_measured_is_skipped_until_a_benchmark_is_added(embedded, tmp_path):

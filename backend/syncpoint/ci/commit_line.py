@@ -1,7 +1,8 @@
 """Lists commits along their first parents, which is the order in which a branch received them."""
 
+import itertools
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from syncpoint.ci import CiError
@@ -29,6 +30,19 @@ def after(git: Git, old: str | None, new: str) -> list[LoggedCommit]:
 
 def one(git: Git, commit: str) -> LoggedCommit:
     return _log(git, "-1", commit)[0]
+
+
+def with_distinct_times(line: list[LoggedCommit]) -> list[LoggedCommit]:
+    """Moves commits of one second, as a rebase makes them, microseconds apart. A history is ordered by time.
+
+    The last keeps its time, since CI may have measured that one.
+    """
+    groups = (list(same) for _, same in itertools.groupby(line, lambda one: one.time))
+    return [
+        one._replace(time=one.time - timedelta(microseconds=len(same) - at))
+        for same in groups
+        for at, one in enumerate(same, 1)
+    ]
 
 
 def coarse_to_fine(count: int) -> Iterator[int]:

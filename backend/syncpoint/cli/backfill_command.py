@@ -77,7 +77,7 @@ def _range(git: Git, commits: str, branch: str | None) -> tuple[list[LoggedCommi
     )
     if not branch:
         raise CiError(f"{new or 'HEAD'} is on no branch that is checked out. Name one with --branch.")
-    return line, branch
+    return commit_line.with_distinct_times(line), branch
 
 
 class _Backfill:
@@ -96,7 +96,7 @@ class _Backfill:
     def run(self, line: list[LoggedCommit]) -> Iterable[Outcome]:
         for number, index in enumerate(commit_line.coarse_to_fine(len(line)), 1):
             commit = line[index]
-            outcome, detail = self._measure(commit.hash)
+            outcome, detail = self._measure(commit)
             click.echo(
                 plain(
                     f"[{number}/{len(line)}] {short_commit(commit.hash)} {commit.subject}: {outcome}{detail}"
@@ -104,10 +104,10 @@ class _Backfill:
             )
             yield outcome
 
-    def _measure(self, commit: str) -> tuple[Outcome, str]:
+    def _measure(self, commit: LoggedCommit) -> tuple[Outcome, str]:
         present = {
             _key(one.benchmark, one.params, one.settings.get("file"), one.device)
-            for one in self._points[commit]
+            for one in self._points[commit.hash]
         }
         if self._wanted and self._wanted <= present:
             return "already measured", ""
@@ -116,7 +116,7 @@ class _Backfill:
             spec = self._past.job_for(commit, {}, device=self._model or self._device, **fields)
         except UnusableCommitError as error:
             return "failed", f". {error}"
-        job, is_earlier = (same, True) if (same := self._same_job(commit, spec)) else self._run(spec)
+        job, is_earlier = (same, True) if (same := self._same_job(commit.hash, spec)) else self._run(spec)
         measured = [one for one in job.results if not one.error]
         if not self._wanted and measured:
             self._wanted = {_key(one.benchmark, one.params, one.file, one.device) for one in measured}

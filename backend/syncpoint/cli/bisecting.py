@@ -188,14 +188,14 @@ class Bisector:
         return bisection.effect_of(found, subject.metric) if found else None
 
     def _compare(self, old: int, new: int, suite: dict[str, Any]) -> Job:
-        past, commits = self._past, (self._line[old].hash, self._line[new].hash)
-        base, base_layout = past.upload(commits[0])
+        past, base_commit = self._past, self._line[old].hash
+        base, base_layout = past.upload(base_commit)
         chosen = {
             name: suite[name] for name in (*_CHOOSING, "filter", "params", "thresholds") if name in suite
         }
         base_layout = base_layout | {name: suite[name] for name in _CHOOSING if name in suite}
-        sides = {"base": base, "base_commit": commits[0], "base_layout": base_layout, "check_outputs": False}
-        spec = past.job_for(commits[1], chosen | sides, track=False, device=self._device)
+        sides = {"base": base, "base_commit": base_commit, "base_layout": base_layout, "check_outputs": False}
+        spec = past.job_for(self._line[new], chosen | sides, track=False, device=self._device)
         job = past.submit(spec)
         try:
             self._report("running")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from syncpoint.ci import CiError
+from syncpoint.ci.commit_line import LoggedCommit
 from syncpoint.ci.git import Git
 from syncpoint.ci.job_builder import CiOptions, JobBuilder
 from syncpoint.cli.client import connect
@@ -52,12 +53,12 @@ class PastCommits:
             self._uploaded[commit] = tree.describe().id, own
         return self._uploaded[commit]
 
-    def job_for(self, commit: str, suite: dict[str, Any], **fields: Any) -> JobSpec:
+    def job_for(self, commit: LoggedCommit, suite: dict[str, Any], **fields: Any) -> JobSpec:
         """Returns today's job on the commit's tree, with these changes."""
-        source, layout = self.upload(commit)
-        own = {"source": source, "has_uncommitted": False, "parent_commit": self.git.commit(f"{commit}^")}
+        source, layout = self.upload(commit.hash)
+        own = {"source": source, "has_uncommitted": False, "parent_commit": next(iter(commit.parents), None)}
         job = self.spec.model_dump(exclude=_OF_THE_WORKING_TREE) | fields
-        job |= {"commit": commit, "commit_time": self.git.commit_time(commit)}
+        job |= {"commit": commit.hash, "commit_time": commit.time}
         return validate_job(job | {"suite": self.suite.model_dump() | layout | own | suite})
 
     def submit(self, spec: JobSpec, key: str | None = None) -> Job:
