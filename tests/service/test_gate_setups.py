@@ -33,6 +33,21 @@ def test_init_writes_an_example_and_a_workflow_that_work(embedded, tmp_path):
     assert (client / "bin/syncpoint").exists() and (client / "syncpoint/ci/templates/github.yml").exists()
 
 
+def test_the_nightly_workflow_measures_main_and_then_looks_for_alerts(embedded, tmp_path):
+    team = Repository(tmp_path, SLEEPER)
+    assert "--nightly" in run_cli("init", cwd=team.root).stdout
+    run_cli("init", "--nightly", cwd=team.root)
+    team.commit()
+    workflow = yaml.safe_load((team.root / ".github/workflows/syncpoint-nightly.yml").read_text())
+    checkout, *_, measure, bisect = workflow["jobs"]["nightly"]["steps"]
+    assert checkout["with"] == {"ref": "main", "fetch-depth": 0} and "--open-alerts" in bisect["run"]
+    for step in (measure, bisect):
+        done = bash(
+            f"{step['run']} -k pause", team.root / step["working-directory"], **embedded.client_settings
+        )
+        assert done.returncode == 0, done.stderr
+
+
 def test_the_client_imports_neither_torch_nor_the_servers_packages(embedded, tmp_path):
     done = Repository(tmp_path, SLEEPER).ci(embedded, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -34,12 +34,14 @@ EXPECTED = {
         GET ~/jobs/{job_id} ~/jobs/{job_id}/summary ~/jobs/{job_id}/report ~/jobs/{job_id}/figures
             ~/jobs/{job_id}/html
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
-            ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules""",
+            ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
+            ~P/bisections ~P/bisections/{bisection_id}""",
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
             ~P/jobs
         PATCH ~/alerts/{alert_id}
+        PUT ~P/bisections/{bisection_id}
         DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
     ("admin", "own"): """
         GET ~P/webhooks
@@ -50,6 +52,7 @@ EXPECTED = {
         GET /metrics ~/queue ~/tokens / /docs /account /workers /compare /jobs /jobs/{job_id}
             /jobs/{job_id}/results/{position}/timeline /series/{series_id} /points/compare /points/{point_id}
             /alerts /alerts/{alert_id} /projects/{project} /projects/{project}/settings
+            /projects/{project}/bisections/{bisection_id}
         POST ~/me/password ~/tokens /logout /account/password /account/tokens
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
@@ -105,7 +108,9 @@ class Site:
         server.api("PATCH", f"projects/{PROJECT}", json={"badges": True})
         [alert], history = server.items(PROJECT, "alerts"), server.items(PROJECT, "history", benchmark="step")
         archive = Tree([("a.py", File(b"", "file"))]).to_archive()
+        ends = {"good": {"commit": "a" * 40, "position": 0}, "bad": {"commit": "b" * 40, "position": 1}}
         self._lasting = {
+            "bisection_id": server.api("PUT", f"projects/{PROJECT}/bisections/{'c' * 16}", json=ends)["id"],
             "project": PROJECT,
             "job_id": job,
             "position": 0,
