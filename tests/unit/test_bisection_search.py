@@ -17,7 +17,7 @@ class History:
         self.steps, self.noise, self.broken = steps, noise, set(broken)
         self.random, self.compared = random.Random(seed), []
 
-    def measure(self, old, new):
+    def measure(self, old, new, threshold=None):
         self.compared.append((old, new))
         if {old, new} & self.broken:
             return None
@@ -25,7 +25,8 @@ class History:
         return Effect(self.random.gauss(true, self.noise), 1.96 * self.noise)
 
     def search(self, suspects=()):
-        (search := Search(LAST, self.measure(0, LAST), THRESHOLD, self.measure)).run(suspects)
+        search = Search(LAST, self.measure(0, LAST), THRESHOLD, self.measure)
+        assert sorted(search.run(suspects)) == search.steps
         return search
 
     def smallest_range(self, culprit):
@@ -88,10 +89,14 @@ def test_another_benchmarks_culprit_is_tried_first(suspect, comparisons):
     assert spans(history.search([suspect])) == [(19, 20)] and len(history.compared) == comparisons
 
 
-def test_an_unclear_comparison_is_repeated():
-    history = History({20: 0.14}, noise=0.03)
-    history.search()
-    assert any(history.compared.count(pair) > 1 for pair in history.compared if pair[1] - pair[0] > 1)
+@pytest.mark.parametrize(("size", "is_repeated"), [(0.14, True), (0.8, False)])
+def test_a_noisy_comparison_is_repeated_unless_the_step_is_far_larger(size, is_repeated):
+    history = History({20: size}, noise=0.03)
+    assert spans(history.search()) == [(19, 20)]
+    assert (
+        any(history.compared.count(pair) > 1 for pair in history.compared[1:7] if pair != (19, 20))
+        == is_repeated
+    )
 
 
 def test_measurements_that_disagree_do_not_narrow_the_interval():

@@ -134,7 +134,7 @@ class Bisector:
     def _total(self, subject: _Subject, first: Effect) -> Effect:
         known = [first]
         total = bisection.settled(
-            lambda: known.pop() if known else self._measure(subject, 0, self._last),
+            lambda: known.pop() if known else self._measure(subject, 0, self._last, subject.threshold),
             lambda effect: _is_clear(effect, subject.threshold),
         )
         return total or first
@@ -145,33 +145,23 @@ class Bisector:
         size = comparison.difference(subject.metric, change)
         notice(f"{subject.label}: {subject.metric} {size} over {plural(self._last, 'commit')}")
 
-        def measure(old: int, new: int) -> Effect | None:
-            effect = self._measure(subject, old, new, min(subject.threshold, abs(total.value) / 2))
+        def measure(old: int, new: int, threshold: float) -> Effect | None:
+            effect = self._measure(subject, old, new, threshold)
             return effect and effect.times(sign)
 
         positions = {one.hash: at for at, one in enumerate(self._line)}
         search = Search(self._last, total.times(sign), subject.threshold, measure)
-        try:
-            search.run(
-                [
-                    (positions[old], positions[new])
-                    for old, new in self._suspects
-                    if {old, new} <= positions.keys()
-                ]
-            )
-        finally:
-            for step in search.steps:
-                self._blame(subject, step)
+        suspects = [
+            (positions[old], positions[new]) for old, new in self._suspects if {old, new} <= positions.keys()
+        ]
+        for step in search.run(suspects):
+            self._blame(subject, step)
         if search.has_remainder or not search.steps:
             what = f"{'the rest of ' if search.steps else ''}the change in {subject.metric}"
             self._notes.append(f"{subject.label}: {what} was confirmed at no single commit. {_SPREAD}")
 
-    def _measure(
-        self, subject: _Subject, old: int, new: int, threshold: float | None = None
-    ) -> Effect | None:
-        gate = _gating(
-            self._past.suite.thresholds, subject.metric, math.expm1(threshold or subject.threshold)
-        )
+    def _measure(self, subject: _Subject, old: int, new: int, threshold: float) -> Effect | None:
+        gate = _gating(self._past.suite.thresholds, subject.metric, math.expm1(min(threshold, 1)))
         try:
             job = self._compare(old, new, narrowed(self._past.suite, subject.case) | gate)
         except UnusableCommitError as error:

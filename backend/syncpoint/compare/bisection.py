@@ -5,7 +5,7 @@ measurements. It then looks for another for as long as those found leave some of
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from syncpoint.contract.comparison import Comparison
@@ -65,8 +65,8 @@ def effect_of(compared: Comparison, metric: str) -> Effect | None:
     return Effect(math.log(change.ratio), math.log(change.high / change.low) / 2)
 
 
-# Compares two positions, the older first. It returns None if that fails.
-Measure = Callable[[int, int], Effect | None]
+# Compares two positions, the older first, well enough to tell a change of that size. None is a failure.
+Measure = Callable[[int, int, float], Effect | None]
 
 
 def settled(measure: Callable[[], Effect | None], is_clear: Callable[[Effect], bool]) -> Effect | None:
@@ -98,19 +98,19 @@ class Search:
         # Whether some of the change is still there in a stretch where no step could be confirmed.
         self.has_remainder = False
 
-    def run(self, suspects: Iterable[tuple[int, int]] = ()) -> None:
-        """Tries the `suspects` first, which are steps of other benchmarks."""
+    def run(self, suspects: Iterable[tuple[int, int]] = ()) -> Iterator[Step]:
+        """Yields each step once it is confirmed. Other benchmarks' steps, the `suspects`, go first."""
         for old, new in suspects:
             if self._unexplained() > self._threshold:
-                self._confirm(old, new)
+                yield from self._confirm(old, new)
         fruitless = 0
-        while self._unexplained() > self._threshold and fruitless < _MOST_FRUITLESS_SEARCHES:
+        while (sought := self._unexplained()) > self._threshold and fruitless < _MOST_FRUITLESS_SEARCHES:
             known, self.has_remainder = len(self.steps), False
             for old, new in self._gaps():
-                effect = self._compare(old, new) if known or fruitless else self._total
+                effect = self._compare(old, new, sought) if known or fruitless else self._total
                 if effect and effect.value > self._threshold:
                     self.has_remainder = True
-                    self._confirm(*self._narrowed(old, new, effect.value))
+                    yield from self._confirm(*self._narrowed(old, new, effect.value))
             if not self.has_remainder:
                 return
             fruitless += len(self.steps) == known
@@ -126,7 +126,7 @@ class Search:
     def _narrowed(self, old: int, new: int, size: float) -> tuple[int, int]:
         while untried := [one for one in range(old + 1, new) if one not in self._broken]:
             middle = min(untried, key=lambda one: abs(2 * one - old - new))
-            if (effect := self._compare(old, middle)) is None:
+            if (effect := self._compare(old, middle, size)) is None:
                 self._broken.add(middle)
             elif effect.exceeds(self._threshold) or effect.value > size / 2:
                 new, size = middle, effect.value
@@ -134,11 +134,17 @@ class Search:
                 old = middle
         return old, new
 
-    def _confirm(self, old: int, new: int) -> None:
+    def _confirm(self, old: int, new: int) -> Iterator[Step]:
         """The measurements that led here are not counted, since they were chosen for looking like a step."""
         overlaps = any(old < step.new and step.old < new for step in self.steps)
         if not overlaps and (effect := self._compare(old, new)) and effect.exceeds(self._threshold):
-            self.steps = sorted([*self.steps, Step(old, new, effect)])
+            self.steps = sorted([*self.steps, step := Step(old, new, effect)])
+            yield step
 
-    def _compare(self, old: int, new: int) -> Effect | None:
-        return settled(lambda: self._measure(old, new), lambda one: one.exceeds(self._threshold) is not None)
+    def _compare(self, old: int, new: int, sought: float = 0) -> Effect | None:
+        """It is enough to know that most of the change that is `sought` lies elsewhere."""
+
+        def is_clear(effect: Effect) -> bool:
+            return effect.exceeds(self._threshold) is not None or effect.value + effect.margin < sought / 2
+
+        return settled(lambda: self._measure(old, new, max(self._threshold, sought / 3)), is_clear)
