@@ -8,9 +8,9 @@ WORKDIR /home/syncpoint
 CMD ["syncpoint", "server", "--host", "0.0.0.0"]
 
 FROM base AS worker
-# torch.compile needs a compiler.
+# torch.compile needs a compiler, a repository's build often needs make, and its requirements may need git.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends g++ libcap2-bin \
+    && apt-get install -y --no-install-recommends g++ git libcap2-bin make \
     && rm -rf /var/lib/apt/lists/*
 # torch's wheels bring CUDA, and the container runtime brings the driver. In a layer of their own, they
 # outlast an upgrade of Syncpoint, which then moves no figure.

@@ -1,15 +1,46 @@
 """Every environment variable that Syncpoint reads."""
 
+import contextlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 DEFAULT_PORT = 8000
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 _SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True)
+class EnvironmentSettings:
+    """How a worker installs a suite's `requirements` and runs its `build`."""
+
+    may_install: bool
+    may_build: bool
+    # It may contain a password.
+    index_url: str | None = field(repr=False)
+    # None for the cache folder of the benchmark's user.
+    folder: Path | None
+    cache_bytes: int
+    # For each installation and each build. None for the memory limit of benchmarks.
+    seconds: int
+    memory_bytes: int | None
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        folder = _read("SYNCPOINT_ENVIRONMENTS_DIR")
+        return cls(
+            may_install=_is_allowed("SYNCPOINT_ALLOW_REQUIREMENTS"),
+            may_build=_is_allowed("SYNCPOINT_ALLOW_BUILD"),
+            index_url=_index_url("SYNCPOINT_INDEX_URL"),
+            folder=Path(folder).expanduser().absolute() if folder else None,
+            cache_bytes=_whole_number("SYNCPOINT_ENVIRONMENTS_MB", 30_000, least=1) * 10**6,
+            seconds=_whole_number("SYNCPOINT_BUILD_SECONDS", 3_600, least=1),
+            memory_bytes=_whole_number("SYNCPOINT_BUILD_MEMORY_MB", 0, least=1) * 10**6 or None,
+        )
 
 
 @dataclass(frozen=True)
@@ -30,6 +61,7 @@ class Settings:
     run_as: str | None
     # None leaves the choice to the worker.
     memory_limit_bytes: int | None
+    environments: EnvironmentSettings
     # Of the data files that a worker keeps between jobs.
     data_cache_bytes: int
 
@@ -55,6 +87,7 @@ class Settings:
             keep_sources=_days("SYNCPOINT_KEEP_SOURCES_DAYS", 365),
             run_as=_read("SYNCPOINT_RUN_AS") or None,
             memory_limit_bytes=_whole_number("SYNCPOINT_MEMORY_LIMIT_MB", 0, least=1) * 10**6 or None,
+            environments=EnvironmentSettings.from_environment(),
             data_cache_bytes=_whole_number("SYNCPOINT_DATA_CACHE_MB", 50_000, least=1) * 10**6,
         )
 
@@ -91,6 +124,30 @@ def _whole_number(name: str, default: int, least: int, most: int = 999_999_999) 
     if not (re.fullmatch(r"[0-9]{1,9}", text) and least <= int(text) <= most):
         raise StartupError(f"{name} should be a whole number from {least} to {most}, but it is {text!r}.")
     return int(text)
+
+
+def _is_allowed(name: str) -> bool:
+    answers = dict.fromkeys(("", "yes", "on", "true", "1"), True) | dict.fromkeys(
+        ("no", "off", "false", "0"), False
+    )
+    if (text := _read(name)).lower() not in answers:
+        raise StartupError(f"{name} should be yes or no, but it is {text!r}.")
+    return answers[text.lower()]
+
+
+def _index_url(name: str) -> str | None:
+    if not (url := _read(name)):
+        return None
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        # A password with a bare / or # ends the host early, and would pass for a port or a path.
+        has_host = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if (has_host or parts.scheme == "file") and "@" not in parts.path + parts.query + parts.fragment:
+            return url
+    raise StartupError(
+        f"{name} should look like https://USER:PASSWORD@HOST/simple, with any / ? # or @ in the user or the "
+        "password percent-encoded. It is not shown here, since it may contain a password."
+    )
 
 
 def _days(name: str, default: int) -> timedelta | None:

@@ -3,6 +3,7 @@ import pytest
 from syncpoint.runner.accounts import Account
 from syncpoint.runner.cuda_errors import lacks_kernels
 from syncpoint.runner.gpu import is_responding, usable_device
+from syncpoint.runner.process.runtime import Runtime
 from syncpoint.runner.process.server import RootServer
 from tests.support.host_faults import HostFault
 from tests.support.service import Program, Service, run_cli, wait_for
@@ -24,7 +25,7 @@ ADDITION = {"setup": "x = torch.ones(8, device=device)", "stmt": "x + x", "budge
 def test_the_gpu_and_the_build_of_torch_are_recognised():
     gpu = usable_device(0, False)
     assert gpu.capability >= (5, 0) and is_responding(gpu)
-    server = RootServer(gpu, {}, None, Account())
+    server = RootServer(gpu, Runtime(), None, Account())
     try:
         server.wait_until_ready(lambda: None)
         assert server.torch.cuda and not lacks_kernels(server.torch, gpu.capability)

@@ -5,7 +5,7 @@ from rich.console import Console
 from syncpoint.cli.terminal import Row, figure_cell, plain, print_table, say, wide_in_a_log
 from syncpoint.contract.comparison import Comparison
 from syncpoint.contract.job import Job
-from syncpoint.report import comparison, gate, sentences
+from syncpoint.report import comparison, environment, gate, sentences
 
 STYLES = (
     dict.fromkeys(("slower", "error", "regression", "failed"), "red")
@@ -27,7 +27,8 @@ def print_comparison(console: Console, compared: Comparison) -> None:
     print_table(console, [""], ["baseline", "new", "change", "95% CI", "threshold", "verdict"], rows)
     console.print()
     outputs = compared.outputs.message if compared.outputs else ""
-    for line in filter(None, [outputs, *gate.changes(compared), comparison.method(compared)]):
+    changes = [*environment.differences(compared), *gate.changes(compared)]
+    for line in filter(None, [outputs, *changes, comparison.method(compared)]):
         say(console, line, indent=2)
     console.print()
 
@@ -49,6 +50,8 @@ def print_gate(job: Job, to_stderr: bool) -> None:
             if row.traceback and not (previous and previous.traceback == row.traceback):
                 console.print(plain(row.traceback.rstrip(), "dim"), soft_wrap=True)
             console.print()
+    for line in gate.environment_differences(job):
+        say(console, line)
     for warning in job.warnings:
         say(console, warning, "yellow")
     if failure := comparison.job_failure(job):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from syncpoint.compare import kernels, memory, noise, ratios, stalls, work
+from syncpoint.compare import kernels, memory, noise, packages, ratios, stalls, work
 from syncpoint.compare.measurements import INTERLEAVED_METRICS, SOLO_METRICS, Measurements
 from syncpoint.contract.comparison import (
     Comparison,
@@ -91,6 +91,7 @@ class Judgement:
             kernels=self._kernels(changes.get("busy")),
             stalls=stall_changes,
             memory=self._memory(changes.get("memory")),
+            packages=packages.compare(*self._sides),
             warnings=self._warnings,
         )
 

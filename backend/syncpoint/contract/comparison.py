@@ -133,6 +133,23 @@ class OutputCheck(BaseModel):
         return None
 
 
+class PackageChange(BaseModel):
+    """A package whose version differs. None means that a side does not have it."""
+
+    name: str
+    baseline: str | None
+    candidate: str | None
+
+
+class Build(BaseModel):
+    """The `build` command that each side ran, if any."""
+
+    baseline: str | None
+    candidate: str | None
+    # The native sources and build files that differ between the sides, and that a build read.
+    sources: list[str] = []
+
+
 class Comparison(BaseModel):
     verdict: Verdict
     method: Method | None = None
@@ -145,6 +162,8 @@ class Comparison(BaseModel):
     # None unless the metric changed, and both sides have their memory by line.
     memory: MemoryChange | None = None
     outputs: OutputCheck | None = None
+    packages: list[PackageChange] = []
+    build: Build | None = None
     # The comparison's limits, and how the two environments differ.
     warnings: list[str] = []
 

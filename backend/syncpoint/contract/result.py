@@ -1,6 +1,6 @@
 """Defines a result: what was measured for one combination of a benchmark's parameters."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from pydantic import BaseModel, JsonValue
@@ -58,6 +58,13 @@ class Items(BaseModel):
 
     count: int | float
     name: str
+
+
+def recorded_packages(environment: Mapping[str, JsonValue]) -> dict[str, str | None]:
+    """Returns the versions of a tree's own packages. None marks one that only the other side had."""
+    # An uploaded result may have anything there.
+    listed = found if isinstance(found := environment.get("packages"), dict) else {}
+    return {name: None if version is None else str(version) for name, version in listed.items()}
 
 
 class Result(BaseModel):
@@ -150,6 +157,10 @@ class Result(BaseModel):
     @property
     def mismatch(self) -> Mismatch | None:
         return self.outputs.mismatch if self.outputs else None
+
+    @property
+    def packages(self) -> dict[str, str | None]:
+        return recorded_packages(self.environment)
 
     @property
     def unit(self) -> str:

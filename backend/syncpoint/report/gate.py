@@ -7,7 +7,7 @@ from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, gated
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison, findings, memory_change, ranking, script_change
+from syncpoint.report import comparison, environment, findings, memory_change, ranking, script_change
 from syncpoint.report.units import figure, joined, plural, uncertainty
 
 _WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "too large", "measured")
@@ -124,9 +124,17 @@ def unmeasured(job: Job) -> str | None:
 def _unmeasured_files(files: list[str]) -> str:
     named = [*files[:_MOST_FILES], *([f"{len(files) - _MOST_FILES:,} more"] if files[_MOST_FILES:] else [])]
     return (
-        f"Not measured: the change to {joined(named)}. Both sides ran with the packages and the compiled "
-        "extensions that the worker already has, so a slowdown from these files would not show."
+        f"Not measured: the change to {joined(named)}. It reached nothing that was installed or built, so a "
+        "slowdown from it would not show. See `requirements` and `build` in [tool.syncpoint]."
     )
+
+
+def environment_differences(job: Job) -> list[str]:
+    """Says once how the sides' packages and builds differ, unless a slower benchmark's remarks do."""
+    compared = [one.comparison for one in job.results if one.comparison]
+    if any(one.verdict == "slower" for one in compared):
+        return []
+    return list(dict.fromkeys(line for one in compared for line in environment.differences(one)))
 
 
 def rows(job: Job) -> list[Row]:
@@ -177,6 +185,7 @@ def remarks(result: Result) -> list[str]:
     # Memory that is not gated, or stays within its threshold, is not worth a remark.
     memory = compared.metrics.get("memory")
     with_memory = bool(memory and memory.verdict not in (None, "same"))
+    details += environment.differences(compared) if compared.verdict == "slower" else []
     details += changes(compared, with_memory) + findings.new_since_baseline(result)
     if compared.verdict == "slower" and result.baseline:
         details += script_change.parts(result.baseline, result)

@@ -26,7 +26,8 @@ def report(job: Job, job_url: str, most_bytes: int = sys.maxsize) -> str:
     icon = _ICONS["error" if gate.is_a_partial_pass(job) else job.gate or "error"]
     head = f"### {icon} Syncpoint · {gate.headline(job)}\n\n"
     head += _facts(job) + (link and f" · [Details]({link})") + "\n\n"
-    for notice in filter(None, (comparison.job_failure(job), gate.unmeasured(job))):
+    differences = "\n".join(gate.environment_differences(job))
+    for notice in filter(None, (comparison.job_failure(job), gate.unmeasured(job), differences)):
         head += _block([notice]) + "\n"
     if rows:
         head += f"<sub>{sentences.legend(columns, job.results)}</sub>\n\n" if columns else ""

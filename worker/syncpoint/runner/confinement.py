@@ -12,7 +12,7 @@ from syncpoint.measure.descendants import prctl
 from syncpoint.protocol.device import Device
 from syncpoint.runner.accounts import Account, OtherAccount
 from syncpoint.runner.process import memory_limit
-from syncpoint.settings import Settings
+from syncpoint.settings import EnvironmentSettings, Settings
 
 _SERVICE_NAME = re.compile(r"SYNCPOINT_|CELERY_|PG[A-Z]{4}|POSTGRES_|REDIS|DATABASE_URL")
 _SERVICE_URL = re.compile(r"\b(postgres(ql)?(\+\w+)?|rediss?)://")
@@ -27,9 +27,15 @@ _CAPABILITY_VERSION = 0x20080522
 
 
 class Confinement:
-    def __init__(self, account: Account | None = None, memory_limit_bytes: int | None = None) -> None:
-        self.account = account or Account()
-        self._memory_limit_bytes = memory_limit_bytes or memory_limit.default_bytes()
+    def __init__(
+        self,
+        account: Account | None = None,
+        memory_limit_bytes: int | None = None,
+        environments: EnvironmentSettings | None = None,
+    ) -> None:
+        """Without `environments`, as on a user's own machine, nothing is installed or built."""
+        self.account, self.environments = account or Account(), environments
+        self.memory_limit_bytes = memory_limit_bytes or memory_limit.default_bytes()
 
     @classmethod
     def of_worker(cls, settings: Settings, device: Device) -> Self:
@@ -39,10 +45,10 @@ class Confinement:
         account = OtherAccount(settings.run_as, settings) if settings.run_as else None
         if account and device.type == "cuda":
             account.check_gpu_access()
-        return cls(account, settings.memory_limit_bytes)
+        return cls(account, settings.memory_limit_bytes, settings.environments)
 
     def memory_watch(self) -> memory_limit.MemoryWatch:
-        return memory_limit.MemoryWatch(self._memory_limit_bytes, self.account)
+        return memory_limit.MemoryWatch(self.memory_limit_bytes, self.account)
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:

@@ -26,26 +26,32 @@ def benchmark_of(side: Side) -> SuiteBenchmark:
     return side.case.benchmark
 
 
-def find(job: JobContext, searches: Sequence[tuple[SuiteTree, list[str]]]) -> list[list[Side]]:
-    """Returns every combination in the given files of each tree, and gives the trees to the benchmark's user.
+class Search:
+    """The files to import, in each tree that has them."""
+
+    def __init__(self, files_by_tree: Sequence[tuple[SuiteTree, list[str]]]) -> None:
+        """It reads the files, so it comes before any of the trees' code can have changed them."""
+        self.trees = [tree for tree, _ in files_by_tree]
+        self.trees_with: dict[str, list[SuiteTree]] = {}
+        for tree, files in files_by_tree:
+            for file in files:
+                self.trees_with.setdefault(file, []).append(tree)
+        self.preloads = {
+            file: leading_imports([Checkout(tree.source) for tree in trees], file)
+            for file, trees in self.trees_with.items()
+        }
+
+
+def find(job: JobContext, search: Search) -> list[list[Side]]:
+    """Returns every combination in each tree's files.
 
     Each file is imported in a process of its own, so that a broken file does not affect the others.
     """
-    trees_with: dict[str, list[SuiteTree]] = {}
-    for tree, files in searches:
-        for file in files:
-            trees_with.setdefault(file, []).append(tree)
-    # The worker reads the files before any benchmark can have changed them.
-    preloads = {
-        file: leading_imports([Checkout(tree.source) for tree in trees], file)
-        for file, trees in trees_with.items()
-    }
-    job.confinement.account.give(job.folder)
-    found: list[Side] = []
-    for file, trees in trees_with.items():
+    found, preloads = list[Side](), search.preloads
+    for file, trees in search.trees_with.items():
         job.say(f"Looking for benchmarks in {storable(file)}")
         with job.spending_time(), contextlib.ExitStack() as running:
-            servers = job.servers([tree.suite.env for tree in trees], preloads[file])
+            servers = job.servers([tree.runtime for tree in trees], preloads[file])
             # The trees import the file at the same time.
             children = [
                 running.enter_context(job.child(server, Discover(tree.source, file), tree))
@@ -57,7 +63,7 @@ def find(job: JobContext, searches: Sequence[tuple[SuiteTree, list[str]]]) -> li
                 except ChildError as error:
                     job.observer.output(child.printed.text())
                     found.append(_broken(tree, file, error.failure))
-    return [[side for side in found if side.tree is tree] for tree, _ in searches]
+    return [[side for side in found if side.tree is tree] for tree in search.trees]
 
 
 def _sides(tree: SuiteTree, file: str, found: list[FoundBenchmark], preload: Preload) -> list[Side]:

@@ -16,6 +16,7 @@ from syncpoint.runner.kinds import KINDS
 from syncpoint.runner.observer import Observer, SuiteStore
 from syncpoint.runner.peaks import PeakStore
 from syncpoint.runner.process.pool import ForkServerPool
+from syncpoint.runner.process.runtime import Runtime
 from syncpoint.runner.process.server import ForkServerError
 from syncpoint.settings import StartupError
 
@@ -47,7 +48,7 @@ class Executor:
     def prepare(self, check: Callable[[], None]) -> None:
         """Imports torch ahead of the first job."""
         try:
-            self._pool.get([{}], [], check, 0)
+            self._pool.get([Runtime()], [], check, 0)
         except ForkServerError as error:
             # Otherwise the next job would wait for this server again.
             self._pool.close()
@@ -71,7 +72,13 @@ class Executor:
         self.lost_gpu = False
         with contextlib.ExitStack() as stack:
             stack.callback(self._pool.end_job)
-            stack.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu, self._lock_folder))
+            gpu = stack.enter_context(contextlib.ExitStack())
+
+            def lock_gpu() -> None:
+                gpu.enter_context(gpu_lock.exclusive(self.device, wait_for_gpu, self._lock_folder))
+
+            if not spec.suite:
+                lock_gpu()
             # A suite's sources are unpacked before the benchmark's user is given the folder.
             folder = stack.enter_context(self._confinement.account.scratch_folder(is_given=not spec.suite))
             job = self._running_job = JobContext(
@@ -85,6 +92,7 @@ class Executor:
                 self._directory,
                 timeout_seconds=spec.timeout,
                 seconds_left=spec.timeout,
+                lock_gpu=lock_gpu,
             )
             try:
                 KINDS[spec.kind](job, spec)

@@ -3,12 +3,13 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from syncpoint.contract.benchmark import Case, SuiteBenchmark
+from syncpoint.contract.comparison import Build
 from syncpoint.contract.job import Progress
 from syncpoint.contract.result import Result
 from syncpoint.contract.suite import Suite
@@ -29,7 +30,8 @@ from syncpoint.runner.gpu import GpuMonitor
 from syncpoint.runner.observer import Artifacts, InterruptedByUserError, Observer, SuiteStore
 from syncpoint.runner.peaks import PeakStore, distrust
 from syncpoint.runner.process.child import Child, ChildError, Limits
-from syncpoint.runner.process.pool import Env, ForkServerPool
+from syncpoint.runner.process.pool import ForkServerPool
+from syncpoint.runner.process.runtime import Interpreter, Runtime
 from syncpoint.runner.process.server import ForkServer, ForkServerError, ForkServerKilledError
 
 _log = logging.getLogger(__name__)
@@ -61,15 +63,41 @@ class JobError(Exception):
     """The job as a whole cannot run. The message is its error."""
 
 
-class SuiteTree(NamedTuple):
+@dataclass
+class TreeEnvironment:
+    """What installing and building have given a tree."""
+
+    interpreter: Interpreter | None = None
+    # The versions that its results record. None marks a package that only the other side has.
+    packages: dict[str, str | None] = field(default_factory=dict)
+    # Those of the editable packages that its requirements name.
+    import_roots: list[str] = field(default_factory=list)
+    # On the new side: how the two were built.
+    build: Build | None = None
+    # On the base: how it was not prepared as the new side was.
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteTree:
     """An unpacked repository, and its suite's settings."""
 
     root: Path
     suite: Suite
+    environment: TreeEnvironment = field(default_factory=TreeEnvironment)
 
     @property
     def source(self) -> requests.SourceTree:
-        return requests.SourceTree(str(self.root), tuple(self.suite.import_roots))
+        return requests.SourceTree(str(self.root), (*self.suite.import_roots, *self.environment.import_roots))
+
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.suite.env, self.environment.interpreter)
+
+    @property
+    def extensions(self) -> Path:
+        """Returns where `torch.utils.cpp_extension.load` builds."""
+        return Path(f"{self.root}-extensions")
 
 
 @dataclass(frozen=True)
@@ -87,8 +115,8 @@ class Side:
     further_sides: int = 0
 
     @property
-    def env(self) -> Env:
-        return self.case.benchmark.env
+    def runtime(self) -> Runtime:
+        return Runtime(self.case.benchmark.env, self.tree.environment.interpreter if self.tree else None)
 
     @property
     def label(self) -> str:
@@ -130,6 +158,8 @@ class JobContext:
     directory: Path | None
     timeout_seconds: float
     seconds_left: float
+    # Waits for the GPU, and keeps it until the job ends. A suite calls it once it has installed and built.
+    lock_gpu: Callable[[], None]
     # Counts of results.
     done: int = 0
     total: int = 0
@@ -176,8 +206,8 @@ class JobContext:
             return "The worker's temporary folder was emptied during the job."
         return str(self.lost_server) if self.lost_server else None
 
-    def servers(self, envs: Sequence[Env], *preloads: Preload) -> list[ForkServer]:
-        return self.pool.get(envs, preloads, self.observer.check, self.seconds_left)
+    def servers(self, runtimes: Sequence[Runtime], *preloads: Preload) -> list[ForkServer]:
+        return self.pool.get(runtimes, preloads, self.observer.check, self.seconds_left)
 
     def server_failed(self, error: ForkServerError) -> Failure:
         """Closes all fork servers, so that the next process starts from a new one."""
@@ -198,7 +228,7 @@ class JobContext:
         with contextlib.ExitStack() as stack:
             if tree:
                 directory = tree.root / tree.suite.working_directory
-                request = requests.Request(task, str(directory), tree.source, f"{tree.root}-extensions")
+                request = requests.Request(task, str(directory), tree.source, str(tree.extensions))
             else:
                 # A pasted script is saved where it runs, so it would be left in the user's folder.
                 own_folder = None if _is_pasted_script(task) else self.directory
@@ -221,28 +251,30 @@ class JobContext:
         else:
             try:
                 self.say(f"{label}: {_PROGRESS['start']}")
-                [server] = self.servers([side.env], side.preload)
+                [server] = self.servers([side.runtime], side.preload)
                 outcome, monitor = self._run_measure_task(server, side, label, is_compared)
                 self.lost_gpu |= bool(outcome.failure and outcome.failure.is_gpu_lost)
                 end = outcome.observations.script_end
                 may_go_on = not self.lost_gpu and not (end and end.ending == "interrupted")
                 if isinstance(outcome.observations.profile, Profile) and may_go_on:
-                    peaks = self._card_peaks(server.torch)
+                    peaks = self._card_peaks(server.torch, side.runtime.interpreter)
             except ForkServerError as error:
                 outcome = Outcome(failure=self.server_failed(error))
         self.seconds_left -= outcome.seconds_used
         readings, max_sm_mhz = (monitor.readings, monitor.max_sm_mhz) if monitor else ([], None)
         result, timeline = build_result(side.case, self.device, outcome, readings, max_sm_mhz, peaks)
+        if side.tree and side.tree.environment.packages:
+            result.environment["packages"] = dict(side.tree.environment.packages)
         return Measured(result, {"timeline": timeline} if timeline else {}, outcome.observations)
 
-    def _card_peaks(self, build: TorchBuild) -> Peaks | None:
+    def _card_peaks(self, build: TorchBuild, interpreter: Interpreter | None) -> Peaks | None:
         """Measures them if need be. That follows the timing, so that it cannot heat the card for it."""
 
         def measure() -> Peaks | None:
             self.say("Measuring the GPU's peaks")
             try:
                 # Without the benchmark's variables, which can change what the card does.
-                [server] = self.servers([{}], Preload())
+                [server] = self.servers([Runtime({}, interpreter)], Preload())
                 with GpuMonitor(self.device) as monitor, self.child(server, requests.MeasurePeaks()) as child:
                     peaks = child.result(Peaks)
             except (ChildError, ForkServerError) as error:

@@ -86,12 +86,12 @@ class Rounds:
     @contextlib.contextmanager
     def _started(self, order: Sequence[int]) -> Iterator[dict[int, Child]]:
         """Yields each side's process, once it has run the set-up."""
-        have_one_env = all(side.env == self._sides[0].env for side in self._sides)
+        have_one_runtime = all(side.runtime == self._sides[0].runtime for side in self._sides)
         children: dict[int, Child] = {}
         with contextlib.ExitStack() as stack:
             for position, index in enumerate(order):
                 # Swap fork servers each round, so that inherited state cannot favour one side.
-                server, side = self._servers[position if have_one_env else index], self._sides[index]
+                server, side = self._servers[position if have_one_runtime else index], self._sides[index]
                 task = Interleave(side.benchmark(self._job.device))
                 children[index] = stack.enter_context(
                     self._job.child(server, task, side.tree, side.extensions)

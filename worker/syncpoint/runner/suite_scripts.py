@@ -58,7 +58,7 @@ def tried(job: JobContext, found: Pair) -> Pair:
     if not (found.baseline and found.is_borrowed):
         return found
     label = f"{found.candidate.label}, trying it in the base"
-    job.pool.keep_only(found.baseline.env)
+    job.pool.keep_only(found.baseline.runtime)
     result = job.measure(found.baseline, label, is_compared=True).result
     has_run = not result.error and result.script and result.script.ending == "stopped"
     return found if has_run else found._replace(baseline=None)

@@ -1,14 +1,14 @@
 """Finds what differs between two trees but cannot show in their timings.
 
-Both sides run in the worker's environment, so a changed dependency is not installed. A changed C++ or CUDA
-source counts only if a benchmark builds it, as `torch.utils.cpp_extension.load` does.
+A changed dependency counts only if `requirements` leads to its file. A changed C++ or CUDA source counts only
+if it is compiled: by `build`, or by a benchmark, as with `torch.utils.cpp_extension.load`.
 """
 
 import contextlib
 import os
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from syncpoint.sources.archive import File, Tree
@@ -35,6 +35,8 @@ _DEPENDENCY_TABLES = (
     *("project.dependencies", "project.optional-dependencies", "dependency-groups", "build-system"),
     *("tool.uv", "tool.poetry.dependencies", "tool.poetry.group", "tool.pixi"),
 )
+_SETUP_FILE = re.compile(r"(.*/)?setup\.(py|cfg)")
+_VERSIONED_REQUIREMENT = re.compile(rb"[\w.-]+(?:\[[^]]*\])? ?(?:[<>]=?|[=~!]=) ?\d[^'\"\n]*")
 _LONG_AGO_SECONDS = 86_400
 
 
@@ -53,20 +55,54 @@ class UnmeasuredChanges:
         ]
         self._native = list(filter(_NATIVE.fullmatch, changed))
         self._libraries = list(filter(_LIBRARY.fullmatch, changed))
-        self._roots = roots
+        # A build measures a change to these, such as a compiler's flags, unless it is one of requirements.
+        self._build_scripts = [
+            path
+            for path in filter(_SETUP_FILE.fullmatch, self._dependencies)
+            if _versioned_requirements(base.files.get(path)) == _versioned_requirements(head.files.get(path))
+        ]
+        self._roots, self._built, self._in_the_base = roots, list[str](), set(base.files)
         # Whatever compiles a file must read it, and reading renews an access time that is this old.
-        for file in (root / path for root in roots for path in self._native + self._libraries):
-            with contextlib.suppress(OSError):
-                os.utime(file, (_LONG_AGO_SECONDS, file.stat().st_mtime))
+        for path in self._native + self._libraries + self._build_scripts:
+            for root in roots:
+                _age(root / path)
+        self._keeps_access_times = _keeps_access_times(roots[0].parent)
+
+    def were_installed(self, files: Collection[str]) -> None:
+        self._dependencies = [path for path in self._dependencies if path not in files]
+
+    def were_built(self, in_the_base_too: bool) -> list[str]:
+        """Follows the builds, and returns the changed files that they read. If that cannot be told, all."""
+        changed = self._native + self._build_scripts
+        # Without the base's build, the former version of an edited file was never timed.
+        changed = [path for path in changed if in_the_base_too or path not in self._in_the_base]
+        self._built = [path for path in changed if self._was_read(path) or not self._keeps_access_times]
+        return self._built
 
     def after_the_run(self) -> list[str]:
         # A committed library that has changed, and was loaded, has the sources' changes built in.
         is_rebuilt = any(map(self._was_read, self._libraries))
         unbuilt = [] if is_rebuilt else [path for path in self._native if not self._was_read(path)]
-        return self._dependencies + unbuilt
+        return [path for path in self._dependencies + unbuilt if path not in self._built]
 
     def _was_read(self, path: str) -> bool:
         return any(_has_new_access_time(root / path) or _is_in_a_build(root, path) for root in self._roots)
+
+
+def _age(file: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(file, (_LONG_AGO_SECONDS, file.stat().st_mtime))
+
+
+def _keeps_access_times(folder: Path) -> bool:
+    (probe := folder / "access-time").write_text("Read once.")
+    _age(probe)
+    probe.read_text()
+    return _has_new_access_time(probe)
+
+
+def _versioned_requirements(file: File | None) -> list[bytes]:
+    return _VERSIONED_REQUIREMENT.findall(file.content if file else b"")
 
 
 def _has_new_access_time(file: Path) -> bool:

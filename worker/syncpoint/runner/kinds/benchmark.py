@@ -11,6 +11,6 @@ def run(job: JobContext, spec: JobSpec) -> None:
 
 
 def measure_one(job: JobContext, side: Side) -> None:
-    job.pool.keep_only(side.env)
+    job.pool.keep_only(side.runtime)
     measured = job.measure(side, side.label, is_compared=False)
     job.add_result(side, measured.result, measured.artifacts)

@@ -52,7 +52,7 @@ def run_case(job: JobContext, case: Case) -> None:
 
 
 def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
-    job.pool.keep_only(baseline.env, candidate.env)
+    job.pool.keep_only(baseline.runtime, candidate.runtime)
     # A cold cache on one side only would look like a change in the code.
     its_benchmark = baseline.case.benchmark.model_copy(update={"l2": candidate.case.benchmark.l2})
     baseline = dataclasses.replace(baseline, case=dataclasses.replace(baseline.case, benchmark=its_benchmark))
@@ -72,6 +72,9 @@ def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
         else:
             result.comparison = _Comparer(job, (baseline, candidate), old, new, started).run()
             result.baseline = old.result.as_baseline()
+        if baseline.tree and candidate.tree:
+            result.comparison.build = candidate.tree.environment.build
+            result.comparison.warnings += baseline.tree.environment.warnings
     job.add_result(candidate, result, new.artifacts)
 
 
@@ -98,7 +101,9 @@ class _Comparer:
         job, sides = self._job, self._sides
         try:
             with job.confinement.account.scratch_folder() as folder:
-                servers = job.servers([side.env for side in sides], sides[CANDIDATE].preload, self._preload)
+                servers = job.servers(
+                    [side.runtime for side in sides], sides[CANDIDATE].preload, self._preload
+                )
                 outputs = OutputChecker(job, sides, servers, folder)
                 self._run_rounds(Rounds(job, sides, servers, outputs), are_comparable(*sides))
                 comparison = self._conclusion()

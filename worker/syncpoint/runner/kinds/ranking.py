@@ -37,7 +37,7 @@ def rank_one(job: JobContext, case: Case) -> None:
         one.benchmark.name: Side(one, extensions=job.folder / f"side-{index}", further_sides=len(cases) - 2)
         for index, one in enumerate(cases)
     }
-    job.pool.keep_only(*(side.env for side in sides.values()))
+    job.pool.keep_only(*(side.runtime for side in sides.values()))
     started = time.monotonic()
     measured = {name: job.measure(side, side.label, is_compared=True) for name, side in sides.items()}
     own, *others = measured.values()
@@ -81,8 +81,8 @@ class _Ranker:
             try:
                 with job.confinement.account.scratch_folder() as folder:
                     imports = (self._measured[name].observations.imports for name in self._sides)
-                    envs = [side.env for side in self._sides.values()]
-                    servers = job.servers(envs, Preload(), preloads.common_imports(*imports))
+                    runtimes = [side.runtime for side in self._sides.values()]
+                    servers = job.servers(runtimes, Preload(), preloads.common_imports(*imports))
                     self._servers = dict(zip(self._sides, servers, strict=True))
                     self._outputs = OutputChecker(job, list(self._sides.values()), servers, folder)
                     self._rounds = self._new_rounds()

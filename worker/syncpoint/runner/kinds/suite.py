@@ -1,5 +1,6 @@
 """Runs a repository's benchmarks and scripts, and compares each with its base if there is one."""
 
+import contextlib
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from syncpoint.measure.workloads.checkout import benchmark_files
 from syncpoint.report.units import case_label, joined
 from syncpoint.runner import data_files, discovery, suite_scripts
 from syncpoint.runner.discovery import benchmark_of
+from syncpoint.runner.environments.preparation import prepare
 from syncpoint.runner.job_context import JobContext, JobError, Side, SuiteTree
 from syncpoint.runner.kinds.benchmark import measure_one
 from syncpoint.runner.kinds.comparison import compare_one
@@ -28,6 +30,11 @@ _WHAT_COUNTS = (
 
 
 def run(job: JobContext, spec: JobSpec) -> None:
+    with contextlib.ExitStack() as environments_in_use:
+        _run(job, spec, environments_in_use)
+
+
+def _run(job: JobContext, spec: JobSpec, environments_in_use: contextlib.ExitStack) -> None:
     suite, store, folder = spec.suite, job.store, job.folder
     if not (suite and store):
         raise JobError("A suite's sources are on a server. Run it with `syncpoint ci`.")
@@ -43,7 +50,12 @@ def run(job: JobContext, spec: JobSpec) -> None:
         searches.append((base, list(dict.fromkeys(_files(base.root, suite.paths) + deleted))))
     data_files.place(job, [tree for tree, _ in searches])
     scripts, former_scripts = suite_scripts.pair(head, base if suite.base else None)
-    candidates, *others = discovery.find(job, searches)
+    search = discovery.Search(searches)
+    job.confinement.account.give(folder)
+    runs_the_base = suite.base and (searches[-1][1] or any(pair.baseline for pair in scripts))
+    prepare(job, head, base if runs_the_base else None, changes, environments_in_use)
+    job.lock_gpu()
+    candidates, *others = discovery.find(job, search)
     chosen, removed = _choose(head, base, candidates, others[0] if others else [])
     chosen += [pair for pair in scripts if _matches(pair.candidate, suite)]
     removed += [side for side in former_scripts if _matches(side, suite)]

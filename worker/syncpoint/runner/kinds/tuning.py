@@ -27,7 +27,7 @@ def run(job: JobContext, spec: JobSpec) -> None:
 
 
 def tune_one(job: JobContext, side: Side) -> None:
-    job.pool.keep_only(side.env)
+    job.pool.keep_only(side.runtime)
     benchmark = side.case.benchmark
     # A script's steady run must last long enough to show its periodic work.
     budget = benchmark.budget or (None if benchmark.script else _FIRST_BUDGET_SECONDS)

@@ -7,6 +7,7 @@ make a cgroup.
 import contextlib
 import re
 import time
+from collections.abc import Set
 from pathlib import Path
 
 import psutil
@@ -44,8 +45,9 @@ def default_bytes(
 
 
 class MemoryWatch:
-    def __init__(self, limit_bytes: int, account: Account) -> None:
-        self._limit_bytes, self._account = limit_bytes, account
+    def __init__(self, limit_bytes: int, account: Account, spare: Set[int] = frozenset()) -> None:
+        """The processes in `spare` are not counted."""
+        self._limit_bytes, self._account, self._spare = limit_bytes, account, spare
         self._pids: list[int] = []
         self._next_count = time.monotonic() + _COUNT_SECONDS
         self._next_search = self._next_recount = 0.0
@@ -69,7 +71,7 @@ class MemoryWatch:
         self._next_count = now + _COUNT_SECONDS
         # Do not check /proc/meminfo first to skip this: under gVisor, reading it slows the benchmark.
         if now >= self._next_search:
-            self._pids = descendants.living()
+            self._pids = [pid for pid in descendants.living() if pid not in self._spare]
             self._next_search = now + max(_SEARCH_SECONDS, (time.monotonic() - now) / _SEARCH_SHARE)
         counts = self._bytes_by_pid(Account(), "status", _RESIDENT)
         is_recount_fresh = now < self._next_recount and all(map(counts.get, self._sharers))

@@ -1,7 +1,7 @@
 """Keeps the fork servers of one device.
 
-torch reads many variables as it is imported, so each `env` has a root server, which outlives jobs. Further
-servers form a chain below it, each forked from the one before and adding one `Preload`:
+torch reads many variables as it is imported, so each Python and `env` has a root server, which may outlive
+jobs. Further servers form a chain below it, each forked from the one before and adding one `Preload`:
 
     root (torch) -> a benchmark file's leading imports -> both sides' other imports -> (none)
 
@@ -10,21 +10,24 @@ leaves running can be ended separately. The chain lasts one job at most, so the 
 library.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from syncpoint.measure import descendants
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.requests import Preload
 from syncpoint.runner.accounts import Account
-from syncpoint.runner.process.server import ForkServer, ForkServerError, RootServer
+from syncpoint.runner.process.runtime import Runtime
+from syncpoint.runner.process.server import ForkServer, ForkServerError, RootServer, variables
 
-Env = Mapping[str, str]
+# Servers of cached environments that are kept between jobs: a comparison's two. Each holds a few hundred MB.
+_MOST_KEPT = 2
 
 
 class _Chain:
-    def __init__(self, env: Env, root: RootServer) -> None:
-        self.env, self.root = env, root
+    def __init__(self, runtime: Runtime, root: RootServer) -> None:
+        self.runtime, self.root = runtime, root
         # None stands for a preload that failed, so that it is not tried again.
         self._links: list[tuple[Preload, ForkServer | None]] = []
 
@@ -66,33 +69,65 @@ class ForkServerPool:
         self._chains: list[_Chain] = []
         descendants.adopt_orphans()
 
-    def get(
-        self, envs: Sequence[Env], preloads: Sequence[Preload], check: Callable[[], None], seconds: float
-    ) -> list[ForkServer]:
-        """Returns a separate server for each of `envs`. A preload is skipped if it outlasts `seconds`."""
+    @property
+    def python(self) -> Path:
+        """Returns the Python that measures, where a tree has no environment of its own."""
+        return self._python or Path(sys.executable)
+
+    def variables(self, runtime: Runtime) -> dict[str, str]:
+        return variables(self._device, runtime, self._python, self._account)
+
+    def start(self, runtimes: Sequence[Runtime]) -> None:
+        """Starts the root servers that are missing, and waits for none."""
         self._close([chain for chain in self._chains if chain.root.process.poll() is not None])
+        for runtime in runtimes:
+            self._chain(runtime)
+
+    def get(
+        self,
+        runtimes: Sequence[Runtime],
+        preloads: Sequence[Preload],
+        check: Callable[[], None],
+        seconds: float,
+    ) -> list[ForkServer]:
+        """Returns a separate server for each of `runtimes`. A preload is skipped if it outlasts `seconds`."""
+        self.start(runtimes)
         wanted = [preload for preload in preloads if preload.imports]
         return [
-            self._chain(env).server(wanted + [Preload()] * envs[:index].count(env), check, seconds)
-            for index, env in enumerate(envs)
+            self._chain(runtime).server(
+                wanted + [Preload()] * runtimes[:index].count(runtime), check, seconds
+            )
+            for index, runtime in enumerate(runtimes)
         ]
 
-    def keep_only(self, *envs: Env) -> None:
+    def keep_only(self, *runtimes: Runtime) -> None:
         """Closes the servers of other `env`s, except the empty one, which most jobs use."""
-        self._close([chain for chain in self._chains if chain.env and chain.env not in envs])
+        self._close([chain for chain in self._chains if chain.runtime.env and chain.runtime not in runtimes])
 
     def end_job(self) -> None:
         self.keep_only()
+        of_trees = {chain: one for chain in self._chains if (one := chain.runtime.interpreter)}
+        kept = [chain for chain, interpreter in of_trees.items() if interpreter.is_cached][-_MOST_KEPT:]
+        self._close([chain for chain in of_trees if chain not in kept])
         for chain in self._chains:
             chain.shorten(0)
 
     def close(self) -> None:
         self._close(list(self._chains))
 
-    def _chain(self, env: Env) -> _Chain:
-        if not any(chain.env == env for chain in self._chains):
-            self._chains.append(_Chain(env, RootServer(self._device, env, self._python, self._account)))
-        return next(chain for chain in self._chains if chain.env == env)
+    def root_pids(self) -> set[int]:
+        return {chain.root.process.pid for chain in self._chains}
+
+    def end_strays(self) -> None:
+        """A server or an installer that was killed leaves its descendants to this process."""
+        descendants.end_children(spare=self.root_pids())
+
+    def _chain(self, runtime: Runtime) -> _Chain:
+        """Also keeps the chains in the order of their last use."""
+        chain = next((chain for chain in self._chains if chain.runtime == runtime), None)
+        chain = chain or _Chain(runtime, RootServer(self._device, runtime, self._python, self._account))
+        self._chains = [*(other for other in self._chains if other is not chain), chain]
+        return chain
 
     def _close(self, chains: list[_Chain]) -> None:
         for chain in chains:
@@ -100,5 +135,4 @@ class ForkServerPool:
             chain.shorten(0)
             chain.root.close()
         if chains:
-            # A server that was killed leaves its descendants to this process.
-            descendants.end_children(spare={chain.root.process.pid for chain in self._chains})
+            self.end_strays()

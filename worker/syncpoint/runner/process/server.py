@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -20,10 +20,11 @@ from syncpoint.measure.timers import profiler_log
 from syncpoint.protocol import codec
 from syncpoint.protocol.device import Device
 from syncpoint.protocol.messages import PROTOCOL_VERSION, Forked, Ready, ServerMessage, TorchBuild
-from syncpoint.protocol.requests import FORK_SERVER, Preload, Request
+from syncpoint.protocol.requests import FORK_SERVER, Preload
 from syncpoint.runner import cuda_errors
 from syncpoint.runner.accounts import Account
 from syncpoint.runner.confinement import without_secrets
+from syncpoint.runner.process.runtime import Runtime
 
 _START_SECONDS = 300
 _CLOSE_SECONDS = 10
@@ -110,8 +111,10 @@ class ForkServer:
 class RootServer(ForkServer):
     """A fork server that starts as a new Python process. All other servers are forked from one of these."""
 
-    def __init__(self, device: Device, env: Mapping[str, str], python: Path | None, account: Account) -> None:
-        self._device, self._python, self._account = device, str(python or sys.executable), account
+    def __init__(self, device: Device, runtime: Runtime, python: Path | None, account: Account) -> None:
+        """`python` is the worker's choice, which a tree's own interpreter adds to."""
+        self._device, self._account = device, account
+        self._python = str(runtime.interpreter.python if runtime.interpreter else python or sys.executable)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
         ours, theirs = socket.socketpair()
         packages = [Path(package.__path__[0]) for package in (measure, suite)]
@@ -120,7 +123,7 @@ class RootServer(ForkServer):
             try:
                 self.process = subprocess.Popen(
                     [self._python, "-u", packages[0] / "__main__.py", str(theirs.fileno()), *folders],
-                    env=_environment(device, env, python, account),
+                    env=variables(device, runtime, python, account),
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
@@ -169,7 +172,7 @@ def may_signal(pid: int) -> bool:
 
 
 @contextlib.contextmanager
-def request_file(request: Request | Preload) -> Iterator[int]:
+def request_file(request: object) -> Iterator[int]:
     """Yields the descriptor of a temporary file that holds the request."""
     with tempfile.TemporaryFile() as file:
         # A path that is not UTF-8 holds surrogates.
@@ -178,9 +181,8 @@ def request_file(request: Request | Preload) -> Iterator[int]:
         yield file.fileno()
 
 
-def _environment(
-    device: Device, env: Mapping[str, str], python: Path | None, account: Account
-) -> dict[str, str]:
+def variables(device: Device, runtime: Runtime, python: Path | None, account: Account) -> dict[str, str]:
+    """Returns the environment variables of a process that runs users' code."""
     inherited = account.environment(without_secrets(os.environ))
     if python:
         inherited = {name: value for name, value in inherited.items() if name not in _OWN_PYTHON}
@@ -188,11 +190,15 @@ def _environment(
     # to the front, since a chosen compiler or nvcc may come before it.
     if (programs := str(Path(python or sys.executable).parent)) not in os.defpath.split(os.pathsep):
         inherited["PATH"] = os.pathsep.join([programs, *os.get_exec_path()])
+    if runtime.interpreter:
+        inherited["PATH"] = os.pathsep.join(
+            [*runtime.interpreter.program_folders, *os.get_exec_path(inherited)]
+        )
     return {
         "PYTHONIOENCODING": "utf-8:backslashreplace",
         **inherited,
         "KINETO_LOG_LEVEL": profiler_log.WARNING_LEVEL,
-        **env,
+        **runtime.env,
         scratch.PARENT_VARIABLE: tempfile.gettempdir(),
         "CUDA_VISIBLE_DEVICES": device.uuid or "",
     }

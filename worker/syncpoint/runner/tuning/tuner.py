@@ -49,7 +49,7 @@ class Tuner:
         """Leaves its findings in the result's `tuning`, which it also reports after each trial."""
         job, side, imports = self._job, self._side, self._measured.observations.imports
         servers = job.servers(
-            [side.env] * _PROCESSES, side.preload, preloads.common_imports(imports, imports)
+            [side.runtime] * _PROCESSES, side.preload, preloads.common_imports(imports, imports)
         )
         processes = Processes(job, side, servers, self._editor)
         try:
