@@ -52,11 +52,11 @@ def install(index, python, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://{index.address}")
     monkeypatch.setattr(os, "nice", lambda _: None)
 
-    def run(files, tree="head"):
+    def run(files, tree="head", below=python):
         """Takes the first file for `requirements`."""
         write(root := tmp_path / tree, files)
         file = str(root / next(iter(files)))
-        request = Install(python, UV, str(root), str(root), file, str(tmp_path / "cache"), 10**9)
+        request = Install(below, UV, str(root), str(root), file, str(tmp_path / "cache"), 10**9)
         prepared, lock = installing.install(request)
         os.close(lock)
         return prepared
@@ -118,6 +118,13 @@ def test_the_project_gives_its_dependencies_and_is_never_installed(install, line
     extras = "dependencies = ['plugin']\noptional-dependencies = {fast = ['pace>=3'], all = ['mine[fast]']}"
     prepared = install({"requirements.txt": line, "pyproject.toml": PROJECT + extras})
     assert prepared.packages == WORKERS | {"plugin": "1", "pace": "3.0"}
+
+
+def test_a_setup_py_that_needs_torch_gives_its_dependencies(install):
+    setup = "import importlib.util, setuptools\nassert importlib.util.find_spec('torch')\n"
+    setup += "setuptools.setup(name='mine', install_requires=['pace==3.0'])"
+    prepared = install({"requirements.txt": "-e .", "setup.py": setup}, below=sys.executable)
+    assert prepared.own_packages == ["pace"]
 
 
 def test_a_workspaces_member_is_imported_from_the_tree(install):
@@ -206,7 +213,8 @@ def test_what_a_killed_worker_left_is_removed_and_never_used(tmp_path):
     code = f"""
         import os, pathlib
         from syncpoint.runner.environments.installer.cache import Cache
-        Cache(pathlib.Path({str(tmp_path)!r}), 10**9).get("a" * {KEY_LENGTH}, lambda *_: os.kill(os.getpid(), 9))
+        cache = Cache(pathlib.Path({str(tmp_path)!r}), 10**9)
+        cache.get("a" * {KEY_LENGTH}, lambda *_: os.kill(os.getpid(), 9))
         """
     subprocess.run([sys.executable, "-c", textwrap.dedent(code)])
     [left] = tmp_path.glob("a*-*")

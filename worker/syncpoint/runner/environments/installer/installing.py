@@ -25,7 +25,7 @@ _CUDA_LIBRARY = re.compile(
 _INDEX_OPTION = re.compile(r"-i|--(index-url|extra-index-url|no-index|find-links|trusted-host|pre)\b")
 # Copies, since through a hard link a benchmark that edits a package would edit uv's cache too.
 _FOR_REAL = ("--link-mode=copy", "--compile-bytecode", "--strict")
-_INDEX_VARIABLES = re.compile(r"UV_.*(INDEX|FIND_LINKS).*")
+_INDEX_VARIABLES = re.compile(r"UV_.*(INDEX|FIND_LINKS|TORCH_BACKEND).*")
 
 
 def install(request: Install) -> tuple[Prepared, int]:
@@ -96,7 +96,7 @@ class _Installation:
         self._check_that_the_key_covers_it()
 
     def _follow_torch(self) -> None:
-        """Replaces the worker's torchvision and the like. transformers imports it, whoever has asked for it."""
+        """Replaces the worker's torchvision and the like. transformers imports it if it is there."""
         stand_ins, installed = self._target.stand_ins(), self._target.installed()
         if names := [name for name, info in stand_ins.items() if packages.is_built_for_one_torch(info)]:
             print(f"Looking for builds of {', '.join(names)} that fit this torch.")
@@ -125,7 +125,7 @@ class _Installation:
             "constraints": wanted.constraints + constraints,
             "excludes": sorted(wanted.excluded),
         }
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=self._target.folder) as folder:
             for name, listed in lists.items():
                 # uv warns of an empty file, but needs some source of requirements.
                 if listed or (name == "requirements" and "--requirements" not in command):

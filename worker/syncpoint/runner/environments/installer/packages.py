@@ -125,7 +125,10 @@ class VirtualEnvironment:
             (folder := self._site / f"{name.replace('-', '_')}-{version}.dist-info").mkdir()
             (folder / "METADATA").write_text("\n".join(fields) + "\n")
             (folder / _STAND_IN).touch()
-            files = ("METADATA", "RECORD", _STAND_IN)
+            # A setup.py that runs meanwhile finds setuptools' own commands through these.
+            (folder / "entry_points.txt").write_text(real.read_text("entry_points.txt") or "")
+            (folder / "WHEEL").write_text("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            files = ("METADATA", "RECORD", "WHEEL", "entry_points.txt", _STAND_IN)
             (folder / "RECORD").write_text("".join(f"{folder.name}/{file},,\n" for file in files))
 
     def stand_ins(self) -> dict[str, Path]:

@@ -221,7 +221,7 @@ class Requirements:
             self.options.append("--no-build-isolation")
 
     def _read_lock(self, file: Path) -> None:
-        sources = [_table(package, "source") for package in self._toml(file).get("package", ())]
+        locked = self._toml(file).get("package", ())
         options = ["--frozen", "--no-cache", "--no-header", "--no-annotate", "--python", self._python]
         done = subprocess.run(
             [self._uv, "export", *options],
@@ -236,7 +236,10 @@ class Requirements:
         self.options.append("--no-deps")
         # The export does not say which index a package is from. Its hashes make any index safe to try.
         self.index_options.append("--index-strategy=unsafe-first-match")
-        for index in sorted({source["registry"] for source in sources if "registry" in source} - {_PYPI}):
+        used = {
+            _table(one, "source").get("registry", _PYPI) for one in locked if _is_exported(one, done.stdout)
+        }
+        for index in sorted(used - {_PYPI}):
             place = self._wheel_folder(index, file.parent)
             self.index_options += ["--find-links" if place.startswith("file:") else "--index", place]
 
@@ -297,6 +300,14 @@ def _logical_lines(text: str) -> Iterator[str]:
     for line in re.sub(r"\\[^\S\n]*(\n|$)", " ", without_comments).split("\n"):
         if line.strip():
             yield " ".join(line.split())
+
+
+def _is_exported(package: dict[str, Any], export: str) -> bool:
+    """A lock also has the packages of extras, such as the same torch from another index."""
+    files = [*package.get("wheels", ()), _table(package, "sdist")]
+    if hashes := [file["hash"] for file in files if "hash" in file]:
+        return any(one in export for one in hashes)
+    return f"\n{package['name']}==" in f"\n{export}"
 
 
 def _is_a_path(parts: re.Match[str]) -> bool:
