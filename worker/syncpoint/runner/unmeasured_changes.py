@@ -61,7 +61,8 @@ class UnmeasuredChanges:
             for path in filter(_SETUP_FILE.fullmatch, self._dependencies)
             if _versioned_requirements(base.files.get(path)) == _versioned_requirements(head.files.get(path))
         ]
-        self._roots, self._built, self._in_the_base = roots, list[str](), set(base.files)
+        self._roots, self._in_the_base = roots, set(base.files)
+        self._built, self._never_timed = list[str](), set[str]()
         # Whatever compiles a file must read it, and reading renews an access time that is this old.
         for path in self._native + self._libraries + self._build_scripts:
             for root in roots:
@@ -74,15 +75,21 @@ class UnmeasuredChanges:
     def were_built(self, in_the_base_too: bool) -> list[str]:
         """Follows the builds, and returns the changed files that they read. If that cannot be told, all."""
         changed = self._native + self._build_scripts
-        # Without the base's build, the former version of an edited file was never timed.
-        changed = [path for path in changed if in_the_base_too or path not in self._in_the_base]
+        if not in_the_base_too:
+            # The former version of an edited file cannot be timed, whatever has read it.
+            self._never_timed = self._in_the_base.intersection(changed)
+            changed = [path for path in changed if path not in self._never_timed]
         self._built = [path for path in changed if self._was_read(path) or not self._keeps_access_times]
         return self._built
 
     def after_the_run(self) -> list[str]:
         # A committed library that has changed, and was loaded, has the sources' changes built in.
         is_rebuilt = any(map(self._was_read, self._libraries))
-        unbuilt = [] if is_rebuilt else [path for path in self._native if not self._was_read(path)]
+        unbuilt = [
+            path
+            for path in self._native
+            if path in self._never_timed or not (is_rebuilt or self._was_read(path))
+        ]
         return [path for path in self._dependencies + unbuilt if path not in self._built]
 
     def _was_read(self, path: str) -> bool:

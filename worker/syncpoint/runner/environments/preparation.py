@@ -118,7 +118,7 @@ class _Side:
                 "It does not exist, or is ignored or excluded."
             )
         settings, root = self._settings, self.tree.root
-        cache = settings.folder and str(settings.folder)
+        cache = str(settings.folder) if settings.folder else None
         request = messages.Install(
             self._python, _uv(), str(root), self._directory, str(root / file), cache, settings.cache_bytes
         )

@@ -61,8 +61,8 @@ class Step:
                         **account.process_options(),
                     )
                 except OSError as error:
-                    cause = f"{account.describe(sys.executable)} cannot be run: {error.strerror}"
-                    raise StepError(cause, "") from error
+                    problem = f"{account.describe(sys.executable)} cannot be run: {error.strerror}"
+                    raise StepError(problem, "") from error
             with process:
                 try:
                     cause = self._watch(process, ours, locks)

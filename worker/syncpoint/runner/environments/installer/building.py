@@ -21,11 +21,10 @@ def build(request: Build) -> Prepared:
     below, own = Python.ask(request.python), VirtualEnvironment(Path(request.folder))
     own.create(request.uv, below)
     # The `pip` further down the PATH would install into the worker's environment.
-    programs = {"pip": [own.python, "-m", "pip"], "pip3": [own.python, "-m", "pip"], "uv": [Path(request.uv)]}
+    pip = [str(own.python), "-m", "pip"]
+    programs = {"pip": pip, "pip3": pip, "uv": [request.uv]}
     for name, command in programs.items():
-        (file := own.python.with_name(name)).write_text(
-            f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'
-        )
+        (file := own.python.with_name(name)).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         file.chmod(0o755)
     variables = os.environ | {
         "PATH": os.pathsep.join([str(own.python.parent), *os.get_exec_path()]),
