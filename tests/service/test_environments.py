@@ -55,6 +55,7 @@ def test_a_slower_version_fails_the_gate_even_in_the_change_that_adds_the_settin
     )
     for text in (done.stderr, report(service, job, "markdown"), report(service, job, "junit")):
         assert "Packages that differ: delay 1.0 → 2.0." in text
+    assert "<code>delay</code></th><td>1.0</td><td>2.0</td>" in service.http.get(f"/jobs/{job['id']}").text
 
 
 def test_each_side_imports_its_own_build(service, tmp_path):
@@ -66,6 +67,7 @@ def test_each_side_imports_its_own_build(service, tmp_path):
     assert (status, job["unmeasured_changes"]) == (1, ["csrc/unused.c"]), job["error"]
     assert job["results"][0]["comparison"]["build"]["sources"] == ["csrc/delay.c"]
     assert "Each side was built with `sed s,//,, csrc/delay.c" in report(service, job, "markdown")
+    assert "<dt>Files that differ</dt><dd>csrc/delay.c</dd>" in service.http.get(f"/jobs/{job['id']}").text
 
 
 def test_a_base_that_has_nothing_to_build_runs_unbuilt_and_says_so(service, tmp_path):

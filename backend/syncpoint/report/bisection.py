@@ -1,11 +1,14 @@
 """Describes a bisection in plain text, for its page, the terminal, an alert and a notification."""
 
+import textwrap
+
 from syncpoint.contract.bisection import BisectionUpdate, Compared, Culprit, Range
 from syncpoint.contract.comparison import Comparison, MetricChange
-from syncpoint.report import comparison, memory_change
+from syncpoint.report import comparison, environment, memory_change
 from syncpoint.report.units import joined, plural, short_commit
 
 _MOST_KERNELS = 3
+_LONGEST_SUBJECT = 50
 
 
 def headline(bisection: BisectionUpdate) -> str:
@@ -52,7 +55,8 @@ def evidence(compared: Comparison) -> list[str]:
         *(comparison.stall_sentence(one) for one in compared.stalls if one.change != "allowed"),
         *map(comparison.kernel_sentence, compared.kernels[:_MOST_KERNELS]),
         *memory_change.details(compared),
-        *([compared.outputs.message] if compared.outputs and compared.outputs.agree is False else []),
+        *environment.differences(compared),
+        *(["The outputs differ too."] if compared.mismatch else []),
         *compared.warnings,
     ]
 
@@ -66,4 +70,5 @@ def _named(culprit: Culprit) -> str:
     if isinstance(culprit, Range):
         first, last = (short_commit(one.commit) for one in (culprit.commits[0], culprit))
         return f"the {len(culprit.commits)} from {first} to {last}"
-    return short_commit(culprit.commit) + (f" (“{culprit.subject}”)" if culprit.subject else "")
+    subject = textwrap.shorten(culprit.subject, _LONGEST_SUBJECT, placeholder="…")
+    return short_commit(culprit.commit) + (subject and f" (“{subject}”)")
