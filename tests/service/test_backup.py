@@ -17,7 +17,7 @@ from syncpoint.contract.upload import Upload
 from syncpoint.jobs import attempts, submission, workers
 from syncpoint.store.database import Database
 from syncpoint.store.tables import Base
-from tests.support import forms, histories, local_jobs, recordings, servers
+from tests.support import data_uploads, forms, histories, local_jobs, recordings, servers
 from tests.support.service import Service, environment, wait_for
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
@@ -67,6 +67,7 @@ def original(tmp_path_factory):
     with Service(folder, "server", SYNCPOINT_DATABASE_URL=url, SYNCPOINT_LEASE_SECONDS="600") as service:
         service.database_url, service.backup = url, folder / "monday.db"
         service.finished = recordings.store(url, recordings.load(recordings.TRAINING))
+        data_uploads.put(service, data_uploads.SEVERAL_CHUNKS).raise_for_status()
         service.add_points("kept", histories.points(histories.noisy((1, 30), (2, 30))))
         upload = Upload(job=local_jobs.recorded(recordings.load("item"))[0])
         service.uploaded = service.api("POST", "projects/kept/jobs", 201, content=upload.model_dump_json())

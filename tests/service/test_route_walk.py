@@ -29,7 +29,7 @@ EXPECTED = {
     ("viewer", "any"): """
         GET /openapi.json ~/client ~/me ~/jobs ~/projects ~/workers ~/sources/{source_id}
         HEAD /openapi.json""",
-    ("submitter", "any"): "POST ~/sources",
+    ("submitter", "any"): "POST ~/sources ~/data/missing PUT ~/data/{data_id}",
     ("viewer", "own"): """
         GET ~/jobs/{job_id} ~/jobs/{job_id}/summary ~/jobs/{job_id}/report ~/jobs/{job_id}/figures
             ~/jobs/{job_id}/html
@@ -112,6 +112,7 @@ class Site:
             "alert_id": alert["id"],
             "series_id": alert["series"],
             "point_id": history[0]["id"],
+            "data_id": "0" * 64,
             "source_id": server.api("POST", "sources", content=archive)["id"],
         }
         self._invited = server.api("POST", "users", 201, json={"name": "invited"})["name"]

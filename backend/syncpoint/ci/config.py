@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from syncpoint.ci import CiError
 from syncpoint.contract.benchmark import check_listed_scripts
@@ -41,6 +41,8 @@ class Config(Spec):
     import_roots: Texts = Layout().import_roots
     requirements: str | None = None
     build: str | None = None
+    # Not dumped with the other settings, since a suite's `data` lists the files that these patterns match.
+    data: Texts = Field([], exclude=True)
     exclude: Texts = []
     device: Annotated[list[Name], BeforeValidator(listed)] = []
     worker: Name | None = None

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from syncpoint.ci import CiError, config, revision
+from syncpoint.ci.data_files import DataFiles
 from syncpoint.ci.git import Git
 from syncpoint.ci.trees import Trees
 from syncpoint.contract.job import Job, Progress
@@ -52,6 +53,7 @@ class JobBuilder:
         self.project, self.revision = project, revision.find(self._git, os.environ)
         # An action passes the inputs that were left out as empty.
         self.devices = list(filter(None, options.devices)) or self._settings.device
+        self.data = DataFiles(self._git.root, self._folder, self._settings, self._git, notice)
 
     def failure(self, device: str | None, error: str) -> Job:
         """Describes a job that could not run, so that its reports replace those of an earlier pass."""
@@ -84,16 +86,18 @@ class JobBuilder:
             raise CiError(f"-k {error}.") from None
         base = self._git.merge_base(options.base) if options.base else None
         reader = Trees(self._git, self._excluded(), [report.resolve() for report in options.reports])
-        trees = [reader.working(), *([reader.committed(base)] if base else [])]
+        data, base_data = self.data.working(), self.data.committed(base) if base else {}
+        trees = [reader.working(data), *([reader.committed(base, base_data)] if base else [])]
         ids = [tree.describe().id for tree in trees]
         branch, uncommitted = options.branch or self.revision.branch, reader.uncommitted()
-        layout = self._layout(settings, trees[0])
+        layout = self._layout(settings, trees[0]) | {"data": data}
         if options.paths:
             layout |= self._chosen_by_paths(trees[0])
         self._check_layout(layout, trees[0])
         if base:
-            same = " Nothing has changed since." if ids[0] == ids[1] else ""
+            same = " Nothing has changed since." if (ids[0], data) == (ids[1], base_data) else ""
             self._notice(f"The base is {short_commit(base)}, where HEAD and {options.base} meet.{same}")
+            self.data.say_what_is_shared(data, base_data)
         for message in upload_notices(reader, uncommitted):
             self._notice(message)
         if not (branch or uncommitted):
@@ -109,7 +113,8 @@ class JobBuilder:
             "filter": options.name_filter,
         }
         if base:
-            suite |= {"base": ids[1], "base_commit": base, "base_layout": self._layout_in(trees[1], layout)}
+            base_layout = self._layout_in(trees[1], layout) | {"data": base_data}
+            suite |= {"base": ids[1], "base_commit": base, "base_layout": base_layout}
         job = self.revision._asdict() | {
             "project": self.project,
             **history_fields(branch, uncommitted),

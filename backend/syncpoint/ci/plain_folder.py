@@ -1,11 +1,11 @@
 """Collects the files to upload from a folder that is in no git repository."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from syncpoint.ci import CiError
-from syncpoint.ci.trees import is_excluded, read_file
+from syncpoint.ci.trees import is_excluded, read_file, with_folders
 from syncpoint.sources.archive import MAX_FILES, MAX_UNPACKED_BYTES, ArchiveTooLargeError, File
 
 _LIBRARY_FOLDERS = ("site-packages", "node_modules", "__pycache__")
@@ -13,7 +13,7 @@ _LIBRARY_FOLDERS = ("site-packages", "node_modules", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-def files(root: Path, excluded: Sequence[str]) -> Iterator[tuple[str, File]]:
+def files(root: Path, excluded: Sequence[str], data: Collection[str]) -> Iterator[tuple[str, File]]:
     """Leaves out what is hidden, since no .gitignore says which of those files are secrets.
 
     It adds up the sizes before it reads anything, so that a folder of data is refused at once.
@@ -24,7 +24,8 @@ def files(root: Path, excluded: Sequence[str]) -> Iterator[tuple[str, File]]:
             "Put the script in a folder of its own, or in a git repository."
         )
     paths, size = list[str](), 0
-    for path in _paths(root, excluded):
+    left_out = with_folders(data)
+    for path in (path for path in _paths(root, excluded) if path not in left_out):
         paths.append(path)
         size += (root / path).lstat().st_size
         if size > MAX_UNPACKED_BYTES or len(paths) > MAX_FILES:

@@ -1,11 +1,12 @@
 """Makes a suite of one script and the files around it, to be run on a worker."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from syncpoint.ci import CiError, config, local_checkout, plain_folder, revision
+from syncpoint.ci.data_files import DataFiles
 from syncpoint.ci.git import Git
 from syncpoint.ci.job_builder import first_few, history_fields, upload_notices
 from syncpoint.ci.trees import Trees, without_outward_links
@@ -21,7 +22,7 @@ _DEFAULT_PROJECT = "sandbox"
 
 def job(
     benchmark: BenchmarkSpec, options: dict[str, Any], outputs: Sequence[Path], notice: Callable[[str], None]
-) -> tuple[JobSpec, Tree]:
+) -> tuple[JobSpec, Tree, DataFiles]:
     """The script runs in the upload's copy of the current folder, with the settings of `[tool.syncpoint]`.
 
     `options` are the job's fields that the command line gave, and `outputs` the files that it will write.
@@ -43,11 +44,17 @@ def job(
     script = benchmark.script
     file = script.file and from_root(Path(script.file).parent.resolve() / Path(script.file).name)
     excluded = list(map(from_root, settings.exclusions()))
-    tree, filing = _in_git(git, excluded, outputs, notice) if git else _in_folder(root, excluded, notice)
+    data = (data_files := DataFiles(root, folder, settings, git, notice)).working()
+    tree, filing = (
+        _in_git(git, excluded, data, outputs, notice) if git else _in_folder(root, excluded, data, notice)
+    )
     if file and file not in tree.files:
         raise CiError(f"{script.file} cannot be uploaded, since it is ignored, excluded or hidden.")
-    if absent := _absent(script, root, tree):
-        notice(f"The arguments name what is not uploaded, and a worker may lack it: {first_few(absent)}.")
+    if absent := _absent(script, root, [*tree.files, *data]):
+        notice(
+            f"The arguments name what is not uploaded, and a worker may lack it: {first_few(absent)}. "
+            "`data` in [tool.syncpoint] uploads ignored files."
+        )
     listed = script.model_dump() | {
         "name": benchmark.name,
         "file": file and os.path.relpath(root / file, here),
@@ -59,18 +66,24 @@ def job(
         "working_directory": from_root(here),
         "import_roots": list(map(from_root, settings.import_roots)),
         "env": settings.env,
+        "data": data,
         "has_uncommitted": filing.pop("has_uncommitted", False),
     }
     defaults = {"project": settings.project or _DEFAULT_PROJECT, "devices": settings.device}
     given = {name: value for name, value in options.items() if value}
-    return validate_job(filing | defaults | {"worker": settings.worker, "suite": suite} | given), tree
+    spec = validate_job(filing | defaults | {"worker": settings.worker, "suite": suite} | given)
+    return spec, tree, data_files
 
 
 def _in_git(
-    git: Git, excluded: list[str], outputs: Sequence[Path], notice: Callable[[str], None]
+    git: Git,
+    excluded: list[str],
+    data: Collection[str],
+    outputs: Sequence[Path],
+    notice: Callable[[str], None],
 ) -> tuple[Tree, dict[str, Any]]:
     reader, found = Trees(git, excluded, [one.resolve() for one in outputs]), revision.find(git, os.environ)
-    tree, uncommitted = reader.working(), reader.uncommitted()
+    tree, uncommitted = reader.working(data), reader.uncommitted()
     for message in upload_notices(reader, uncommitted):
         notice(message)
     if not (found.branch or uncommitted):
@@ -79,8 +92,10 @@ def _in_git(
     return tree, filing | {"has_uncommitted": bool(uncommitted)}
 
 
-def _in_folder(root: Path, excluded: list[str], notice: Callable[[str], None]) -> tuple[Tree, dict[str, Any]]:
-    tree, outward = without_outward_links(dict(plain_folder.files(root, excluded)))
+def _in_folder(
+    root: Path, excluded: list[str], data: Collection[str], notice: Callable[[str], None]
+) -> tuple[Tree, dict[str, Any]]:
+    tree, outward = without_outward_links(dict(plain_folder.files(root, excluded, data)))
     notice(
         f"This is no git repository, so all in {root} is uploaded but hidden files and environments, "
         "and the results stay out of the history."
@@ -90,10 +105,14 @@ def _in_folder(root: Path, excluded: list[str], notice: Callable[[str], None]) -
     return tree, {"track": False}
 
 
-def _absent(script: Script, root: Path, tree: Tree) -> list[str]:
+def _absent(script: Script, root: Path, paths: Sequence[str]) -> list[str]:
     """Returns the arguments that name a file or folder here which the upload lacks, such as ignored data."""
-    uploaded = {one for path in tree.files for one in (root / path, *(root / path).parents)}
+    uploaded = {one for path in paths for one in (root / path, *(root / path).parents)}
     values = (argument.rpartition("=")[2] for argument in script.args)
     here = (value for value in values if os.path.lexists(value))
     # An absolute path does not lead into the worker's copy.
-    return [value for value in here if value.startswith("/") or Path(value).resolve() not in uploaded]
+    return [
+        value
+        for value in here
+        if value.startswith("/") or not uploaded & {Path(value).absolute(), Path(value).resolve()}
+    ]

@@ -4,14 +4,43 @@ import os
 import stat
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from syncpoint.ci import CiError
 from syncpoint.ci.git import Git
 from syncpoint.sources.archive import MAX_UNPACKED_BYTES, ArchiveTooLargeError, File, Tree, leads_outside
 
 _SUBMODULE_MODE = "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    object_id: str
+
+
+class CommitPart(NamedTuple):
+    """The files that a commit has in one repository: the main one, or a submodule."""
+
+    git: Git
+    # The repository's folder with a slash, or nothing for the main one.
+    prefix: str
+    commit: str
+    # By their paths in that repository.
+    entries: dict[str, Entry]
+
+    @contextmanager
+    def checked_out(self, paths: Collection[str]) -> Iterator[Path]:
+        """Checks files out through a temporary index, so LFS and line endings match a working tree."""
+        with tempfile.TemporaryDirectory(prefix="syncpoint-") as folder:
+            scratch = Git(self.git.root, {"GIT_INDEX_FILE": f"{folder}/index"})
+            scratch.run("read-tree", self.commit)
+            scratch.run(
+                "checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin", stdin="\0".join([*paths, ""])
+            )
+            yield Path(folder, "tree")
 
 
 class Trees:
@@ -21,12 +50,17 @@ class Trees:
         self.outward_links: set[str] = set()
         self.absent_submodules: set[str] = set()
 
-    def working(self) -> Tree:
-        """Reads every file that git does not ignore, committed or not."""
-        return self._tree(self._working_files(self._git, ""))
+    def working(self, data: Collection[str] = ()) -> Tree:
+        """Reads every file that git does not ignore, committed or not, except the data files."""
+        # A link to a folder of data would be in their way.
+        return self._tree(self._working_files(self._git, "", with_folders(data)))
 
-    def committed(self, commit: str) -> Tree:
-        return self._tree(self._committed_files(self._git, "", commit))
+    def committed(self, commit: str, data: Collection[str] = ()) -> Tree:
+        return self._tree(self._committed_files(commit, data))
+
+    def parts(self, commit: str) -> Iterator[CommitPart]:
+        """Lists a commit's files without reading them."""
+        return self._parts(self._git, "", commit)
 
     def uncommitted(self) -> list[str]:
         changed = self._git.listing("status", "--porcelain", "--no-renames", "--untracked-files=no")
@@ -60,32 +94,33 @@ class Trees:
         )
         return [path.rstrip("/") for path in paths if not path.startswith(environments)]
 
-    def _working_files(self, git: Git, prefix: str) -> Iterator[tuple[str, File]]:
+    def _working_files(self, git: Git, prefix: str, left_out: set[str]) -> Iterator[tuple[str, File]]:
         for path in dict.fromkeys([*git.listing("ls-files", "--cached"), *self._untracked(git)]):
             if not self._is_wanted(prefix + path):
                 continue
-            if file := read_file(git.root / path, prefix + path):
+            if prefix + path not in left_out and (file := read_file(git.root / path, prefix + path)):
                 yield prefix + path, file
-            elif (git.root / path / ".git").exists():
-                yield from self._working_files(Git(git.root / path), f"{prefix}{path}/")
+            elif (git.root / path / ".git").exists() and not (git.root / path).is_symlink():
+                yield from self._working_files(Git(git.root / path), f"{prefix}{path}/", left_out)
             elif (git.root / path).is_dir() and not any((git.root / path).iterdir()):
                 self.absent_submodules.add(prefix + path)
 
-    def _committed_files(self, git: Git, prefix: str, commit: str) -> Iterator[tuple[str, File]]:
-        """Checks a commit out through a temporary index, so LFS and line endings match a working tree."""
-        entries = [line.split("\t", 1) for line in git.listing("ls-tree", "-r", commit)]
-        wanted = {path: fields.split() for fields, path in entries if self._is_wanted(prefix + path)}
-        paths = [path for path, (mode, *_) in wanted.items() if mode != _SUBMODULE_MODE]
-        with tempfile.TemporaryDirectory(prefix="syncpoint-") as folder:
-            scratch = Git(git.root, {"GIT_INDEX_FILE": f"{folder}/index"})
-            scratch.run("read-tree", commit)
-            scratch.run(
-                "checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin", stdin="\0".join([*paths, ""])
-            )
-            for path in paths:
-                if file := read_file(Path(folder, "tree", path), prefix + path):
-                    yield prefix + path, file
-        for path, (mode, _, pinned) in wanted.items():
+    def _committed_files(self, commit: str, data: Collection[str]) -> Iterator[tuple[str, File]]:
+        for part in self.parts(commit):
+            paths = [path for path in part.entries if part.prefix + path not in data]
+            with part.checked_out(paths) as folder:
+                for path in paths:
+                    if file := read_file(folder / path, part.prefix + path):
+                        yield part.prefix + path, file
+
+    def _parts(self, git: Git, prefix: str, commit: str) -> Iterator[CommitPart]:
+        lines = [line.split("\t", 1) for line in git.listing("ls-tree", "-r", commit)]
+        wanted = {
+            path: Entry(*fields.split()[::2]) for fields, path in lines if self._is_wanted(prefix + path)
+        }
+        files = {path: entry for path, entry in wanted.items() if entry.mode != _SUBMODULE_MODE}
+        yield CommitPart(git, prefix, commit, files)
+        for path, (mode, pinned) in wanted.items():
             if mode == _SUBMODULE_MODE and not (git.root / path / ".git").exists():
                 self.absent_submodules.add(prefix + path)
             elif mode == _SUBMODULE_MODE:
@@ -94,13 +129,18 @@ class Trees:
                         f"The base has the submodule {prefix}{path} at a commit that is not here. "
                         f"Fetch it with `git -C {prefix}{path} fetch origin {pinned}`."
                     )
-                yield from self._committed_files(submodule, f"{prefix}{path}/", pinned)
+                yield from self._parts(submodule, f"{prefix}{path}/", pinned)
 
 
 def without_outward_links(files: Mapping[str, File]) -> tuple[Tree, set[str]]:
     """Returns the tree, and the links that were left out of it."""
     outward = {path for path, file in files.items() if file.kind == "link" and leads_outside(path, files)}
     return Tree(item for item in files.items() if item[0] not in outward), outward
+
+
+def with_folders(paths: Collection[str]) -> set[str]:
+    """Returns the paths, and every folder above one."""
+    return {str(one) for path in paths for one in (path, *PurePosixPath(path).parents)}
 
 
 def is_excluded(path: PurePosixPath, patterns: Collection[str]) -> bool:

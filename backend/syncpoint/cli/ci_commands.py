@@ -9,13 +9,14 @@ from typing import Any
 
 import click
 
-from syncpoint.ci import CiError, scaffold
+from syncpoint.ci import CiError, missing_files, scaffold
 from syncpoint.ci.git import Git
 from syncpoint.ci.job_builder import CiOptions, JobBuilder
 from syncpoint.ci.reporting import Reports
 from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError, json_option
 from syncpoint.cli.comparison_view import print_gate
+from syncpoint.cli.data_upload import upload_data
 from syncpoint.cli.polling import follow
 from syncpoint.cli.terminal import device_heading, notice, print_json
 from syncpoint.contract.job import Job
@@ -128,6 +129,7 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
         client = connect(is_unattended=True)
         for tree in trees:
             client.upload(tree)
+        upload_data(client, builder.data)
         job_ids = client.submit(spec)
         for job_id in job_ids:
             notice(client.page_of(job_id))
@@ -140,6 +142,8 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
             else client.job(job_id, samples=with_details, diagnosis=with_details)
             for job_id, one in zip(job_ids, spec.for_each_device(), strict=True)
         ]
+        for job in jobs:
+            missing_files.explain(job, builder.data.root, trees[0])
         return list(zip(jobs, map(client.page_of, job_ids), strict=True))
 
 
@@ -150,7 +154,8 @@ def _errors_exit_with_2() -> Iterator[None]:
         yield
     except ArchiveTooLargeError as error:
         advice = (
-            "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]."
+            "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]. "
+            "List large files that they do need under data."
         )
         raise CommandError(f"{error} {advice}") from error
     except (CiError, ArchiveError, InvalidInputError, OSError) as error:

@@ -2,13 +2,14 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
 
 from syncpoint.cli.common import CommandError, read_settings
+from syncpoint.contract.data_files import MAX_DATA_FILES, DataIds
 from syncpoint.contract.job import Job, JobSummary, Page
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.spec import JobSpec
@@ -60,6 +61,24 @@ class Client:
         """Uploads a source tree, unless the server already has it."""
         if not self._send("GET", f"{self.url}/api/v1/sources/{tree.describe().id}").is_success:
             self._call("POST", "sources", bytes, content=tree.to_archive(), timeout=_UPLOAD_SECONDS)
+
+    def missing_data(self, ids: Sequence[str]) -> list[str]:
+        """Returns those of the data files that the server lacks."""
+        missing = []
+        for start in range(0, len(ids), MAX_DATA_FILES):
+            asked = {"ids": ids[start : start + MAX_DATA_FILES]}
+            try:
+                missing += self._call("POST", "data/missing", DataIds.model_validate_json, json=asked).ids
+            except ClientError as error:
+                if error.message != _NO_SUCH_ROUTE:
+                    raise
+                raise ClientError(f"{self.url} takes no data files. Is it older than this client?") from None
+        return missing
+
+    def put_data(self, data_id: str, size: int, content: Iterable[bytes]) -> None:
+        """Streams a data file. A retry iterates over `content` again."""
+        headers = {"Content-Length": str(size)}
+        self._call("PUT", f"data/{data_id}", bytes, content=content, headers=headers, timeout=_UPLOAD_SECONDS)
 
     def submit(self, spec: JobSpec) -> list[str]:
         """Submits a job, and returns one job id for each of its devices."""
@@ -137,8 +156,9 @@ class Client:
             error = response.json()
             raise ClientError(error["message"], error.get("fields", ()), error.get("mapping", ()))
         except (ValueError, KeyError, TypeError):
+            hint = " A proxy may be limiting the size of requests." if response.status_code == 413 else ""
             raise ClientError(
-                f"{self.url} answered {response.status_code}, and not as Syncpoint does."
+                f"{self.url} answered {response.status_code}, and not as Syncpoint does.{hint}"
             ) from None
 
     def _send(self, method: str, url: str, **options: Any) -> httpx2.Response:

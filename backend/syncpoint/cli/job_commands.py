@@ -75,6 +75,7 @@ def report_when_finished(
     html: Path | None,
     details: bool = False,
     traces: Path | None = None,
+    amend: Callable[[Job], None] = lambda job: None,
 ) -> NoReturn:
     """Follows the jobs, prints and saves their results, and exits with their status."""
     for job_id in job_ids:
@@ -82,6 +83,7 @@ def report_when_finished(
     follow(client, job_ids)
     jobs = [client.job(job_id, samples=as_json) for job_id in job_ids]
     for job in jobs:
+        amend(job)
         _save_traces(traces, job, partial(client.trace, job.id))
     _print(jobs, as_json, details)
     if html:

@@ -5,9 +5,10 @@ from typing import NoReturn
 
 import click
 
-from syncpoint.ci import CiError, remote_script
+from syncpoint.ci import CiError, missing_files, remote_script
 from syncpoint.cli.client import connect
 from syncpoint.cli.common import Command, CommandError
+from syncpoint.cli.data_upload import upload_data
 from syncpoint.cli.job_commands import report_when_finished
 from syncpoint.cli.sharing import check_writable
 from syncpoint.cli.terminal import notice
@@ -16,7 +17,10 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.report.units import plural, quantity
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
 
-_TOO_LARGE = "Have git ignore what the script does not need, or list it under exclude in [tool.syncpoint]."
+_TOO_LARGE = (
+    "Have git ignore what the script does not need, or list it under exclude in [tool.syncpoint]. "
+    "List large files that it does need under data."
+)
 
 
 def remote_options(command: Command) -> Command:
@@ -61,13 +65,20 @@ def run(
     client, [benchmark] = connect(), local.benchmarks
     options = {"project": project, "devices": device and [device], "worker": worker, "timeout": local.timeout}
     try:
-        spec, tree = remote_script.job(benchmark, options, [html] if html else [], notice)
+        spec, tree, data = remote_script.job(benchmark, options, [html] if html else [], notice)
         source = tree.describe()
         notice(f"Uploading {plural(source.files, 'file')} ({quantity(source.unpacked_bytes, 'bytes')}).")
         client.upload(tree)
+        upload_data(client, data)
     except ArchiveTooLargeError as error:
         raise CommandError(f"{error} {_TOO_LARGE}") from error
     except (CiError, ArchiveError, InvalidInputError, OSError) as error:
         raise CommandError(str(error)) from error
     notice("The script will run for real on a worker, in a copy of those files.")
-    report_when_finished(client, client.submit(spec), as_json, html)
+    report_when_finished(
+        client,
+        client.submit(spec),
+        as_json,
+        html,
+        amend=lambda job: missing_files.explain(job, data.root, tree),
+    )

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from syncpoint.contract.data_files import DataListing
 from syncpoint.contract.fields import Env, Grid, Name, Seconds, Spec, TreePath, canonical_json, listed
 from syncpoint.contract.gate import StallPatterns, Thresholds, Tolerance
 from syncpoint.contract.name_filter import NameFilter
@@ -101,6 +102,7 @@ class Layout(Spec):
     requirements: TreePath | None = None
     # A shell command that runs once in the tree's working directory, before anything is measured.
     build: Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000)] | None = None
+    data: DataListing = {}
 
 
 class Suite(Layout):
@@ -130,6 +132,11 @@ class Suite(Layout):
 
     def as_in_the_base(self) -> Self:
         return self.model_copy(update=dict(self.base_layout or {}))
+
+    @property
+    def data_ids(self) -> set[str]:
+        """Returns the data files of both sides."""
+        return {*self.data.values(), *(self.as_in_the_base().data.values() if self.base else ())}
 
     def step_files(self, script: Script, file: str) -> list[str]:
         """Returns where in the tree the file of the script's `step` is looked for. `file` is the script's."""

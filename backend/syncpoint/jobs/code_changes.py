@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.jobs.stored_comparisons import StoredResult
+from syncpoint.contract.suite import Suite
 from syncpoint.store import sources
 from syncpoint.store.database import Database, NotFoundError
 
@@ -23,11 +24,18 @@ def are_stored(old: StoredResult, new: StoredResult) -> bool:
 def between(database: Database, old: StoredResult, new: StoredResult) -> str:
     before, after = (side.job.spec.get("suite") for side in (old, new))
     if isinstance(before, dict) and isinstance(after, dict):
-        return of_trees(database, str(before["source"]), str(after["source"]))
+        code = of_trees(database, str(before["source"]), str(after["source"]))
+        return "\n".join(filter(None, [_of_data(old, new), code]))
     if not are_stored(old, new):
         return "The script's files are not stored, so their differences cannot be shown."
     was, now = (_texts(side.case.benchmark) for side in (old, new))
     return _diff((name, was.get(name, ""), now.get(name, "")) for name in was | now)
+
+
+def _of_data(*sides: StoredResult) -> str:
+    was, now = (Suite.model_validate(side.job.spec["suite"]).data for side in sides)
+    changed = sorted({path for path, _ in was.items() ^ now.items()})
+    return "\n".join(f"The data file {path} differs." for path in changed[:_MOST_LINES])
 
 
 def _texts(benchmark: BenchmarkSpec) -> dict[str, str]:

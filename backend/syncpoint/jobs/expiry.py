@@ -1,15 +1,27 @@
-"""Deletes old artifacts and sources, which are nearly all of a database's size. Measurements stay."""
+"""Deletes old artifacts, sources and data files, which are nearly all of a database. Measurements stay."""
 
 import logging
+from collections.abc import Callable, Iterable
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import CompoundSelect, delete, select, union
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.alerts import UNRESOLVED
 from syncpoint.settings import Settings
+from syncpoint.store import data_files
 from syncpoint.store.database import Database, changed_rows
-from syncpoint.store.tables import AlertRow, ArtifactRow, JobRow, ResultRow, ScheduleRow, SourceRow, now
+from syncpoint.store.tables import (
+    AlertRow,
+    ArtifactRow,
+    DataFileRow,
+    JobRow,
+    ResultRow,
+    ScheduleRow,
+    SourceRow,
+    now,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +36,9 @@ def expire(database: Database, settings: Settings) -> None:
     if settings.keep_traces:
         _expire_artifacts(database, settings.keep_traces)
     if settings.keep_sources:
-        _expire_sources(database, settings.keep_sources)
+        _expire_uploads(database, settings.keep_sources, SourceRow, _sources_of)
+        _expire_uploads(database, settings.keep_sources, DataFileRow, _data_of)
+    data_files.delete_unused_chunks(database)
 
 
 def _expire_artifacts(database: Database, age: timedelta) -> None:
@@ -43,24 +57,38 @@ def _expire_artifacts(database: Database, age: timedelta) -> None:
         _log.info("Expired %s traces", deleted)
 
 
-def _expire_sources(database: Database, age: timedelta) -> None:
+def _expire_uploads(
+    database: Database,
+    age: timedelta,
+    table: type[SourceRow | DataFileRow],
+    named_by: Callable[[dict[str, Any]], Iterable[str]],
+) -> None:
     """Those that no job has named for longer, unless a job, a schedule or an unresolved alert needs them."""
-    is_old = SourceRow.used_at < now() - age
+    is_old = table.used_at < now() - age
     with database.reading() as session:
-        due = set(session.scalars(select(SourceRow.id).where(is_old)))
-        due -= _needed_sources(session) if due else set()
+        if due := set(session.scalars(select(table.id).where(is_old))):
+            for suite in _needed_suites(session):
+                due.difference_update(named_by(suite))
     deleted = 0
-    for source_id in due:
+    for upload_id in due:
         with database.transaction() as session:
             # A job may have named it since.
-            deleted += changed_rows(session, delete(SourceRow).where(SourceRow.id == source_id, is_old))
+            deleted += changed_rows(session, delete(table).where(table.id == upload_id, is_old))
     if deleted:
-        _log.info("Expired %s sources", deleted)
+        _log.info("Expired %s %s", deleted, table.__tablename__.replace("_", " "))
 
 
-def _needed_sources(session: Session) -> set[str]:
+def _needed_suites(session: Session) -> Iterable[dict[str, Any]]:
     unfinished = select(JobRow.id).where(JobRow.status.in_(("queued", "running")))
     needed: CompoundSelect[str] = union(unfinished, select(ScheduleRow.job_id), *_AROUND_ALERTS)
     # Not by the database's own JSON operators: Postgres refuses a document that holds a NUL.
     specs = session.scalars(select(JobRow.spec).where(JobRow.id.in_(needed)))
-    return {spec.get("suite", {}).get(side) for spec in specs for side in ("source", "base")}
+    return (spec["suite"] for spec in specs if "suite" in spec)
+
+
+def _sources_of(suite: dict[str, Any]) -> list[str]:
+    return [suite[side] for side in ("source", "base") if side in suite]
+
+
+def _data_of(suite: dict[str, Any]) -> list[str]:
+    return [one for side in (suite, suite.get("base_layout", {})) for one in side.get("data", {}).values()]

@@ -9,7 +9,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.project import NewSchedule, Schedule, interval
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading, submission
-from syncpoint.store import projects, sources
+from syncpoint.store import data_files, projects, sources
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, ScheduleRow, now
 
@@ -25,6 +25,9 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
             raise invalid("job", f"is not the id of a job in {project}")
         if "suite" in job.spec and not sources.mark_used(session, job.spec["suite"]["source"]):
             raise invalid("job", "cannot be repeated, since its source has expired or was never uploaded")
+        data = set(job.spec.get("suite", {}).get("data", {}).values())
+        if data - data_files.mark_used(session, data).keys():
+            raise invalid("job", "cannot be repeated, since its data files have expired")
         if job.measured_elsewhere and JobSpec.model_validate(job.spec).runs_unstored_code:
             raise invalid("job", "cannot be repeated, since its script's files were never uploaded")
     results = reading.job(database, new.job, with_samples=False, with_diagnosis=False).results

@@ -7,12 +7,14 @@ from typing import Any
 from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.orm import Session
 
+from syncpoint.contract.data_files import MAX_DATA_BYTES, too_large
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import new_job_id
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.suite import Suite
 from syncpoint.jobs import dispatch
-from syncpoint.store import projects, sources
+from syncpoint.store import data_files, projects, sources
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, ProjectRow, now
 
@@ -61,6 +63,8 @@ def submit(
             if not insert_if_new(session, JobRow, **shared, **own, idempotency_key=key):
                 return _earlier(session, project.id, key, spec)
         _claim_sources(session, spec)
+        if spec.suite:
+            _claim_data(session, spec.suite)
         if queue_limit:
             _check_queue(session, project.id, queue_limit)
     for job_id in jobs:
@@ -130,6 +134,19 @@ def _claim_sources(session: Session, spec: JobSpec) -> None:
         if not sources.mark_used(session, source_id):
             message = "has not been uploaded, or has expired; send its archive to POST /api/v1/sources first"
             raise invalid(f"suite.{wanted[source_id]}", message)
+
+
+def _claim_data(session: Session, suite: Suite) -> None:
+    sizes, sides = data_files.mark_used(session, suite.data_ids), {"suite.data": suite.data}
+    if suite.base and suite.base_layout:
+        sides["suite.base_layout.data"] = suite.base_layout.data
+    for field, files in sides.items():
+        for path, file_id in files.items():
+            if file_id not in sizes:
+                advice = f"`syncpoint ci` uploads it, and so does PUT /api/v1/data/{file_id}"
+                raise invalid(field, f"{path} has not been uploaded, or has expired; {advice}")
+        if (size := sum(sizes[file_id] for file_id in files.values())) > MAX_DATA_BYTES:
+            raise invalid(field, f"adds up to {too_large(size)}")
 
 
 def _branch(spec: JobSpec, main_branch: str) -> str:

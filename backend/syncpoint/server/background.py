@@ -37,7 +37,7 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         "send notifications": WebhookSender(database).dispatch,
         "forget lost workers": lambda: workers.forget_lost(database),
     }
-    hourly = {"expire old traces and sources": lambda: expiry.expire(database, service.settings)}
+    hourly = {"expire old traces, sources and data": lambda: expiry.expire(database, service.settings)}
     for tasks, seconds in (
         ({"dispatch jobs": Dispatcher(database, service.broker).wait_and_dispatch}, POLL_SECONDS),
         ({"look for lost jobs": lambda: sweep(database, service.settings.lease)}, _SWEEP_SECONDS),

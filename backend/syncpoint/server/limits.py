@@ -10,6 +10,7 @@ from starlette.types import Message, Receive
 from syncpoint.access.errors import RateLimitError
 
 _MINUTE = 60
+_UNITS = {"GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 
 
 def within_size(request: Request, receive: Receive, max_bytes: int) -> Receive:
@@ -34,7 +35,7 @@ def within_size(request: Request, receive: Receive, max_bytes: int) -> Receive:
 
 
 def _too_large(max_bytes: int) -> HTTPException:
-    limit = f"{max_bytes // 10**6} MB" if max_bytes >= 10**6 else f"{max_bytes // 10**3} kB"
+    limit = next(f"{max_bytes // size} {unit}" for unit, size in _UNITS.items() if max_bytes >= size)
     return HTTPException(413, f"The request is larger than the limit of {limit}.")
 
 

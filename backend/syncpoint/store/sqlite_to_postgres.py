@@ -49,9 +49,13 @@ def _rows(table: Table, connection: Connection) -> Iterator[tuple[Any, ...]]:
 
 def _digest(table: Table, connection: Connection) -> int:
     """Sums the rows' hashes, since the two databases sort text differently."""
-    return sum(
-        int.from_bytes(hashlib.sha256(repr(row).encode()).digest()) for row in _rows(table, connection)
-    )
+    return sum(map(_row_digest, _rows(table, connection)))
+
+
+def _row_digest(row: tuple[Any, ...]) -> int:
+    # Writing gigabytes of data files as text would take longer than copying them.
+    values = [hashlib.sha256(value).digest() if isinstance(value, bytes) else value for value in row]
+    return int.from_bytes(hashlib.sha256(repr(values).encode()).digest())
 
 
 def _quoted(connection: Connection, name: str) -> str:

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy.exc import OperationalError
@@ -16,11 +17,12 @@ from syncpoint.jobs import attempts
 from syncpoint.jobs.attempts import Claim
 from syncpoint.protocol.text import storable
 from syncpoint.runner import self_check
+from syncpoint.runner.data_cache import DataCache, HeldFiles
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.observer import Artifacts, Observer, StoppedError
 from syncpoint.runner.printed_output import OutputBuffer
 from syncpoint.sources.archive import Tree
-from syncpoint.store import sources
+from syncpoint.store import data_files, sources
 from syncpoint.store.database import Database
 
 _log = logging.getLogger(__name__)
@@ -41,9 +43,15 @@ class _DisruptedError(Exception):
 
 class Attempt:
     def __init__(
-        self, database: Database, claim: Claim, is_stopping: Callable[[], bool], needs_trace: bool = True
+        self,
+        database: Database,
+        data_cache: DataCache,
+        claim: Claim,
+        is_stopping: Callable[[], bool],
+        needs_trace: bool = True,
     ) -> None:
         self._database, self._claim, self._is_stopping = database, claim, is_stopping
+        self._data = HeldFiles(data_cache, self)
         self._progress: Progress | None = None
         self._error_kinds: set[str] = set()
         self._needs_trace, self._lacks_a_trace = needs_trace, False
@@ -66,6 +74,7 @@ class Attempt:
         finally:
             self._over.set()
             reporter.join()
+            self._data.release()
         _log.info("job %s: %s", self._claim.job_id, outcome)
         return self._workers_problem
 
@@ -136,6 +145,15 @@ class Attempt:
     def tree(self, source_id: str) -> Tree:
         return self._retrying(lambda: sources.tree(self._database, source_id))
 
+    def data_folder(self, files: Mapping[str, str]) -> Path:
+        return self._data.hold(files)
+
+    def data_sizes(self, file_ids: Collection[str]) -> dict[str, int]:
+        return self._retrying(lambda: data_files.sizes(self._database, file_ids))
+
+    def data_chunk(self, file_id: str, position: int) -> bytes:
+        return self._retrying(lambda: data_files.chunk(self._database, file_id, position))
+
     def discovered(self, cases: Mapping[str, Sequence[SuiteCase]]) -> None:
         self._retrying(lambda: attempts.add_discovery(self._database, self._claim, cases))
 
@@ -145,6 +163,7 @@ class Attempt:
     def result(self, position: int, case: Case, result: Result, artifacts: Artifacts) -> None:
         if self._disruption() and not self._claim.is_last_try:
             raise _DisruptedError
+        self._data.check_unchanged()
         if result.error_kind:
             self._error_kinds.add(result.error_kind)
         self._lacks_a_trace |= result.trace_failed

@@ -15,6 +15,7 @@ from syncpoint.contract.timeline import Timeline
 from syncpoint.protocol.device import Device
 from syncpoint.runner.confinement import Confinement
 from syncpoint.runner.executor import Executor
+from syncpoint.runner.job_context import JobError
 from syncpoint.runner.observer import Artifacts, InterruptedByUserError, Observer, StoppedError
 from syncpoint.runner.printed_output import OutputBuffer
 from syncpoint.settings import Settings
@@ -32,6 +33,9 @@ class _LocalStore:
 
     def tree(self, source_id: str) -> Tree:
         return self._trees[source_id]
+
+    def data_folder(self, files: Mapping[str, str]) -> Path:
+        raise JobError("A suite's data files are on a server. Run it with `syncpoint ci`.")
 
     def discovered(self, cases: Mapping[str, Sequence[SuiteCase]]) -> None:
         self.cases = {kind: list(listed) for kind, listed in cases.items()}

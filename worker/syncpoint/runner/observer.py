@@ -1,6 +1,7 @@
 """Defines what the executor needs from its caller while a job runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
@@ -34,8 +35,11 @@ class Observer(NamedTuple):
 
 
 class SuiteStore(Protocol):
-    """Supplies a suite's trees, and stores what was found in them."""
+    """Supplies a suite's trees and data files, and stores what was found in them."""
 
     def tree(self, source_id: str) -> Tree: ...
+    def data_folder(self, files: Mapping[str, str]) -> Path:
+        """Takes data files' ids by path, and returns a folder that has them until the job ends."""
+
     def discovered(self, cases: Mapping[str, Sequence[SuiteCase]]) -> None: ...
     def left_unmeasured(self, paths: Sequence[str]) -> None: ...

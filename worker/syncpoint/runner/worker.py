@@ -16,6 +16,7 @@ from syncpoint.jobs import attempts, dispatch, workers
 from syncpoint.jobs.broker import Broker
 from syncpoint.runner.attempt import Attempt
 from syncpoint.runner.celery_app import consuming
+from syncpoint.runner.data_cache import DataCache
 from syncpoint.runner.health import Health
 from syncpoint.runner.observer import StoppedError
 from syncpoint.settings import Settings, StartupError
@@ -39,6 +40,7 @@ class Worker:
         settings.make_folders()
         self._database = Database(settings.database_url, _LONGEST_PAUSE_SECONDS)
         self._broker, self._health = Broker(settings.broker_url), health
+        self._data_cache = DataCache(settings.data_cache_bytes)
         device = health.executor.device
         self._info = workers.WorkerInfo(name, device.name, has_gpu=device.type == "cuda")
         # Plain flags, since a signal's handler could interrupt the holder of an event's lock.
@@ -80,7 +82,13 @@ class Worker:
                 if is_fallback:
                     _log.warning(_FALLBACK, job_id)
                 _log.info("job %s: started, attempt %s", job_id, claim.attempt)
-                attempt = Attempt(self._database, claim, lambda: self._is_aborting, self._health.needs_trace)
+                attempt = Attempt(
+                    self._database,
+                    self._data_cache,
+                    claim,
+                    lambda: self._is_aborting,
+                    self._health.needs_trace,
+                )
                 if problem := attempt.run(self._health.executor):
                     self._health.record(problem)
                     self._heartbeat()

@@ -25,4 +25,13 @@ from syncpoint.store.tables.history import (
     SubmitterRow,
     TrendRow,
 )
-from syncpoint.store.tables.jobs import ArtifactRow, JobRow, ResultRow, ScheduleRow, SourceRow, WorkerRow
+from syncpoint.store.tables.jobs import (
+    ArtifactRow,
+    DataChunkRow,
+    DataFileRow,
+    JobRow,
+    ResultRow,
+    ScheduleRow,
+    SourceRow,
+    WorkerRow,
+)

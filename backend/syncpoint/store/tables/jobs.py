@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from syncpoint.store.clock import now
@@ -43,6 +43,28 @@ class SourceRow(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     # When it was last uploaded, or named by a job.
     used_at: Mapped[datetime | None] = mapped_column(default=now)
+
+
+class DataFileRow(Base):
+    __tablename__ = "data_files"
+
+    # The SHA-256 of its content.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    # Whose chunks are its content. Two uploads of one file may run at once.
+    upload: Mapped[str]
+    # When it was last uploaded, or named by a job.
+    used_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class DataChunkRow(Base):
+    __tablename__ = "data_chunks"
+
+    upload: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    # Last, since SQLite reads through it to reach any later column.
+    content: Mapped[bytes]
 
 
 class JobRow(Base):

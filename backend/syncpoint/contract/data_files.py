@@ -1,0 +1,49 @@
+"""Defines a suite's data files, which are uploaded one by one and not in its source tree."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema
+
+from syncpoint.contract.fields import Spec, TreePath
+
+# Both are for one side of a job.
+MAX_DATA_BYTES = 10_000_000_000
+MAX_DATA_FILES = 10_000
+
+_SHA256 = "^[0-9a-f]{64}$"
+
+
+def _checked_id(text: str) -> str:
+    if not re.fullmatch(_SHA256, text):
+        raise ValueError("should be the file's SHA-256, as 64 hexadecimal digits in lower case")
+    return text
+
+
+def _can_be_placed(files: dict[str, str]) -> dict[str, str]:
+    if folders := files.keys() & {".", *(str(up) for path in files for up in PurePosixPath(path).parents)}:
+        raise ValueError(f"has {min(folders)!r} as both a file and a folder")
+    return files
+
+
+DataId = Annotated[str, AfterValidator(_checked_id), WithJsonSchema({"type": "string", "pattern": _SHA256})]
+# Each file's id, by its path from the tree's root.
+DataListing = Annotated[
+    dict[TreePath, DataId], Field(max_length=MAX_DATA_FILES), AfterValidator(_can_be_placed)
+]
+
+
+class DataFile(BaseModel):
+    """An uploaded data file."""
+
+    id: DataId
+    size: int
+
+
+class DataIds(Spec):
+    ids: Annotated[list[DataId], Field(max_length=MAX_DATA_FILES)]
+
+
+def too_large(size: int) -> str:
+    return f"{size / 10**9:,.2f} GB, and the limit is {MAX_DATA_BYTES // 10**9} GB"
