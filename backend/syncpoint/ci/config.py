@@ -42,7 +42,7 @@ class Config(Spec):
     requirements: str | None = None
     build: str | None = None
     # Not dumped with the other settings, since a suite's `data` lists the files that these patterns match.
-    data: Texts = Field([], exclude=True)
+    data: Texts = Field(default=[], exclude=True)
     exclude: Texts = []
     device: Annotated[list[Name], BeforeValidator(listed)] = []
     worker: Name | None = None

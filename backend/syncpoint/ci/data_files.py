@@ -93,7 +93,7 @@ class DataFiles:
             if not (path in self._tracked or self._is_code(path))
             and its_own.isdisjoint(map(str, (path, *PurePosixPath(path).parents)))
         ]
-        listing = {}
+        listing: dict[str, str] = {}
         for part in parts:
             named = {
                 path

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from syncpoint.contract.benchmark import BenchmarkSpec
-from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.contract.suite import Suite
+from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.store import sources
 from syncpoint.store.database import Database, NotFoundError
 
