@@ -66,6 +66,7 @@ SUITE = GATE | {
     "params": {"n": 0},
     "check_outputs": True,
     "paths": ["bench"],
+    "data": {"weights.pt": "c" * 64},
     "scripts": ["train.py --batch 8", {"name": "fit", "module": "pkg.fit", "step": "pkg/fit.py:3"}],
     "import_roots": ["lib"],
     "env": {"A": "b"},
