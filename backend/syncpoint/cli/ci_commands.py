@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from syncpoint.ci import CiError, scaffold
+from syncpoint.ci import CiError, missing_files, scaffold
 from syncpoint.ci.git import Git
 from syncpoint.ci.job_builder import CiOptions, JobBuilder
 from syncpoint.ci.reporting import Reports
 from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError, json_option
 from syncpoint.cli.comparison_view import print_gate
+from syncpoint.cli.data_upload import upload_data
 from syncpoint.cli.polling import follow
 from syncpoint.cli.suite_options import errors_exit_with_2, suite_options
 from syncpoint.cli.terminal import device_heading, notice, print_json
@@ -118,6 +119,7 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
         client = connect(is_unattended=True)
         for tree in trees:
             client.upload(tree)
+        upload_data(client, builder.data)
         job_ids = client.submit(spec)
         for job_id in job_ids:
             notice(client.page_of(job_id))
@@ -130,4 +132,6 @@ def _run(builder: JobBuilder, queue_seconds: float, with_details: bool) -> list[
             else client.job(job_id, samples=with_details, diagnosis=with_details)
             for job_id, one in zip(job_ids, spec.for_each_device(), strict=True)
         ]
+        for job in jobs:
+            missing_files.explain(job, builder.data.root, trees[0])
         return list(zip(jobs, map(client.page_of, job_ids), strict=True))
