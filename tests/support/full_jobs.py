@@ -70,6 +70,8 @@ SUITE = GATE | {
     "data": {"weights.pt": "c" * 64},
     "scripts": ["train.py --batch 8", {"name": "fit", "module": "pkg.fit", "step": "pkg/fit.py:3"}],
     "import_roots": ["lib"],
+    "requirements": "uv.lock",
+    "build": "make",
     "env": {"A": "b"},
 }
 JOB = {

@@ -173,3 +173,16 @@ def test_a_file_that_was_not_uploaded_is_recognised_in_an_error(team, error, adv
     job.spec = spec.document()
     missing_files.explain(job, team.root, tree)
     assert advice in job.error if advice else job.error == error
+
+
+def test_a_past_commit_has_its_own_tracked_data_except_in_the_benchmarks_folder(team):
+    old = team.commit({"m.bin": "old", "benchmarks/input.bin": "old"})
+    team.commit(settings("**/*.bin", "top.pt") | {"m.bin": "new", "benchmarks/input.bin": "new"})
+    builder, spec, [today] = built()
+    tree, layout = builder.with_todays_benchmarks(old, today, dict(spec.suite))
+    assert contents(builder, layout["data"]) == {
+        "m.bin": "old",
+        "benchmarks/input.bin": "new",
+        "top.pt": "top.pt",
+    }
+    assert tree.files.keys().isdisjoint(layout["data"])

@@ -34,13 +34,16 @@ def tree(content, *names):
     ],
 )
 def test_only_benchmarks_and_their_folders_are_todays(paths, folder, expected):
-    mixed = todays_benchmarks.put_into(tree(b"old", *FILES), tree(b"today", *FILES), paths, folder)
+    mixed, _ = todays_benchmarks.put_into(
+        (tree(b"old", *FILES), {}), (tree(b"today", *FILES), {}), paths, folder
+    )
     assert [name for name in FILES if mixed.files[name].content == b"today"] == expected
 
 
 def test_benchmarks_come_and_go_with_today_and_code_with_its_commit():
     old, today = tree(b"", "bench_old.py", "old.py"), tree(b"", "bench_new.py", "new.py")
-    assert todays_benchmarks.put_into(old, today, ["."], ".").files.keys() == {"bench_new.py", "old.py"}
+    mixed, _ = todays_benchmarks.put_into((old, {}), (today, {}), ["."], ".")
+    assert mixed.files.keys() == {"bench_new.py", "old.py"}
 
 
 @pytest.mark.parametrize("count", range(1, 40))

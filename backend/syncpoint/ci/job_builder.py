@@ -141,10 +141,13 @@ class JobBuilder:
     ) -> tuple[Tree, dict[str, Any]]:
         """Takes today's layout, and returns the commit's tree and its own, which may be empty."""
         folder = self._from_root(self._folder, ".")
-        old = Trees(self._git, self._excluded()).committed(commit)
+        data = self.data.committed(commit)
+        old = Trees(self._git, self._excluded()).committed(commit, data)
         own = self._layout_in(old, layout, is_quiet=True)
         requirements = (one["requirements"] for one in (own, layout))
-        return todays_benchmarks.put_into(old, today, layout["paths"], folder), own | {
+        tree, data = todays_benchmarks.put_into((old, data), (today, layout["data"]), layout["paths"], folder)
+        return tree, own | {
+            "data": data,
             "paths": layout["paths"],
             "scripts": [
                 one for one in layout["scripts"] if one.module or one.path_from_root(folder) in old.files

@@ -60,6 +60,7 @@ def of_file(file: Path, name: str = "") -> tuple[JobSpec, Tree]:
         "paths": [f"{path}::{name}" if name else path],
         "scripts": [],
         "import_roots": [from_root(one) for one in settings.import_roots],
+        "requirements": settings.requirements and from_root(settings.requirements),
         "working_directory": from_root("."),
     }
     job = {"project": settings.project or _DEFAULT_PROJECT, "timeout": settings.timeout, "suite": suite}

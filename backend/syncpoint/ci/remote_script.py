@@ -1,6 +1,7 @@
 """Makes a suite of one script and the files around it, to be run on a worker."""
 
 import os
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,9 @@ def job(
         "working_directory": from_root(here),
         "import_roots": list(map(from_root, settings.import_roots)),
         "env": settings.env,
+        "requirements": settings.requirements and from_root(settings.requirements),
+        # The script runs in the current folder, and the build in that of the settings.
+        "build": settings.build and f"cd {shlex.quote(os.path.relpath(folder, here))}\n{settings.build}",
         "data": data,
         "has_uncommitted": filing.pop("has_uncommitted", False),
     }

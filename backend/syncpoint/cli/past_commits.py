@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from syncpoint.ci import CiError
+from syncpoint.ci import CiError, missing_files
 from syncpoint.ci.commit_line import LoggedCommit
 from syncpoint.ci.git import Git
 from syncpoint.ci.job_builder import CiOptions, JobBuilder
 from syncpoint.cli.client import connect
 from syncpoint.cli.common import CommandError
+from syncpoint.cli.data_upload import upload_data
 from syncpoint.cli.polling import follow, interruption
 from syncpoint.cli.terminal import notice
 from syncpoint.contract.job import Job
@@ -48,6 +49,7 @@ class PastCommits:
                 if not (own["paths"] or own["scripts"]):
                     raise UnusableCommitError("It has none of the scripts.")
                 self.client.upload(tree)
+                upload_data(self.client, self._builder.data)
             except (ArchiveError, CiError) as error:
                 raise UnusableCommitError(str(error)) from error
             self._uploaded[commit] = tree.describe().id, own
@@ -71,4 +73,5 @@ class PastCommits:
             raise CommandError(timed_out[job_id])
         if (job := self.client.job(job_id, samples=False, diagnosis=False)).status == "cancelled":
             raise StoppedError
+        missing_files.explain(job, self.git.root, self._today)
         return job

@@ -43,7 +43,8 @@ def errors_exit_with_2() -> Iterator[None]:
         yield
     except ArchiveTooLargeError as error:
         advice = (
-            "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]."
+            "Have git ignore what the benchmarks do not need, or list it under exclude in [tool.syncpoint]. "
+            "List large files that they do need under data."
         )
         raise CommandError(f"{error} {advice}") from error
     except (CiError, ArchiveError, InvalidInputError, OSError) as error:

@@ -92,7 +92,7 @@ def _likely_cause(changes: list[str], is_same_code: bool, is_known: bool) -> tup
 def _code(side: StoredResult) -> object:
     benchmark, suite = side.case.benchmark, side.job.spec.get("suite")
     if isinstance(benchmark, SuiteBenchmark) and isinstance(suite, dict):
-        return suite["source"], suite.get("import_roots"), suite.get("working_directory")
+        return suite["source"], suite.get("data"), suite.get("import_roots"), suite.get("working_directory")
     return benchmark.setup, benchmark.stmt, benchmark.script
 
 
