@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# The build that the tests are run against. The package itself accepts 2.11 and later.
+# The build that the tests are run against. The package itself accepts 2.6 and later.
 TESTED_TORCH := torch==2.13.0
 BIN := .venv/bin
 
@@ -16,7 +16,7 @@ endif
 # torchvision must come from the same index as torch.
 WITH_TORCH = "$(TORCH)" $(if $(TORCH_INDEX),--extra-index-url "$(TORCH_INDEX)")
 
-.PHONY: run test check models replace-torch
+.PHONY: run test test-measuring check models replace-torch
 
 run: .venv/installed-service
 	@exec $(BIN)/syncpoint up $(ARGS)
@@ -24,6 +24,14 @@ run: .venv/installed-service
 # The files run in order, so that the quick unit tests come last and balance the processes.
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# The tests that start measuring processes, with those in another Python. See docs/versions.md.
+MEASURING_TESTS := comparisons declared_work diagnoses output_gate preloading profile_command script_comparisons \
+	script_endings script_steps script_timing simulated_gpu snippets tuning tuning_traps versions
+test-measuring: .venv/installed-dev
+	@test -x "$(MEASURING_PYTHON)" || { echo "Try: make $@ MEASURING_PYTHON=/envs/team/bin/python"; exit 2; }
+	SYNCPOINT_TESTS_PYTHON="$(abspath $(MEASURING_PYTHON))" $(BIN)/pytest -k "not networked and not postgres" \
+		$(MEASURING_TESTS:%=tests/service/test_%.py) $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from syncpoint.contract.result import Result
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from syncpoint.runner.observer import Observer
+from tests.support.service import MEASURING_PYTHON
 
 # `spend(seconds)` advances the measuring process's clock and returns at once, so figures are exact under any
 # load. Nothing else takes any time. `linger` also gives the sampler time to see where it was called from.
@@ -104,7 +105,7 @@ def script_executor(tmp_path_factory):
 
 @functools.cache
 def _executor(folder):
-    return Executor(usable_device(None, cpu=True), folder)
+    return Executor(usable_device(None, cpu=True), folder, MEASURING_PYTHON)
 
 
 def _run(folder, job):

@@ -8,11 +8,14 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx2
 import psutil
 
 COMMAND = [sys.executable, "-m", "syncpoint.cli"]
+# `make test-measuring` sets it, to have the tests measure in another Python with another torch.
+MEASURING_PYTHON = Path(given) if (given := os.environ.get("SYNCPOINT_TESTS_PYTHON")) else None
 FINAL = ("succeeded", "failed", "cancelled")
 # Polling a server every 50 ms takes an eighth of a core, so a test's long wait polls less often.
 # The benchmarks time their waits, and so keep the short pause.
@@ -34,9 +37,15 @@ def environment(**settings):
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | settings
 
 
+def _with_measuring_python(arguments):
+    if MEASURING_PYTHON and arguments and arguments[0] in ("up", "worker", "measure", "profile", "tune"):
+        arguments = (arguments[0], "--python", MEASURING_PYTHON, *arguments[1:])
+    return map(str, arguments)
+
+
 def run_cli(*arguments, cwd=None, stdin=None, **settings):
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*COMMAND, *_with_measuring_python(arguments)],
         env=environment(**settings),
         cwd=cwd,
         input=stdin,
@@ -61,7 +70,7 @@ class Program:
         self.folder, self._log = folder, folder / f"{arguments[0]}-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*command, *map(str, arguments)],
+                [*command, *_with_measuring_python(arguments)],
                 env=environment(**settings),
                 cwd=folder,
                 stdin=subprocess.DEVNULL,

@@ -13,6 +13,7 @@ from syncpoint.contract.tuning import CHANGES
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from syncpoint.runner.observer import Observer
+from tests.support.service import MEASURING_PYTHON
 from tests.support.virtual_clock import VIRTUAL_CLOCK
 
 # A call takes 10 ms: 4 less in inference mode, and 3 less in bfloat16. Its layout makes no difference.
@@ -56,7 +57,7 @@ def tune(tmp_path_factory):
 
 @functools.cache
 def _executor(folder):
-    return Executor(usable_device(None, cpu=True), folder)
+    return Executor(usable_device(None, cpu=True), folder, MEASURING_PYTHON)
 
 
 def _run(folder, job, patches):

@@ -10,6 +10,7 @@ import torch
 
 from syncpoint.measure import METHOD_VERSION
 from syncpoint.measure.host import cpu_name
+from syncpoint.measure.torch_versions import uses_tf32
 from syncpoint.protocol.observations import Environment
 
 _LIBRARIES = ("timm", "torchvision", "transformers", "triton")
@@ -26,8 +27,8 @@ def describe(device: torch.device, seed: int) -> Environment:
         "cpu_count": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "seed": seed,
-        "tf32_matmul": _uses_tf32(torch.backends.cuda.matmul),
-        "tf32_cudnn": _uses_tf32(cudnn.conv, cudnn),
+        "tf32_matmul": uses_tf32("matmul"),
+        "tf32_cudnn": uses_tf32("convolution"),
         "cudnn_enabled": bool(cudnn.enabled),
         "cudnn_benchmark": bool(cudnn.benchmark),
         "cudnn_deterministic": bool(cudnn.deterministic),
@@ -43,9 +44,3 @@ def describe(device: torch.device, seed: int) -> Environment:
         with contextlib.suppress(RuntimeError):
             facts["cudnn"] = cudnn.version()
     return facts
-
-
-def _uses_tf32(*backends: Any) -> bool:
-    # `allow_tf32` raises once a benchmark has set the newer flags; these can always be read.
-    precisions = (backend.fp32_precision for backend in (*backends, torch.backends))
-    return next((precision for precision in precisions if precision != "none"), "ieee") == "tf32"

@@ -38,7 +38,7 @@ def preload(request: Preload) -> None:
     os.environ.update(request.variables)
     environ, finder = dict(os.environ), _WatchingFinder(request.own_modules)
     sys.meta_path.insert(0, finder)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _saving_output():
+    with _in_empty_folder() as folder, _saving_output():
         for module, names in request.imports:
             __import__(module, fromlist=names)
         changed = dict(os.environ.items() - environ.items())
@@ -86,6 +86,17 @@ class _WatchingFinder:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name in self._names:
             self.sought.append(name)
+
+
+@contextlib.contextmanager
+def _in_empty_folder() -> Iterator[str]:
+    earlier = Path.cwd()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        try:
+            yield folder
+        finally:
+            os.chdir(earlier)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn, assert_never
+from typing import NoReturn
 
 from syncpoint.measure import descendants, failure, preloading
 from syncpoint.measure.reporter import Reporter
@@ -29,6 +29,7 @@ from syncpoint.measure.tasks import (
 from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol import codec, requests
 from syncpoint.protocol.messages import Finished
+from syncpoint.python_versions import assert_never
 
 
 def main(files: requests.ChildFiles) -> NoReturn:

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Self
 
 from syncpoint.protocol import codec
 from syncpoint.protocol.messages import Message, Noted, Observed, PhaseStarted
 from syncpoint.protocol.observations import Observations, Phase, WorkloadNote
+from syncpoint.python_versions import Self
 
 # A name that a benchmark chose may hold one of these, which cannot be stored. It is escaped instead.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")

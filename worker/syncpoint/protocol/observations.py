@@ -2,13 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from syncpoint.protocol.codec import Tagged
 from syncpoint.protocol.failures import Failure
 from syncpoint.protocol.memory import AllocatorReading, Holdings, KeptTensors
 from syncpoint.protocol.script import LoaderSettings, ScriptEnd, ScriptRun
 from syncpoint.protocol.trace import Profile
+from syncpoint.python_versions import Self
 
 # Why sampling ended: the interval was tight, the budget was spent, or there were enough samples.
 Stop = Literal["tight", "budget", "limit"]

@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol, Self
+from typing import Literal, NamedTuple, Protocol
 
 from syncpoint.protocol.codec import Shared, Tagged
 from syncpoint.protocol.memory import Holdings
 from syncpoint.protocol.operators import Operator
+from syncpoint.python_versions import Self
 from syncpoint.snippets.pasted import SETUP_NAME, STMT_NAME
 
 NANOSECOND = 1e-9

@@ -9,7 +9,6 @@ from syncpoint.protocol.device import Device
 from syncpoint.protocol.failures import Cause, Failure
 from syncpoint.protocol.messages import TorchBuild
 
-_OLDEST_TORCH = (2, 11)
 # A driver runs every minor version of its CUDA major version, and all older ones.
 _OLDEST_DRIVER = {12: 525, 13: 580}
 _ADVICE: dict[Cause, str] = {
@@ -33,14 +32,15 @@ class _Published(NamedTuple):
     cuda: str
     oldest_gpu: tuple[int, int]
     newest_gpu_major: int
+    first_torch: str
     last_torch: str
 
 
 # From PyTorch's support matrix for x86-64, the most preferable first.
 _PUBLISHED = (
-    _Published("13.0", (7, 5), 12, "2.14.0"),
-    _Published("12.6", (5, 0), 9, "2.14.0"),
-    _Published("12.8", (7, 5), 12, "2.11.0"),
+    _Published("13.0", (7, 5), 12, "2.9.0", "2.14.0"),
+    _Published("12.6", (5, 0), 9, "2.6.0", "2.14.0"),
+    _Published("12.8", (7, 5), 12, "2.7.0", "2.11.0"),
 )
 
 
@@ -57,11 +57,6 @@ def explained(failure: Failure, is_at_start: bool, gpu: Device, torch: TorchBuil
 
 def unusable_build(torch: TorchBuild, device: Device) -> str | None:
     """Returns why this torch cannot measure on the device, as far as that shows without starting CUDA."""
-    if _release(torch.version) < _OLDEST_TORCH:
-        return (
-            f"{torch.python} has torch {torch.version}, and measuring needs 2.11 or later. "
-            f"Run `{torch.python} -m pip install --upgrade torch`."
-        )
     if device.type == "cuda" and not torch.cuda:
         command = install_command(torch, device)
         install = f"Install one that has: `{command}`" if command else "Install one that has"
@@ -99,12 +94,15 @@ def _mismatch(causes: tuple[Cause, ...], gpu: Device, torch: TorchBuild) -> str 
 
 def install_command(installed: TorchBuild, gpu: Device) -> str | None:
     """Returns the pip command for a published build that suits this GPU and its driver, if there is one."""
-    build = next((build for build in _PUBLISHED if _suits(build, gpu)), None)
-    if not build:
+    if not (builds := [build for build in _PUBLISHED if _suits(build, gpu)]):
         return None
     version = installed.version.partition("+")[0]
+    # A team that stays on an old torch should be moved from it as little as possible.
+    build = min(builds, key=lambda build: max(_release(build.first_torch), _release(version)))
     if not re.fullmatch(r"[\d.]+", version) or _release(version) > _release(build.last_torch):
         version = build.last_torch
+    elif _release(version) < _release(build.first_torch):
+        version = build.first_torch
     tag = f"cu{build.cuda.replace('.', '')}"
     # Without the tag, pip would keep the same version's other build.
     packages = f"torch=={version}+{tag}" + (" --upgrade torchvision" if installed.has_torchvision else "")

@@ -10,8 +10,8 @@ from syncpoint.report.units import plural, source_line
 _FIXES = {
     "mutated input": (
         "Call torch._dynamo.mark_static_address(tensor) before the first call, for each input that is "
-        "changed in place. Or make it a buffer of the module. With torch 2.11, also set "
-        "TORCHINDUCTOR_AUTOGRAD_CACHE=0 or clear torch's compile cache, which ignores that mark.",
+        "changed in place. Or make it a buffer of the module. Up to torch 2.11, also set "
+        "TORCHINDUCTOR_AUTOGRAD_CACHE=0 or clear torch's compile cache, which can ignore that mark.",
         "Each call must then be given that very tensor.",
     ),
     "cpu device": (

@@ -6,10 +6,10 @@ import numbers
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
 
 from syncpoint.measure.outputs import reachable
 from syncpoint.measure.outputs.saved import RESULT, Ending
+from syncpoint.python_versions import Self
 from syncpoint.snippets.pasted import STMT_NAME
 
 # Calls that often end a pasted snippet, after the statement that has its value.

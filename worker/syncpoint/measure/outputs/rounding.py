@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from syncpoint.measure import torch_versions
 from syncpoint.measure.outputs.closeness import EPSILONS
 
 MATMUL = re.compile(r"aten::(add|b|badd|addb)?b?mm")
@@ -47,7 +48,6 @@ def coarsest(names: Iterable[str]) -> str:
 
 
 def _uses_tf32(operator: str) -> bool:
-    backends: Any = torch.backends
     if operator.startswith(("aten::cudnn_convolution", "aten::_cudnn_rnn")):
-        return bool(backends.cudnn.conv.fp32_precision == "tf32")
-    return bool(MATMUL.fullmatch(operator) and backends.cuda.matmul.fp32_precision == "tf32")
+        return torch_versions.uses_tf32("convolution")
+    return bool(MATMUL.fullmatch(operator)) and torch_versions.uses_tf32("matmul")

@@ -29,6 +29,7 @@ from syncpoint.protocol.trace import (
     ProfiledCall,
     StackFrame,
 )
+from syncpoint.python_versions import qualified_name
 
 # A session begins and ends with this many marker launches, which tie the profiler's clock to the host's.
 ANCHORS = 8
@@ -84,7 +85,7 @@ class FrameTable:
             _, code, line, module = raw
             file, shown_line = self._workload.locate(code, line)
             text = linecache.getline(code.co_filename, line or 0).strip()[:_MOST_LINE_CHARACTERS]
-            fields = (frame, file, shown_line, code.co_qualname[:_LONGEST_NAME], text)
+            fields = (frame, file, shown_line, qualified_name(code)[:_LONGEST_NAME], text)
             if (key := (*fields, module)) not in self._distinct:
                 self._distinct[key] = StackFrame(*fields, is_users=file in self._workload.sources)
             frame = self._distinct[key]

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from syncpoint.measure.timers import clock
+from syncpoint.measure.torch_versions import HIDDEN_CUDA_GRAPH_LOGGER, RECOMPILE_LIMIT, is_dynamo_compilation
 from syncpoint.measure.workloads.base import Workload, library_file
 from syncpoint.protocol.observations import (
     Compilation,
@@ -20,7 +21,6 @@ from syncpoint.protocol.observations import (
 )
 
 _MOST_REASON_CHARACTERS = 300
-_GAVE_UP = re.compile(r"recompile.limit", re.IGNORECASE)
 _AROUND_GUARD = re.compile(r"^[\d/]+: |(\s+# |\n).*", re.DOTALL)
 _TRACEBACK_LINE = re.compile(r'File "(.+?)", line (\d+)')
 _MOST_GRAPH_BREAKS = 200
@@ -33,6 +33,16 @@ class SkippedGraphLog(logging.Handler):
         super().__init__(logging.WARNING)
         self.messages: list[str] = []
         logging.getLogger("torch._inductor").addHandler(self)
+        # As a filter. Python prints that logger's warnings only as long as it has no handler.
+        logging.getLogger(HIDDEN_CUDA_GRAPH_LOGGER).addFilter(self._overhear)
+
+    def detach(self) -> None:
+        logging.getLogger("torch._inductor").removeHandler(self)
+        logging.getLogger(HIDDEN_CUDA_GRAPH_LOGGER).removeFilter(self._overhear)
+
+    def _overhear(self, record: logging.LogRecord) -> bool:
+        self.emit(record)
+        return True
 
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()).startswith("skipping cudagraphs"):
@@ -82,7 +92,7 @@ class CompilerWatch:
             stack = [shown(frame.filename, frame.lineno, frame.name) for frame in found.user_stack]
             yield GraphBreak(_first_line(found.reason), stack, skips_function=False)
         for record in self._dynamo.utils.get_compilation_metrics():
-            if record.fail_user_frame_lineno and not _GAVE_UP.search(str(record.fail_reason)):
+            if record.fail_user_frame_lineno and not RECOMPILE_LIMIT.search(str(record.fail_reason)):
                 stack = [
                     shown(record.co_filename, record.co_firstlineno, record.co_name),
                     shown(record.fail_user_frame_filename, record.fail_user_frame_lineno, record.co_name),
@@ -98,7 +108,7 @@ class CompilerWatch:
     def _gave_up(self) -> CompiledFunction | None:
         with self._noting_errors():
             records = self._dynamo.utils.get_compilation_metrics() if self._dynamo else []
-            if any(_GAVE_UP.search(f"{record.fail_type} {record.fail_reason}") for record in records):
+            if any(RECOMPILE_LIMIT.search(f"{record.fail_type} {record.fail_reason}") for record in records):
                 failures = self._dynamo.utils.guard_failures
                 return self._describe(max(reversed(failures), key=lambda code: len(failures[code])))
         return None
@@ -111,12 +121,12 @@ class CompilerWatch:
         except Exception as error:
             self._error = f"{type(error).__name__}: {error}"
 
-    def _on_start(self, arguments: Any) -> None:
+    def _on_start(self, *arguments: object) -> None:
         with self._noting_errors():
-            if self._is_watching and arguments.callback_trigger.name == "DYNAMO":
+            if self._is_watching and is_dynamo_compilation(arguments):
                 self._started = clock.seconds()
 
-    def _on_end(self, _: object) -> None:
+    def _on_end(self, *_: object) -> None:
         if self._started is not None:
             seconds, self._started = clock.seconds() - self._started, None
             with self._noting_errors():
@@ -146,7 +156,7 @@ def detach_all() -> None:
     """Removes every log and watch from the compiler, for a process that goes on after its measurement."""
     logger = logging.getLogger("torch._inductor")
     for handler in [one for one in logger.handlers if isinstance(one, SkippedGraphLog)]:
-        logger.removeHandler(handler)
+        handler.detach()
     registry = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)
     for callbacks in (getattr(registry, name, []) for name in ("start_callbacks", "end_callbacks")):
         callbacks[:] = [

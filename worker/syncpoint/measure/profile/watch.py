@@ -18,7 +18,6 @@ import statistics
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Self
 
 import torch
 
@@ -36,6 +35,7 @@ from syncpoint.measure.workloads.checkout import Checkout
 from syncpoint.protocol.memory import AllocatorReading, Holdings
 from syncpoint.protocol.observations import KernelTrace, Observations
 from syncpoint.protocol.requests import Measure, SuiteFunction
+from syncpoint.python_versions import Self
 
 # Workers deliver in bursts, so a mean needs several whole rounds of them.
 _LOADER_ROUNDS = 4

@@ -21,6 +21,7 @@ from typing import NoReturn
 from syncpoint.measure.script.users_files import UsersFiles
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.requests import Script
+from syncpoint.python_versions import SAFE_PATH
 
 # The files that were open before the script began.
 _ours: list[io.IOBase] = []
@@ -41,7 +42,7 @@ def prepare(script: Script, files: UsersFiles) -> Path:
         folder = Path(script.program).resolve().parent
         for beside in (folder, Path(os.path.normpath(Path(script.program).absolute())).parent):
             files.add(beside, beside)
-    sys.path[:0] = [*([] if sys.flags.safe_path else [str(folder)]), *files.import_folders]
+    sys.path[:0] = [*([] if SAFE_PATH else [str(folder)]), *files.import_folders]
     if script.is_module:
         _add_package(script.program, files)
     sys.argv = ["-m" if script.is_module else script.program, *script.args]

@@ -4,7 +4,6 @@ import math
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
-from typing import assert_never
 
 import torch
 
@@ -31,6 +30,7 @@ from syncpoint.protocol.requests import (
     TraceKernels,
     WarmUp,
 )
+from syncpoint.python_versions import assert_never
 
 # A run is short, since a host changes speed within tens of milliseconds.
 _RUN_SECONDS = 0.008

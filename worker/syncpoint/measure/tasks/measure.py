@@ -7,7 +7,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 import torch
 
 from syncpoint.estimate import percentile
-from syncpoint.measure import environment, memory
+from syncpoint.measure import environment, memory, torch_versions
 from syncpoint.measure.preloading import ImportRecorder
 from syncpoint.measure.profile.passes import Profiler, TimingHints
 from syncpoint.measure.profile.recompiles import CompilerWatch, SkippedGraphLog
@@ -25,6 +25,7 @@ from syncpoint.measure.workloads.models import Generation, ModelWorkload
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.observations import HostTimings, Observations, Phase, ProfilerFailure, WarmUpSummary
 from syncpoint.protocol.requests import Measure
+from syncpoint.protocol.trace import LAUNCH_QUEUE_DEPTH
 
 _HOST_PRECISION = 0.01
 # Take enough samples for a p99, while the budget lasts.
@@ -61,6 +62,10 @@ _EARLY_RATIO = 2
 _LATE_SHARE = 0.8
 
 _NO_TIME = "There was not enough time left before the job's timeout."
+_UNCHECKED_QUEUE = (
+    "The call has enough launches to fill the GPU's queue, which would block the host. "
+    "`stalls` leaves that out, since {}."
+)
 _ONE_TOKEN = "Only one token is generated."
 _NO_COLD_LOOP = "With a cold L2 there is no unbroken run of calls: each needs a flush first."
 
@@ -279,6 +284,9 @@ class Measurement:
         self._reporter.observe(Observations(trace=trace))
         if isinstance(trace, ProfilerFailure):
             return None
+        unseen = torch_versions.FULL_QUEUE_UNSEEN
+        if unseen and max(call.launches for call in trace.calls) >= LAUNCH_QUEUE_DEPTH:
+            self._reporter.note("unobserved", _UNCHECKED_QUEUE.format(unseen))
         return gpu_call, TimingHints(self._wall_seconds, trace, stayed_blocked, self._sometimes_late)
 
     def _diagnose(self, gpu_call: GpuCall, hints: TimingHints) -> None:

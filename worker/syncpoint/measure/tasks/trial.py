@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import assert_never
 
 import torch
 
@@ -20,6 +19,7 @@ from syncpoint.measure.workloads import builder
 from syncpoint.protocol import codec
 from syncpoint.protocol.messages import Checked, SetUp
 from syncpoint.protocol.requests import RunCheck, TimeLoop, Trial, TrialCommand, WarmUp
+from syncpoint.python_versions import assert_never
 
 
 def run(task: Trial, reporter: Reporter, command_lines: Iterable[bytes]) -> None:

@@ -1,11 +1,11 @@
 """Times Python's garbage collector while calls are timed. It costs nothing until a collection runs."""
 
 import gc
-from typing import Self
 
 from syncpoint.measure.compiler_guard import hide_from_compiler
 from syncpoint.measure.timers import clock
 from syncpoint.protocol.observations import GcPauses
+from syncpoint.python_versions import Self
 
 _OLDEST_GENERATION = 2
 _MOST_PAUSES = 1_000

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Self
 
 import torch
 
 from syncpoint.measure.timers import clock
+from syncpoint.python_versions import Self
 
 _NANOSECOND = 1e-9
 # Samples come in rounds. A fast call keeps running, unrecorded, to the end of its round, so that
