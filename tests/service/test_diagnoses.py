@@ -8,6 +8,7 @@ from syncpoint.cli.job_view import print_job
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.job import Job
 from tests.support import cases, recordings
+from tests.support.measuring_python import torch_release
 from tests.support.service import kinds, run_cli
 from tests.support.virtual_clock import VIRTUAL_CLOCK
 
@@ -63,6 +64,8 @@ def test_a_finding_of_an_unknown_kind_is_shown_on_the_page_and_in_a_terminal(
 
 
 def test_a_cpu_worker_says_that_it_needs_a_gpu_and_still_sees_recompilation(embedded):
+    if torch_release() == (2, 6):
+        pytest.skip("torch 2.6 makes this counter dynamic, and does not compile again")
     case = cases.BY_NAME["recompile_on_counter"]
     job = embedded.run(cases.benchmark(case), cases.benchmark(case, fixed=True))
     recompiling, steady = job["results"]

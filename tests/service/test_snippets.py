@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.measuring_python import torch_release
 from tests.support.service import kinds, medians
 from tests.support.virtual_clock import VIRTUAL_CLOCK
 
@@ -74,6 +75,8 @@ print(os.environ.get("OMP_NUM_THREADS"), "SYNCPOINT" in open("/proc/self/environ
     ["torch.backends.cuda.matmul.allow_tf32 = True", "torch.backends.cuda.matmul.fp32_precision = 'tf32'"],
 )
 def test_flags_are_recorded_as_the_set_up_left_them(embedded, flag):
+    if "fp32_precision" in flag and torch_release() < (2, 9):
+        pytest.skip("this torch has no such flag")
     facts = embedded.result(setup=f"{flag}\ntorch.backends.cudnn.benchmark = True", stmt="pass", **QUICK)[
         "environment"
     ]

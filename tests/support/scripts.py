@@ -13,7 +13,7 @@ from syncpoint.contract.result import Result
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from syncpoint.runner.observer import Observer
-from tests.support.service import MEASURING_PYTHON
+from tests.support.measuring_python import MEASURING_PYTHON
 
 # `spend(seconds)` advances the measuring process's clock and returns at once, so figures are exact under any
 # load. Nothing else takes any time. `linger` also gives the sampler time to see where it was called from.

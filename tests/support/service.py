@@ -8,14 +8,13 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import httpx2
 import psutil
 
+from tests.support.measuring_python import MEASURING_PYTHON
+
 COMMAND = [sys.executable, "-m", "syncpoint.cli"]
-# `make test-measuring` sets it, to have the tests measure in another Python with another torch.
-MEASURING_PYTHON = Path(given) if (given := os.environ.get("SYNCPOINT_TESTS_PYTHON")) else None
 FINAL = ("succeeded", "failed", "cancelled")
 # Polling a server every 50 ms takes an eighth of a core, so a test's long wait polls less often.
 # The benchmarks time their waits, and so keep the short pause.

@@ -13,7 +13,7 @@ from syncpoint.protocol.device import Device
 from syncpoint.protocol.messages import Finished, Message, Noted, Observed, PhaseStarted
 from syncpoint.protocol.observations import Outcome
 from syncpoint.runner.job_context import Side
-from tests.support.service import MEASURING_PYTHON
+from tests.support.measuring_python import MEASURING_PYTHON
 
 DEVICE = Device("Simulated", uuid="GPU-0", driver="0")
 ROOT = Path(__file__).parents[2]

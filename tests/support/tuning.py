@@ -13,7 +13,7 @@ from syncpoint.contract.tuning import CHANGES
 from syncpoint.runner.executor import Executor
 from syncpoint.runner.gpu import usable_device
 from syncpoint.runner.observer import Observer
-from tests.support.service import MEASURING_PYTHON
+from tests.support.measuring_python import MEASURING_PYTHON
 from tests.support.virtual_clock import VIRTUAL_CLOCK
 
 # A call takes 10 ms: 4 less in inference mode, and 3 less in bfloat16. Its layout makes no difference.

@@ -63,6 +63,19 @@ def test_an_error_of_the_benchmarks_own_code_or_extension_is_left_alone(error):
     assert cuda_errors.explained(failure, False, gpu("580.65.06", (8, 9)), CU130) == failure
 
 
+@pytest.mark.parametrize(
+    ("version", "device", "wanted"),
+    [
+        ("2.6.0", gpu("580.65.06", (9, 0)), "2.6.0+cu126"),
+        ("2.6.0", gpu("580.65.06", (12, 0)), "2.7.0+cu128"),
+        ("2.8.0", gpu("580.65.06", (12, 0)), "2.8.0+cu128"),
+        ("2.9.1", gpu("580.65.06", (12, 0)), "2.9.1+cu130"),
+    ],
+)
+def test_an_old_torch_is_moved_only_as_far_as_the_gpu_needs(version, device, wanted):
+    assert f" torch=={wanted} " in install_command(TorchBuild("python", f"{version}+cpu"), device)
+
+
 def test_the_command_installs_a_published_version_and_the_torchvision_for_it():
     nightly = TorchBuild("/my env/python", "2.15.0.dev20261001+cu132", "13.2", has_torchvision=True)
     assert install_command(nightly, gpu("550.54.15", (8, 0))) == (
