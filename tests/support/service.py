@@ -12,6 +12,8 @@ import time
 import httpx2
 import psutil
 
+from tests.support.measuring_python import MEASURING_PYTHON
+
 COMMAND = [sys.executable, "-m", "syncpoint.cli"]
 FINAL = ("succeeded", "failed", "cancelled")
 # Polling a server every 50 ms takes an eighth of a core, so a test's long wait polls less often.
@@ -34,9 +36,15 @@ def environment(**settings):
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | settings
 
 
+def _with_measuring_python(arguments):
+    if MEASURING_PYTHON and arguments and arguments[0] in ("up", "worker", "measure", "profile", "tune"):
+        arguments = (arguments[0], "--python", MEASURING_PYTHON, *arguments[1:])
+    return map(str, arguments)
+
+
 def run_cli(*arguments, cwd=None, stdin=None, **settings):
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*COMMAND, *_with_measuring_python(arguments)],
         env=environment(**settings),
         cwd=cwd,
         input=stdin,
@@ -61,7 +69,7 @@ class Program:
         self.folder, self._log = folder, folder / f"{arguments[0]}-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*command, *map(str, arguments)],
+                [*command, *_with_measuring_python(arguments)],
                 env=environment(**settings),
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
