@@ -1,4 +1,4 @@
-"""Imports a benchmark file, and lists its `@benchmark` functions."""
+"""Imports a benchmark file, and lists its `@benchmark` functions and its pytest-benchmark tests."""
 
 import inspect
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from syncpoint.measure.workloads import pytest_tests
 from syncpoint.measure.workloads.checkout import Checkout, is_benchmark_file
 from syncpoint.measure.workloads.suite import definition_line, parameter_grid, value_label
 from syncpoint.protocol.failures import BenchmarkError
@@ -17,7 +18,17 @@ from syncpoint.suite import MARK, MARKED
 
 
 def run(task: Discover) -> Discovered:
-    module = Checkout(task.tree).load(task.file)
+    checkout = Checkout(task.tree)
+    if not checkout.is_for_pytest(task.file):
+        return Discovered(_marked_functions(checkout.load(task.file), task.file))
+    pytest_tests.require_pytest(task.file)
+    from syncpoint.measure.workloads.pytest_tests import session
+
+    module, tests = session.collect(checkout, task.file)
+    return Discovered(_marked_functions(module, task.file) + tests)
+
+
+def _marked_functions(module: ModuleType, file: str) -> list[FoundBenchmark]:
     found: dict[int, FoundBenchmark] = {}
     for name, value in list(vars(module).items()):
         if _is_marked(value) and not _is_another_files(value, module):
@@ -35,11 +46,11 @@ def run(task: Discover) -> Discovered:
             and getattr(function, "__module__", None) == module.__name__
         ):
             raise BenchmarkError(
-                f"The @benchmark at {task.file}:{definition_line(function, module)} would not be run. "
+                f"The @benchmark at {file}:{definition_line(function, module)} would not be run. "
                 "It must be the outermost decorator of a function at the top of its file, with a name of "
                 "its own."
             )
-    return Discovered(list(found.values()))
+    return list(found.values())
 
 
 def _is_marked(value: object) -> bool:

@@ -1,14 +1,16 @@
 """Finds and imports the benchmark files of an unpacked repository, and tells its code from libraries."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
+from syncpoint.measure.workloads.pytest_tests import search
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.requests import SourceTree
 
@@ -29,13 +31,42 @@ def python_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if name.endswith(".py"))
 
 
-def benchmark_files(folder: Path) -> list[Path]:
-    return [file for file in python_files(folder) if is_benchmark_file(file.name)]
+def benchmark_files(folder: Path, root: Path | None = None) -> list[Path]:
+    """Returns those with `@benchmark`s or pytest-benchmark tests. A fixture may be anywhere under `root`."""
+    root = root or folder
+    tests = _test_search(root, python_files(root))
+    return [
+        file
+        for file in python_files(folder)
+        if is_benchmark_file(file.name) or tests.is_collected(str(file.relative_to(root)))
+    ]
+
+
+def looks_like_benchmarks(file: Path) -> bool:
+    """Tells a file of benchmarks from a script, where its repository is not known yet."""
+    file = file.absolute()
+    root, above = Path(file.anchor), (folder / "conftest.py" for folder in file.parents)
+    return is_benchmark_file(file.name) or _test_search(root, [file, *above]).is_collected(
+        str(file.relative_to(root))
+    )
+
+
+def _test_search(root: Path, files: Iterable[Path]) -> search.Search:
+    def read(name: str) -> bytes:
+        # Not a pipe, which would never end.
+        with contextlib.suppress(OSError):
+            return (root / name).read_bytes() if (root / name).is_file() else b""
+        return b""
+
+    return search.Search((str(file.relative_to(root)) for file in files), read)
 
 
 class Checkout:
     def __init__(self, tree: SourceTree) -> None:
         self.root, self._import_roots = Path(tree.root), tree.import_roots
+
+    def root_folders(self) -> list[str]:
+        return [str(self.root / root) for root in self._import_roots]
 
     def name_of(self, file: str) -> str | None:
         """Returns the file's path in the repository, or None if it is outside."""
@@ -45,7 +76,20 @@ class Checkout:
     def users_line(self, file: str, line: int) -> tuple[str, int] | None:
         return (name, line) if (name := self.name_of(file)) else None
 
+    def is_for_pytest(self, file: str) -> bool:
+        """A plain test file is, since a plugin may supply a fixture that the search cannot know of."""
+        path = self.root / file
+        tests = _test_search(self.root, [path, *python_files(self.root)])
+        is_named_so = any(map(path.match, search.TEST_FILES)) and not is_benchmark_file(path.name)
+        return (is_named_so and "syncpoint" not in tests.text(file)) or tests.has_benchmarks(file)
+
     def files_run_for(self, file: str) -> list[Path]:
+        """Returns the repository's files that importing this one starts with, in their order."""
+        above = (self.root / folder / "conftest.py" for folder in reversed(Path(file).parents))
+        conftests = list(filter(os.path.isfile, above))
+        return (conftests if conftests and self.is_for_pytest(file) else []) + self._with_packages(file)
+
+    def _with_packages(self, file: str) -> list[Path]:
         """Returns the __init__.py of each enclosing package, outermost first, and then the file."""
         files, folder = [self.root / file], (self.root / file).parent
         while folder != self.root and (folder / "__init__.py").is_file() and folder.name.isidentifier():
@@ -55,12 +99,12 @@ class Checkout:
 
     def search_path(self, file: str) -> list[str]:
         """Returns the folders that the file imports from, before anything installed."""
-        top = (self.root / file).parents[len(self.files_run_for(file)) - 1]
-        return list(dict.fromkeys([*(str(self.root / root) for root in self._import_roots), str(top)]))
+        top = (self.root / file).parents[len(self._with_packages(file)) - 1]
+        return list(dict.fromkeys([*self.root_folders(), str(top)]))
 
     def load(self, file: str) -> ModuleType:
         """Imports a file as pytest does: under its package's name, and with its neighbours importable."""
-        *packages, path = self.files_run_for(file)
+        *packages, path = self._with_packages(file)
         sys.path[:0] = self.search_path(file)
         name = ".".join([*(one.parent.name for one in packages), path.stem.replace(".", "_")])
         if package := name.rpartition(".")[0]:

@@ -107,7 +107,12 @@ def named_by(call: Callable[[], object]) -> dict[str, object]:
 
 def called_from(call: Callable[[], object], file: str, line: int) -> Callable[[], object]:
     """Wraps a call that starts in a library, since a diagnosis needs one of the repository's lines."""
-    caller: Callable[[], object] = eval(
-        compile("\n" * (line - 1) + "lambda: call()", file, "eval"), {"call": call}
+    return at_line("call()", {"call": call}, file, line)
+
+
+def at_line(expression: str, scope: dict[str, Any], file: str, line: int) -> Callable[[], object]:
+    """Returns a function that evaluates the expression, as if that were written on this line."""
+    function: Callable[[], object] = eval(
+        compile("\n" * (line - 1) + f"lambda: {expression}", file, "eval"), scope
     )
-    return caller
+    return function
