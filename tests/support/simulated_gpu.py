@@ -22,7 +22,12 @@ ROOT = Path(__file__).parents[2]
 def measure(folder, **benchmark):
     """Returns the result, its timeline and the output. The code finds the stand-in as `gpu`."""
     case = Case(BenchmarkSpec(name="simulated", **benchmark), {})
-    task = requests.Measure(Side(case).benchmark(DEVICE), case.benchmark.budget, True, False, 120, 1)
+    return measure_side(folder, Side(case))
+
+
+def measure_side(folder, side):
+    case, tree = side.case, side.tree and side.tree.source
+    task = requests.Measure(side.benchmark(DEVICE), case.benchmark.budget, True, False, 120, 1)
     with tempfile.TemporaryFile() as messages:
         done = subprocess.run(
             [
@@ -31,7 +36,7 @@ def measure(folder, **benchmark):
                 "tests.support.simulated_cuda",
                 str(messages.fileno()),
             ],
-            input=codec.dumps(requests.Request(task, str(folder), None, None)),
+            input=codec.dumps(requests.Request(task, str(folder), tree, None)),
             cwd=ROOT,
             env=os.environ | {"PYTHONPATH": f"{ROOT}/worker:{ROOT}/backend"},
             pass_fds=[messages.fileno()],

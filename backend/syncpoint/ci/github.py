@@ -26,7 +26,7 @@ def annotations(job: Job) -> list[str]:
     """Returns workflow commands. GitHub shows ten of each level, so stalls come first, one for each line."""
     stalls: dict[object, str] = {}
     grown: dict[object, str] = {}
-    others = []
+    others, skipped = [], []
     for label, result in zip(comparison.labels(job.results), job.results, strict=True):
         compared = result.comparison
         for stall in compared.stalls if compared else ():
@@ -38,7 +38,11 @@ def annotations(job: Job) -> list[str]:
                     "error" if is_gated else "warning", *location, comparison.stall_title(stall), message
                 )
                 stalls.setdefault(location, command)
-        if error := result.error or (compared and compared.error):
+        if result.is_skipped:
+            skipped.append(
+                _command("warning", result.file, result.line, "Not measured", f"{label}: {result.error}")
+            )
+        elif error := result.error or (compared and compared.error):
             others.append(
                 _command("error", result.file, result.line, "Benchmark failed", f"{label}: {error}")
             )
@@ -53,7 +57,7 @@ def annotations(job: Job) -> list[str]:
             others.append(_command(level, result.file, result.line, "Outputs differ", message))
     unmeasured = gate.unmeasured(job)
     first = [_command("warning", None, None, "Not measured", unmeasured)] if unmeasured else []
-    return [*first, *stalls.values(), *others, *grown.values()]
+    return [*first, *stalls.values(), *others, *grown.values(), *skipped]
 
 
 def _grown_line(label: str, result: Result) -> dict[object, str]:

@@ -17,6 +17,7 @@ from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite, SuiteScript
 from syncpoint.measure.workloads.checkout import is_benchmark_file
+from syncpoint.measure.workloads.pytest_tests.search import Search
 from syncpoint.report.units import joined, short_commit
 from syncpoint.sources.archive import Tree
 
@@ -260,8 +261,9 @@ def history_fields(branch: str | None, uncommitted: Sequence[str]) -> dict[str, 
 
 
 def _has_benchmarks(tree: Tree, folder: str) -> bool:
-    files = map(PurePosixPath, tree.files)
-    return any(is_benchmark_file(file.name) and folder in map(str, file.parents) for file in files)
+    tests = Search(tree.files, lambda name: tree.files[name].content if name in tree.files else b"")
+    files = (file for file in map(PurePosixPath, tree.files) if folder in map(str, file.parents))
+    return any(is_benchmark_file(file.name) or tests.is_collected(str(file)) for file in files)
 
 
 def first_few(paths: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from syncpoint.report import comparison, environment, gate, sentences
 
 STYLES = (
     dict.fromkeys(("slower", "error", "regression", "failed"), "red")
-    | dict.fromkeys(("unsure", "differ"), "yellow")
+    | dict.fromkeys(("unsure", "differ", "skipped"), "yellow")
     | dict.fromkeys(("faster", "passed"), "green")
 )
 

@@ -30,7 +30,7 @@ from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, parse_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
-from syncpoint.measure.workloads.checkout import is_benchmark_file
+from syncpoint.measure.workloads.checkout import looks_like_benchmarks
 from syncpoint.report import perfetto
 from syncpoint.report.units import plural
 from syncpoint.sources.archive import ArchiveError, Tree
@@ -101,13 +101,13 @@ class _Measure(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError:
             scripts = [at for at, word in enumerate(given) if word.endswith(".py") or word == "-m"]
-            if scripts and not is_benchmark_file(Path(given[scripts[0]]).name):
+            if scripts and not looks_like_benchmarks(Path(given[scripts[0]])):
                 raise _not_a_benchmark(*given[scripts[0] :]) from None
             raise
 
 
 @click.command(cls=_Measure)
-@click.argument("target", metavar="JOB.json | bench_FILE.py[::NAME]")
+@click.argument("target", metavar="JOB.json | FILE.py[::NAME]")
 @json_option
 @_details
 @_traces
@@ -125,7 +125,7 @@ def measure(
     cpu: bool,
     python: Path | None,
 ) -> None:
-    """Measure a job file, or a file of @benchmark functions, on this machine with no server."""
+    """Measure a job file, or a file of benchmarks or pytest-benchmark tests, here with no server."""
     spec, trees, file = what_to_measure(target)
     spec = prepare_sharing(spec, html, project, file)
     timelines: dict[int, Timeline] = {}
@@ -177,7 +177,7 @@ def what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
             return _parsed(file.read(), file.name), [], None if target == "-" else Path(target)
     if not Path(path).is_file():
         raise CommandError(f"There is no file named {path}.")
-    if not is_benchmark_file(Path(path).name):
+    if not (name or looks_like_benchmarks(Path(path))):
         raise _not_a_benchmark(path)
     try:
         spec, tree = local_suite.of_file(Path(path), name)
@@ -189,8 +189,8 @@ def what_to_measure(target: str) -> tuple[JobSpec, list[Tree], Path | None]:
 def _not_a_benchmark(*command: str) -> CommandError:
     return CommandError(
         f"{_to_profile(*command)}\n"
-        "`syncpoint measure` takes a job in JSON, or @benchmark functions in a file named "
-        "bench_*.py or *_bench.py."
+        "`syncpoint measure` takes a job in JSON, pytest-benchmark tests, or @benchmark functions in a file "
+        "named bench_*.py or *_bench.py."
     )
 
 

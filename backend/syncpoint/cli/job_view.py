@@ -41,7 +41,7 @@ def print_job(job: Job, with_details: bool = False) -> None:
         is_alone = len(results) == 1 and not is_ranked
         for result in results.values() if with_details or is_tuned or is_alone else ():
             say(console, case_label(result.benchmark, result.params), "bold")
-            if result.error and result.error == previous:
+            if result.error and not result.is_skipped and result.error == previous:
                 say(console, "The same error.", "red")
             else:
                 print_result(console, result, with_legend=not has_legend)
@@ -71,7 +71,7 @@ def print_result(console: Console, result: Result, with_legend: bool) -> None:
     if result.tuning:
         print_tuning(console, result)
         return
-    say(console, sentences.headline(result), "red" if result.error else "")
+    say(console, sentences.headline(result), "yellow" if result.is_skipped else "red" if result.error else "")
     if limit := answer.limit(result):
         say(console, limit)
     if result.traceback:

@@ -17,7 +17,7 @@ from syncpoint.contract.parsing import InvalidInputError, validate_job
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.contract.tuning import DEFAULT_BUDGET_SECONDS
-from syncpoint.measure.workloads.checkout import is_benchmark_file
+from syncpoint.measure.workloads.checkout import looks_like_benchmarks
 from syncpoint.sources.archive import Tree
 
 _WARNING = "Each trial runs the start of {} for real, so it may write files."
@@ -27,7 +27,7 @@ _TIMEOUT_RATIO = 2
 
 
 def _is_script(word: str) -> bool:
-    return word.endswith(".py") and not is_benchmark_file(Path(word).name)
+    return word.endswith(".py") and not looks_like_benchmarks(Path(word))
 
 
 class _Tune(click.Command):
@@ -38,7 +38,7 @@ class _Tune(click.Command):
 
 
 @click.command(cls=_Tune)
-@click.argument("target", metavar="JOB.json | bench_FILE.py[::NAME] | SCRIPT.py")
+@click.argument("target", metavar="JOB.json | FILE.py[::NAME] | SCRIPT.py")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 @click.option("-m", "is_module", is_flag=True, help="The script is a module, as for python -m.")
 @click.option("--step", metavar="FILE:LINE", help="End a script's step each time that this line is reached.")

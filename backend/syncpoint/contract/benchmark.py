@@ -293,14 +293,14 @@ class BenchmarkSpec(Spec):
 
 
 class SuiteBenchmark(BenchmarkSpec):
-    """A `@benchmark` function or a listed script, as a worker found it.
+    """A `@benchmark` function, a pytest-benchmark test or a listed script, as a worker found it.
 
     A function's `params` are the labels of its values.
     """
 
     stmt: Code | None = None
     file: str
-    # Empty for a script.
+    # Empty for a script, and FILE::NAME for a test.
     function: str
     line: int
 
@@ -310,6 +310,10 @@ class SuiteBenchmark(BenchmarkSpec):
         script = listed.model_dump(include=set(Script.model_fields))
         place = {"file": file, "function": "", "line": 1}
         return cls.model_validate(settings | place | {"name": listed.benchmark_name, "script": script})
+
+    @property
+    def is_a_test(self) -> bool:
+        return "::" in self.function
 
     @property
     def runs_unstored_code(self) -> bool:

@@ -134,13 +134,18 @@ class Result(BaseModel):
         return self.error_kind in ("out_of_memory", "memory")
 
     @property
+    def is_skipped(self) -> bool:
+        """Says whether it is a pytest test that gave nothing to measure. `error` has the reason."""
+        return self.error_kind == "skipped"
+
+    @property
     def failures(self) -> list[str]:
         """Returns the errors for which its job fails."""
         if self.ranking:
             failed = [one for one in self.ranking.places if one.error and not one.too_large]
             return [f"{one.name}: {one.error}".removeprefix(f"{self.benchmark}: ") for one in failed]
         error = self.error or (self.comparison and self.comparison.error)
-        return [error] if error and not self.too_large else []
+        return [error] if error and not (self.too_large or self.is_skipped) else []
 
     @property
     def outputs(self) -> OutputCheck | None:

@@ -135,7 +135,8 @@ def _interleave(
     def side_of(workload: Workload) -> ComparisonSide:
         # All that a side reports is its first call, which has been timed already.
         unheard = Reporter(lambda line: None)
-        return ComparisonSide(opened.benchmark, unheard, lambda *_: workload, owns_process=False)
+        (side := ComparisonSide(opened.benchmark, unheard, owns_process=False)).attach(workload)
+        return side
 
     def time_calls(side: int, command: TimeCalls) -> Timed:
         with faults[side].counting():

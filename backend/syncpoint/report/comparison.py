@@ -12,7 +12,7 @@ from syncpoint.report import causes, memory_change, ratios
 from syncpoint.report.units import case_label, figure, how_often, joined, plural, seconds
 
 # One benchmark's outcome in a word. It is "measured" if no comparison was asked for.
-Outcome = Verdict | Literal["error", "new", "removed", "measured", "too large"]
+Outcome = Verdict | Literal["error", "new", "removed", "measured", "too large", "skipped"]
 # Each verdict has a symbol, so that colour is never the only signal.
 SYMBOLS = {"error": "✕", "slower": "▲", "faster": "▼", "unsure": "?", "same": "=", "mismatch": "≠"}
 _STALL_CHANGES = {
@@ -214,6 +214,8 @@ def outcome_of(job: Job, position: int) -> Outcome:
     result = job.results[position]
     if result.failures:
         return "error"
+    if result.is_skipped:
+        return "skipped"
     if result.too_large and not (result.ranking and result.ranking.winners):
         return "too large"
     if result.comparison:

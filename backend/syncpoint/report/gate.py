@@ -10,7 +10,18 @@ from syncpoint.contract.result import Result
 from syncpoint.report import comparison, environment, findings, memory_change, ranking, script_change
 from syncpoint.report.units import figure, joined, plural, uncertainty
 
-_WORST_FIRST = ("error", "slower", "unsure", "faster", "new", "removed", "same", "too large", "measured")
+_WORST_FIRST = (
+    "error",
+    "slower",
+    "unsure",
+    "faster",
+    "new",
+    "removed",
+    "skipped",
+    "same",
+    "too large",
+    "measured",
+)
 _MOST_KERNELS = 5
 _MOST_STALLS = 20
 _MOST_FILES = 10
@@ -51,7 +62,18 @@ def headline(job: Job) -> str:
     """Sums up a finished job, and says what it did not cover. It contains none of the users' text."""
     counts = Counter[str](comparison.outcome_of(job, position) for position in range(len(job.results)))
     counts["removed"] = len(job.removed)
-    order = ("error", "slower", "faster", "unsure", "same", "new", "measured", "too large", "removed")
+    order = (
+        "error",
+        "slower",
+        "faster",
+        "unsure",
+        "same",
+        "new",
+        "measured",
+        "too large",
+        "skipped",
+        "removed",
+    )
     tally = ", ".join(
         f"{counts[word]:,} {'failed' if word == 'error' else word}" for word in order if counts[word]
     )
@@ -71,6 +93,10 @@ def headline(job: Job) -> str:
         )
     if unchecked := sum(check.incomplete for check in checks):
         lines.append(f"The outputs of {plural(unchecked, 'benchmark')} could not be compared in full.")
+    if uncompared := sum("base_skipped" in one.kinds for one in job.results):
+        lines.append(
+            f"{plural(uncompared, 'benchmark')} could not be compared, since the base skips the test."
+        )
     for count, sentence in _script_caveats(job):
         lines.append(sentence.format(plural(count, "script")))
     return " ".join(lines)
@@ -100,6 +126,7 @@ def compared_nothing(job: Job) -> bool:
 def is_a_partial_pass(job: Job) -> bool:
     """Says whether a job passed with something unchecked, so that it must not look like a success."""
     is_unchecked = any(check.incomplete for check in _output_checks(job))
+    is_unchecked |= any(one.is_skipped or "base_skipped" in one.kinds for one in job.results)
     is_partial = job.outputs or job.unmeasured_changes or is_unchecked or compared_nothing(job)
     return job.gate == "passed" and bool(is_partial or _script_caveats(job))
 
@@ -178,7 +205,11 @@ def remarks(result: Result) -> list[str]:
     if result.ranking:
         return [ranking.headline([result]), *(text for text, warns in ranking.remarks(result) if warns)]
     if result.error or not compared:
-        return [result.error] if result.error else []
+        return (
+            [result.error]
+            if result.error
+            else [one.message for one in result.notes if one.kind == "base_skipped"]
+        )
     # The table has a column for outputs that agree.
     outputs = compared.outputs
     details = [outputs.message] if outputs and (compared.mismatch or outputs.incomplete) else []

@@ -7,7 +7,7 @@ from syncpoint.contract.job import Job
 from syncpoint.report import comparison, gate
 from syncpoint.report.units import printable
 
-_ELEMENTS = {"error": "error", "removed": "skipped"}
+_ELEMENTS = {"error": "error", "removed": "skipped", "skipped": "skipped"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 

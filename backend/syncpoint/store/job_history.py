@@ -38,6 +38,8 @@ def series_key(job: JobRow, case: Case, result: Result) -> series.SeriesKey:
 
 def add(session: Session, job: JobRow, key: series.SeriesKey, result: Result) -> None:
     """Adds the result's metrics as runs, or counts its failure. The result's row must already be stored."""
+    if result.is_skipped:
+        return
     projects.lock(session, job.project_id)
     failed = _latest_failures(session, key.id) if result.error else []
     if not result.error:
@@ -111,7 +113,7 @@ def _latest_failures(session: Session, series_id: str) -> _Failures:
     for job_id, document in session.execute(
         latest.order_by(ResultRow.id.desc()).limit(_MOST_FAILURES_COUNTED)
     ).all():
-        if not document["error"]:
+        if not document["error"] or document.get("error_kind") == "skipped":
             break
         failed.append((job_id, document["error"]))
     return failed

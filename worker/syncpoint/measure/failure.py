@@ -10,7 +10,7 @@ import torch
 
 from syncpoint.measure.script.users_files import UsersFiles
 from syncpoint.measure.workloads.checkout import Checkout
-from syncpoint.protocol.failures import BenchmarkError, Failure, FailureKind, causes_of
+from syncpoint.protocol.failures import BenchmarkError, Failure, FailureKind, SkippedError, causes_of
 from syncpoint.snippets.pasted import SOURCE_NAMES
 
 _OUR_FRAMES = (str(Path(__file__).parents[1]) + "/", "<frozen importlib", "<frozen runpy")
@@ -47,6 +47,8 @@ _PACKAGES = {
 
 
 def describe(error: BaseException, checkout: Checkout | None = None) -> Failure:
+    if isinstance(error, SkippedError):
+        return Failure("skipped", str(error))
     if isinstance(error, BenchmarkError):
         return Failure("invalid", str(error), causes=causes_of(str(error)))
     report = traceback.TracebackException.from_exception(error)

@@ -7,7 +7,7 @@ from typing import Literal
 # A result's `error_kind`.
 FailureKind = Literal[
     "syntax", "exception", "invalid", "out_of_memory", "memory", "cuda", "crash", "exit", "timeout", "output",
-    "worker",
+    "worker", "skipped",
 ]  # fmt: skip
 Cause = Literal[
     "contention", "gpu_occupied", "gpu_unreachable", "old_driver", "driver_mismatch", "no_fabric_manager",
@@ -53,3 +53,7 @@ def causes_of(exception_text: str) -> tuple[Cause, ...]:
 
 class BenchmarkError(Exception):
     """Reports a mistake in a benchmark's description. It is shown without a traceback."""
+
+
+class SkippedError(BenchmarkError):
+    """Says why a pytest test gave nothing to measure. That fails no job."""

@@ -11,7 +11,7 @@ from syncpoint.protocol.requests import Variation
 from syncpoint.protocol.tuning import Difference, Survey
 
 # Raise it with any change to this package's types. A worker refuses a fork server of another version.
-PROTOCOL_VERSION = 10
+PROTOCOL_VERSION = 11
 
 
 class TorchBuild(NamedTuple):

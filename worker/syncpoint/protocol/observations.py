@@ -14,7 +14,9 @@ from syncpoint.python_versions import Self
 # Why sampling ended: the interval was tight, the budget was spent, or there were enough samples.
 Stop = Literal["tight", "budget", "limit"]
 # The steps of a measurement, in order.
-Phase = Literal["start", "setup", "warmup", "wall", "loop", "cooldown", "gpu", "trace", "diagnose"]
+Phase = Literal[
+    "start", "setup", "warmup", "wall", "loop", "cooldown", "gpu", "trace", "diagnose", "teardown"
+]
 Environment = dict[str, str | int | bool | dict[str, str] | None]
 
 

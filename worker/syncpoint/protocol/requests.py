@@ -65,7 +65,12 @@ class NamedModel(Tagged):
 class SuiteFunction(Tagged):
     tree: SourceTree
     file: str
+    # A `@benchmark`'s name, or FILE::NAME for a pytest-benchmark test.
     function: str
+
+    @property
+    def is_a_test(self) -> bool:
+        return "::" in self.function
 
 
 @dataclass(frozen=True)

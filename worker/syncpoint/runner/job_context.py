@@ -49,6 +49,7 @@ _PROGRESS: dict[Phase, str] = {
     "gpu": "timing with CUDA events",
     "trace": "tracing kernels",
     "diagnose": "finding where the time goes",
+    "teardown": "running the rest of the test",
 }
 _SCRIPT_PROGRESS: dict[Phase, str] = _PROGRESS | {
     "setup": "looking for its steps",
@@ -163,6 +164,7 @@ class JobContext:
     # Counts of results.
     done: int = 0
     total: int = 0
+    skipped: int = 0
     errors: list[str] = field(default_factory=list)
     lost_gpu: bool = False
     lost_server: ForkServerKilledError | None = None
@@ -177,6 +179,7 @@ class JobContext:
             self._note_what_fits(side, result)
         self.observer.result(self.done, side.case, result, artifacts)
         self.done += 1
+        self.skipped += result.is_skipped
         self.errors += [f"{side.label}: {error}" for error in result.failures]
 
     def _note_what_fits(self, side: Side, result: Result) -> None:

@@ -61,7 +61,8 @@ class LiveMeasurement(Measurement):
     ) -> None:
         """`first_call` is its seconds, if it has been made."""
         self._first_call, self._shared_flush = first_call, flush
-        super().__init__(task, reporter, str(Path.cwd()), device, watch, lambda *_: workload)
+        super().__init__(task, reporter, str(Path.cwd()), device, watch)
+        self.attach(workload)
 
     def first_call(self) -> float:
         return self._first_call or super().first_call()

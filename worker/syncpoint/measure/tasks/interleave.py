@@ -18,6 +18,7 @@ from syncpoint.measure.timers.host_clock import HostTimer
 from syncpoint.measure.timers.kernel_trace import KernelTracer
 from syncpoint.measure.timers.l2_flush import L2Flush
 from syncpoint.measure.workloads import builder
+from syncpoint.measure.workloads.base import Workload
 from syncpoint.protocol import codec
 from syncpoint.protocol.messages import Looped, SetUp, Timed, Traced, WarmedUp
 from syncpoint.protocol.observations import KernelTrace, Observations
@@ -40,7 +41,13 @@ _LOOP_CALLS, _LONG_LOOP_SECONDS = 5, 0.2
 
 
 def run(task: Interleave, reporter: Reporter, command_lines: Iterable[bytes]) -> None:
-    serve(ComparisonSide(task.benchmark, reporter, builder.build), reporter, command_lines)
+    side = ComparisonSide(task.benchmark, reporter)
+
+    def take_part(workload: Workload) -> None:
+        side.attach(workload)
+        serve(side, reporter, command_lines)
+
+    builder.run_with(task.benchmark, side.device, reporter, take_part)
 
 
 def serve(side: "ComparisonSide", reporter: Reporter, command_lines: Iterable[bytes]) -> None:
@@ -61,19 +68,23 @@ def serve(side: "ComparisonSide", reporter: Reporter, command_lines: Iterable[by
 class ComparisonSide:
     timer_type = HostTimer
 
-    def __init__(
-        self, benchmark: Benchmark, reporter: Reporter, build: builder.Build, owns_process: bool = True
-    ) -> None:
-        """Sides in a caller's process share its heap and its threads, and leave both as they are."""
+    def __init__(self, benchmark: Benchmark, reporter: Reporter, owns_process: bool = True) -> None:
+        """Is made before the set-up runs, and then given its workload by `attach`.
+
+        Sides in a caller's process share its heap and its threads, and leave both as they are.
+        """
         if owns_process:
             heap.keep_freed_memory()
             self._padding = heap.randomize_layout()
-        device = builder.start_device(benchmark)
-        self.workload = build(benchmark, device, reporter)
+        self.device = device = builder.start_device(benchmark)
         self._reporter, self._seed, self._on_gpu = reporter, benchmark.seed, device.type == "cuda"
-        self._flush = L2Flush() if self._on_gpu and benchmark.cold_l2 else None
-        self._timer = self.timer_type.on(device, self.workload.call, self._flush)
-        self._affinity = ThreadAffinity() if owns_process else None
+        self._is_cold, self._owns_process = self._on_gpu and benchmark.cold_l2, owns_process
+
+    def attach(self, workload: Workload) -> None:
+        self.workload, self._flush = workload, L2Flush() if self._is_cold else None
+        self._prepare = workload.before_each_call(self._flush)
+        self._timer = self.timer_type.on(self.device, workload.call, self._prepare)
+        self._affinity = ThreadAffinity() if self._owns_process else None
         self._call_seconds = 0.0
 
     def warm_up(self, command: WarmUp) -> WarmedUp:
@@ -121,7 +132,7 @@ class ComparisonSide:
         return Looped(self._timer.loop(max(rounds, 2) * command.round_calls))
 
     def trace_kernels(self, command: TraceKernels) -> Traced:
-        gpu_call = GpuCall(self.workload.call, self._flush, cooldown_after(self._call_seconds))
+        gpu_call = GpuCall(self.workload.call, self._prepare, cooldown_after(self._call_seconds))
         gpu_call.block(LONGEST_COOLDOWN_SECONDS)
         torch.cuda.synchronize()
         trace = KernelTracer(gpu_call).measure(self._call_seconds, command.budget_seconds)

@@ -37,7 +37,8 @@ class ScriptSide(interleave.ComparisonSide):
     _timer: StepTimer
 
     def __init__(self, benchmark: Benchmark, reporter: Reporter, script: RunningScript) -> None:
-        super().__init__(benchmark, reporter, lambda *_: script.workload)
+        super().__init__(benchmark, reporter)
+        self.attach(script.workload)
         # The workers that a script starts at each epoch would inherit a pinned thread's one core.
         self._script, self._affinity = script, None
         reporter.phase("setup")

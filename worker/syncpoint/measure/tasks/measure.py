@@ -21,6 +21,7 @@ from syncpoint.measure.timers.kernel_trace import KernelTracer
 from syncpoint.measure.timers.l2_flush import L2Flush
 from syncpoint.measure.timers.token_clock import TokenClock
 from syncpoint.measure.workloads import builder, work
+from syncpoint.measure.workloads.base import Workload
 from syncpoint.measure.workloads.models import Generation, ModelWorkload
 from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.observations import HostTimings, Observations, Phase, ProfilerFailure, WarmUpSummary
@@ -68,13 +69,24 @@ _UNCHECKED_QUEUE = (
 )
 _ONE_TOKEN = "Only one token is generated."
 _NO_COLD_LOOP = "With a cold L2 there is no unbroken run of calls: each needs a flush first."
+_NO_PREPARED_LOOP = "There is no unbroken run of calls: the test has a setup or a teardown between them."
+_NO_PREPARED_DIAGNOSIS = (
+    "a diagnosis makes calls back to back, and the test has a setup or a teardown between them"
+)
 
 
 def run(task: Measure, reporter: Reporter, own_directory: str) -> None:
     """`own_directory` holds the benchmark's own modules."""
     device = builder.start_device(task.benchmark)
     with BenchmarkWatch(task, reporter, first_call=Measurement.first_call) as watch:
-        Measurement(task, reporter, own_directory, device, watch, builder.build).run()
+        measurement = Measurement(task, reporter, own_directory, device, watch)
+
+        def measure(workload: Workload) -> list[float]:
+            measurement.attach(workload)
+            measurement.run()
+            return measurement.wall_samples
+
+        builder.run_with(task.benchmark, device, reporter, measure)
 
 
 def check_has_run(returned: object) -> None:
@@ -97,20 +109,24 @@ class Measurement:
         own_directory: str,
         device: torch.device,
         watch: BenchmarkWatch,
-        build: builder.Build,
     ) -> None:
+        """Is made before the set-up runs, and then given its workload by `attach`."""
         self._task, self._reporter, self._device, self._watch = task, reporter, device, watch
         self._imports = ImportRecorder(own_directory)
         self._skipped_graphs = SkippedGraphLog()
         self._deadline = clock.seconds() + task.seconds_left
-        self._workload = workload = build(task.benchmark, device, reporter)
+        self.wall_samples: list[float] = []
+
+    def attach(self, workload: Workload) -> None:
+        task, reporter, device, self._workload = self._task, self._reporter, self._device, workload
         reporter.observe(Observations(work=work.evaluate(task.benchmark.work, workload)))
         if isinstance(workload, ModelWorkload) and workload.note:
             reporter.note(*workload.note)
         self._on_gpu = device.type == "cuda"
         self._flush = self._make_flush() if self._on_gpu and task.benchmark.cold_l2 else None
-        self._timer = self.timer_type.on(device, workload.call, self._flush)
-        watch.follow(workload, self._timer, self._flush)
+        self._prepare = workload.before_each_call(self._flush)
+        self._timer = self.timer_type.on(device, workload.call, self._prepare)
+        self._watch.follow(workload, self._timer, self._flush)
         # The median of `wall`, its mean (which includes rare slow calls), and the p90 of `host`.
         self._wall_seconds = self._mean_seconds = self._host_seconds = 0.0
         self._sometimes_late = False
@@ -157,7 +173,7 @@ class Measurement:
     def first_call(self) -> float:
         returned: list[object] = []
         seconds, _ = HostTimer.on(
-            self._device, lambda: returned.append(self._workload.call()), self._flush
+            self._device, lambda: returned.append(self._workload.call()), self._prepare
         ).once()
         check_has_run(returned[0])
         return seconds
@@ -187,15 +203,15 @@ class Measurement:
     def _time_on_host(self) -> bool:
         """Times `wall`, `host` and `loop`, and returns whether the call's time was steady throughout."""
         with self._watch.timing():
-            wall = self._time_wall()
+            wall = self.wall_samples = self._time_wall()
             self._watch.read_allocator()
-            if self._flush:
-                self._skip(("loop",), _NO_COLD_LOOP)
+            if self._prepare:
+                self._skip(("loop",), _NO_PREPARED_LOOP if self._workload.prepare else _NO_COLD_LOOP)
             else:
                 self._time_loop()
         fewest = math.ceil(self._budget("loop") / self._mean_seconds)
         calls = self._watch.input_wait_calls(fewest, _MOST_INPUT_WAIT_BUDGETS * fewest)
-        if calls and self._fits(calls * self._mean_seconds):
+        if calls and not self._workload.prepare and self._fits(calls * self._mean_seconds):
             self._watch.time_input_wait(calls)
         if self._wall_seconds > _LONGEST_RECHECKED_CALL_SECONDS or not self._fits(
             _RECHECK_ROUNDS * max(wall)
@@ -264,7 +280,7 @@ class Measurement:
     def _time_on_gpu(self) -> tuple[GpuCall, TimingHints] | None:
         """Times with CUDA events and traces kernels. If that worked, returns what a diagnosis needs."""
         self._reporter.phase("cooldown")
-        gpu_call = GpuCall(self._workload.call, self._flush, cooldown_after(self._wall_seconds))
+        gpu_call = GpuCall(self._workload.call, self._prepare, cooldown_after(self._wall_seconds))
         if self._fits(LONGEST_COOLDOWN_SECONDS):
             gpu_call.block(LONGEST_COOLDOWN_SECONDS)
             torch.cuda.synchronize()
@@ -290,6 +306,9 @@ class Measurement:
         return gpu_call, TimingHints(self._wall_seconds, trace, stayed_blocked, self._sometimes_late)
 
     def _diagnose(self, gpu_call: GpuCall, hints: TimingHints) -> None:
+        if self._workload.prepare:
+            self._reporter.observe(Observations(profile=ProfilerFailure(_NO_PREPARED_DIAGNOSIS)))
+            return
         seconds = _DIAGNOSIS_CALLS * self._mean_seconds
         self._reporter.phase("diagnose", _SHORTEST_DIAGNOSIS_LIMIT_SECONDS + 20 * seconds)
         if not self._fits(seconds):

@@ -78,7 +78,8 @@ class _ScriptMeasurement(Measurement):
         watch: BenchmarkWatch,
         script: RunningScript,
     ) -> None:
-        super().__init__(task, reporter, str(script.files.root), device, watch, lambda *_: script.workload)
+        super().__init__(task, reporter, str(script.files.root), device, watch)
+        self.attach(script.workload)
         self._script, self._frames = script, FrameTable(script.workload)
         self._variables_at_start = dict(os.environ)
         self._run: ScriptRun | None = None

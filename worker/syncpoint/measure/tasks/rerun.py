@@ -22,11 +22,16 @@ def run(task: Rerun, reporter: Reporter) -> None:
     if variation.fills_empty_tensors:
         # Deterministic mode fills them. use_deterministic_algorithms() would import the compiler too.
         torch.set_deterministic_debug_mode("warn")
-    workload = builder.build(reseeded if variation.reseeds_setup else benchmark, device, reporter)
+    seed = reseeded.seed if variation.reseeds_call else benchmark.seed
+    built = reseeded if variation.reseeds_setup else benchmark
+    builder.run_with(built, device, reporter, lambda workload: _save_call(task, workload, seed, device))
+
+
+def _save_call(task: Rerun, workload: Workload, seed: int, device: torch.device) -> None:
+    variation = task.variation
     if variation.nudge:
         found = reachable.search(workload.observable.variables(), workload.is_users).by_path.values()
         rounding.nudge([one.value for one in found], EPSILONS[variation.nudge], variation.nudge_seed)
-    seed = reseeded.seed if variation.reseeds_call else benchmark.seed
     call = (
         _capture_with_arithmetic(workload, seed, device)
         if variation.watches_arithmetic

@@ -16,7 +16,9 @@ from syncpoint.measure.tuning.checker import Checker
 from syncpoint.measure.tuning.constructors import Constructors
 from syncpoint.measure.tuning.script import ScriptTrial
 from syncpoint.measure.workloads import builder
+from syncpoint.measure.workloads.base import Workload
 from syncpoint.protocol import codec
+from syncpoint.protocol.failures import BenchmarkError
 from syncpoint.protocol.messages import Checked, SetUp
 from syncpoint.protocol.requests import RunCheck, TimeLoop, Trial, TrialCommand, WarmUp
 from syncpoint.python_versions import assert_never
@@ -24,15 +26,21 @@ from syncpoint.python_versions import assert_never
 
 def run(task: Trial, reporter: Reporter, command_lines: Iterable[bytes]) -> None:
     checker = _prepare(task)
-    side = ComparisonSide(
-        task.benchmark, reporter, lambda *given: models.edited(builder.build(*given), task.edits)
-    )
+    side = ComparisonSide(task.benchmark, reporter)
 
     def check() -> Checked:
         assert checker
         return checker.run_calls(side.workload)
 
-    _serve(side, check, reporter, command_lines)
+    def try_out(workload: Workload) -> None:
+        if workload.prepare:
+            raise BenchmarkError(
+                "trials make calls back to back, and the test has a setup or a teardown between them."
+            )
+        side.attach(models.edited(workload, task.edits))
+        _serve(side, check, reporter, command_lines)
+
+    builder.run_with(task.benchmark, side.device, reporter, try_out)
 
 
 def run_script(

@@ -35,7 +35,7 @@ class ReferenceKernel:
 @dataclass(frozen=True)
 class GpuCall:
     call: Callable[[], object]
-    # Each call is preceded, untimed, by the L2 flush and then a blocking kernel at least this long.
+    # Each call is preceded, untimed, by its set-up, the L2 flush and a blocking kernel at least this long.
     flush: Callable[[], None] | None
     cooldown_seconds: float
     block: BlockingKernel = field(default_factory=BlockingKernel)

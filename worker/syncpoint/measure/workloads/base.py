@@ -43,6 +43,23 @@ class Workload:
     # The globals of a suite's file.
     module_variables: Mapping[str, object] = field(default_factory=dict)
     items: Items | None = None
+    # Must run before each call, untimed. The calls then cannot be made back to back.
+    prepare: Callable[[], None] | None = None
+
+    def before_each_call(self, flush: Callable[[], None] | None) -> Callable[[], None] | None:
+        """Returns what a timer runs then. The flush comes last, or `prepare` would warm the cache again."""
+        if not ((prepare := self.prepare) and flush):
+            return prepare or flush
+
+        def both() -> None:
+            prepare()
+            flush()
+
+        return both
+
+
+# Runs a task on a workload. It returns the samples of `wall` if the code after the call is to run too.
+Use = Callable[[Workload], list[float] | None]
 
 
 def of_snippet(call: Callable[[], object], scope: Mapping[str, object], observable: Observable) -> Workload:

@@ -2,16 +2,13 @@
 
 import random
 import sys
-from collections.abc import Callable
 
 import torch
 
 from syncpoint.measure.reporter import Reporter
-from syncpoint.measure.workloads import models, snippet, suite
-from syncpoint.measure.workloads.base import Workload
+from syncpoint.measure.workloads import models, pytest_tests, snippet, suite
+from syncpoint.measure.workloads.base import Use, Workload
 from syncpoint.protocol.requests import Benchmark, NamedModel, Script, Snippet, SuiteFunction
-
-Build = Callable[[Benchmark, torch.device, Reporter], Workload]
 
 
 def start_device(benchmark: Benchmark) -> torch.device:
@@ -27,9 +24,25 @@ def seed(number: int) -> None:
         numpy.random.seed(number)
 
 
-def build(benchmark: Benchmark, device: torch.device, reporter: Reporter) -> Workload:
+def run_with(benchmark: Benchmark, device: torch.device, reporter: Reporter, use: Use) -> None:
+    """Runs the set-up, and then `use`. A pytest test's set-up is in force only during such a callback."""
+    if isinstance(code := benchmark.code, SuiteFunction) and code.is_a_test:
+        _begin(benchmark, reporter)
+        pytest_tests.require_pytest(code.file)
+        from syncpoint.measure.workloads.pytest_tests import session
+
+        session.run_around(code, reporter, use)
+    else:
+        use(build(benchmark, device, reporter))
+
+
+def _begin(benchmark: Benchmark, reporter: Reporter) -> None:
     seed(benchmark.seed)
     reporter.phase("setup")
+
+
+def build(benchmark: Benchmark, device: torch.device, reporter: Reporter) -> Workload:
+    _begin(benchmark, reporter)
     match code := benchmark.code:
         case Snippet():
             return snippet.build(code.setup, code.stmt, benchmark.params, device, reporter)

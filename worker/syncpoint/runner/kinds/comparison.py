@@ -9,6 +9,7 @@ from syncpoint.compare.judgement import MOST_PROCESSES, Judgement, NextRound
 from syncpoint.compare.measurements import Measurements
 from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import Comparison, Method
+from syncpoint.contract.result import Note
 from syncpoint.contract.spec import JobSpec
 from syncpoint.protocol.requests import Preload
 from syncpoint.protocol.text import storable
@@ -65,14 +66,17 @@ def compare_one(job: JobContext, baseline: Side, candidate: Side) -> None:
     result = new.result
     if not result.error:
         old = job.measure(baseline, f"{candidate.label}, baseline", is_compared=True)
-        if old.result.error:
+        if old.result.is_skipped:
+            message = f"It was not compared, since the base did not measure it. {old.result.error}"
+            result.notes.append(Note(kind="base_skipped", message=message))
+        elif old.result.error:
             result.comparison = _failed("The baseline failed", old.result.error, old.result.traceback)
         elif reason := lack_of_steps(result) or lack_of_steps(old.result):
             result.comparison = _failed("The two could not be compared", reason)
         else:
             result.comparison = _Comparer(job, (baseline, candidate), old, new, started).run()
             result.baseline = old.result.as_baseline()
-        if baseline.tree and candidate.tree:
+        if result.comparison and baseline.tree and candidate.tree:
             result.comparison.build = candidate.tree.environment.build
             result.comparison.warnings += baseline.tree.environment.warnings
     job.add_result(candidate, result, new.artifacts)

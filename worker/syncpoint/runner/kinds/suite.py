@@ -24,7 +24,8 @@ from syncpoint.runner.suite_scripts import Pair
 from syncpoint.runner.unmeasured_changes import UnmeasuredChanges
 
 _WHAT_COUNTS = (
-    "A benchmark is a function with @benchmark, in a file named bench_*.py or *_bench.py. "
+    "A benchmark is a function with @benchmark, in a file named bench_*.py or *_bench.py, "
+    "or a pytest test that uses the benchmark fixture. "
     "A script belongs under scripts, and with only scripts, paths can be empty."
 )
 
@@ -73,6 +74,8 @@ def _run(job: JobContext, spec: JobSpec, environments_in_use: contextlib.ExitSta
             measure_one(job, candidate)
     if changes and (paths := changes.after_the_run()):
         store.left_unmeasured(paths)
+    if job.skipped == job.total:
+        raise JobError("Every benchmark was skipped, so nothing was measured.")
 
 
 def _choose(
@@ -115,13 +118,15 @@ def _report(store: SuiteStore, suite: Suite, chosen: list[Pair], removed: list[S
 def _files(root: Path, paths: list[str]) -> list[str]:
     files: list[Path] = []
     for target in (root / path.partition("::")[0] for path in paths):
-        files += [target] if target.is_file() else benchmark_files(target)
+        files += [target] if target.is_file() else benchmark_files(target, root)
     return list(dict.fromkeys(str(file.relative_to(root)) for file in files))
 
 
 def _is_under(side: Side, given: str) -> bool:
     (path, _, name), benchmark = given.partition("::"), benchmark_of(side)
     is_named = bool(side.failure) or name in ("", benchmark.name, benchmark.function)
+    # As under pytest, a test's name chooses all its parameters, and a class's all its tests.
+    is_named |= benchmark.is_a_test and benchmark.name.startswith((f"{name}[", f"{name}::"))
     return is_named and Path(benchmark.file).is_relative_to(path)
 
 

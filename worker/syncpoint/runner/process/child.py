@@ -272,7 +272,9 @@ class Child:
         lines = [
             line
             for line in (stack.replace(f"{root}/", "") if root else stack).splitlines()
-            if not re.search(r'syncpoint/(measure|snippets)/|"<frozen |^Extension modules', line)
+            if not re.search(
+                r'syncpoint/(measure|snippets)/|/(_pytest|pluggy)/|"<frozen |^Extension modules', line
+            )
         ]
         traceback = "\n".join(lines).strip() or None
         return dataclasses.replace(failure, message=f"{failure.message}{where}.", traceback=traceback)

@@ -29,6 +29,8 @@ class Editor:
         benchmark, survey = self._side.case.benchmark, self.survey
         if benchmark.script:
             program: Program = ScriptProgram(survey, "At the script's start")
+        elif isinstance(benchmark, SuiteBenchmark) and benchmark.is_a_test:
+            program = Program(survey, f"In {benchmark.name} of {benchmark.file}, before it calls benchmark")
         elif isinstance(benchmark, SuiteBenchmark):
             program = Program(survey, f"In {benchmark.function}() of {benchmark.file}, before it returns")
         elif benchmark.model:
