@@ -19,6 +19,7 @@ def make(tmp_path):
     for name, script in {
         "pip": 'echo "$@" >>asked; case "$*" in *typo*) exit 1; esac',
         "syncpoint": "",
+        "pytest": 'echo "$SYNCPOINT_TESTS_PYTHON" "$@" >>asked',
     }.items():
         (tmp_path / ".venv/bin" / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / ".venv/bin" / name).chmod(0o755)
@@ -49,3 +50,12 @@ def test_torchvision_is_replaced_with_torch_and_a_choice_that_fails_is_not_kept(
     assert make("run", "TORCH=torch>=2.11,<2.12")[0] == "--force-reinstall torch>=2.11,<2.12 torchvision"
     assert len(make("run", "TORCH=typo")) == 1
     assert make("run") == []
+
+
+def test_the_measuring_tests_exist_and_run_only_with_a_python_to_measure_in(make, tmp_path):
+    make("test")
+    assert make("test-measuring") == make("test-measuring", "MEASURING_PYTHON=missing") == []
+    [asked] = make("test-measuring", "MEASURING_PYTHON=.venv/bin/pip")
+    python, *arguments = asked.split()
+    files = [ROOT / one for one in arguments if one.endswith(".py")]
+    assert python == f"{tmp_path}/.venv/bin/pip" and files and all(map(Path.is_file, files))
