@@ -25,9 +25,13 @@ def test_two_culprits_are_confirmed_around_a_broken_commit(embedded, tmp_path):
     assert "+    sleep(18 / 1000)" in page and not embedded.items("two-steps", "history")
 
 
-def test_ends_that_do_not_differ_exit_with_1(embedded, tmp_path):
-    status, found = bisected(embedded, SlowingHistory(tmp_path, "no-step", [10, 20, 10.1]))
+def test_ends_that_do_not_differ_exit_with_1_and_say_what_was_not_measured(embedded, tmp_path):
+    team = SlowingHistory(tmp_path, "no-step", [10, 20])
+    team.write({"src/requirements.txt": "einops"})
+    team.add(10.1)
+    status, found = bisected(embedded, team)
     assert (status, found["status"], found["culprits"]) == (1, "same", [])
+    assert "Not measured: the change to src/requirements.txt" in found["notes"][0]
 
 
 def test_a_step_behind_a_broken_commit_is_a_range_and_names_nobody(embedded, tmp_path):
