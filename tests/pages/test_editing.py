@@ -24,7 +24,7 @@ def test_a_job_comes_back_whole_from_edit_and_run_again(open_page, embedded, nam
     second = page.url.rpartition("/")[2]
     for job_id in (first, second):
         embedded.api("POST", f"jobs/{job_id}/cancel")
-    dropped = dict.fromkeys(("commit", "commit_time", "submitter"))
+    dropped = dict.fromkeys(("commit", "commit_time", "submitter")) | {"background": False}
     assert JobSpec.model_validate(embedded.job(second)["spec"]) == stored.model_copy(update=dropped)
 
 

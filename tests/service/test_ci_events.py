@@ -229,7 +229,7 @@ def test_a_gitlab_branch_pipeline_fails_a_slower_change(gitlab_job, origin, embe
     ],
 )
 def test_each_gitlab_pipeline_has_its_base(gitlab_job, tmp_path, variables, base):
-    script = [*gitlab_job["script"][1:-1], 'printf %s "$base"']
+    script = [*gitlab_job["script"][1:3], 'printf %s "$base"']
     assert run_on_gitlab(gitlab_job, Repository(tmp_path, {"a": ""}), script, **variables).stdout == base
 
 

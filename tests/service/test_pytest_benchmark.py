@@ -227,12 +227,11 @@ def test_a_test_that_does_not_pass_says_why_and_has_no_figures(embedded, tmp_pat
 
 def test_measure_takes_a_test_file_with_the_real_plugins_installed(tmp_path):
     test = """
-        import os
         from pytest_benchmark.fixture import BenchmarkFixture
         from work import pace
 
-        def test_pause(benchmark: BenchmarkFixture):
-            assert "PYTEST_XDIST_WORKER" not in os.environ
+        def test_pause(benchmark: BenchmarkFixture, pytestconfig):
+            assert not hasattr(pytestconfig, "workerinput")
             benchmark(pace.pause)
         """
     Repository(tmp_path).write(WORK | {"pyproject.toml": SLEEPER["pyproject.toml"], "test_work.py": test})
