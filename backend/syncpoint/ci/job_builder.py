@@ -18,10 +18,9 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite, SuiteScript
 from syncpoint.measure.workloads.checkout import is_benchmark_file
 from syncpoint.measure.workloads.pytest_tests.search import Search
-from syncpoint.report.units import joined, short_commit
+from syncpoint.report.units import first_few, short_commit
 from syncpoint.sources.archive import Tree
 
-_NAMED_FILES = 3
 NO_BRANCH = "detached"
 
 
@@ -264,8 +263,3 @@ def _has_benchmarks(tree: Tree, folder: str) -> bool:
     tests = Search(tree.files, lambda name: tree.files[name].content if name in tree.files else b"")
     files = (file for file in map(PurePosixPath, tree.files) if folder in map(str, file.parents))
     return any(is_benchmark_file(file.name) or tests.is_collected(str(file)) for file in files)
-
-
-def first_few(paths: Sequence[str]) -> str:
-    others = [f"{len(paths) - _NAMED_FILES:,} more"] if len(paths) > _NAMED_FILES else []
-    return joined([*paths[:_NAMED_FILES], *others])

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from syncpoint.ci.job_builder import first_few
 from syncpoint.ci.trees import with_folders
 from syncpoint.contract.job import Job
+from syncpoint.report.units import first_few
 from syncpoint.sources.archive import Tree
 
 # Every library has its own words for a missing file, so any text that could be a path is tried.

@@ -9,12 +9,13 @@ from typing import Any
 from syncpoint.ci import CiError, config, local_checkout, plain_folder, revision
 from syncpoint.ci.data_files import DataFiles
 from syncpoint.ci.git import Git
-from syncpoint.ci.job_builder import first_few, history_fields, upload_notices
+from syncpoint.ci.job_builder import history_fields, upload_notices
 from syncpoint.ci.trees import Trees, without_outward_links
 from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.parsing import validate_job
 from syncpoint.contract.script import Script
 from syncpoint.contract.spec import JobSpec
+from syncpoint.report.units import first_few
 from syncpoint.sources.archive import Tree
 
 # Anyone who may submit may use it.

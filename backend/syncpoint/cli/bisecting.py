@@ -105,7 +105,9 @@ class Bisector:
     def _threshold(self, metric: str, change: MetricChange) -> float:
         if METRICS[metric].unit == "count":
             return bisection.COUNT_THRESHOLD
-        return math.log1p(self._question.threshold or change.threshold or _usual_threshold(metric))
+        fraction = self._question.threshold or change.threshold or Thresholds().fraction(metric)
+        assert fraction
+        return math.log1p(fraction)
 
     def _total(self, subject: Subject) -> Effect:
         known = [bisection.effect_of(subject.latest[self._ends][1], subject.metric)]
@@ -191,10 +193,6 @@ def _first_parents(past: PastCommits, good: str, bad: str) -> list[commit_line.L
 
 def _is_clear(effect: Effect, threshold: float) -> bool:
     return None not in (effect.exceeds(threshold), effect.times(-1).exceeds(threshold))
-
-
-def _usual_threshold(metric: str) -> float:
-    return float((METRICS[metric].threshold or "").removesuffix("%")) / 100
 
 
 def _gating(usual: Thresholds, metric: str | None, threshold: float | None) -> dict[str, Any]:

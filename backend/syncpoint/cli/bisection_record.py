@@ -17,7 +17,7 @@ from syncpoint.contract.bisection import (
 )
 from syncpoint.contract.comparison import Comparison
 from syncpoint.report import bisection as words
-from syncpoint.report.units import joined, printable, short_commit
+from syncpoint.report.units import first_few, printable, short_commit
 
 _NAMED_FILES = 8
 
@@ -95,8 +95,7 @@ class Record:
     def _from_git(self, pair: Pair) -> list[str]:
         (old, new), said = (self._line[at] for at in pair), []
         if changed := self._git.listing("diff", "--name-only", old.hash, new.hash, "--"):
-            others = [f"{len(changed) - _NAMED_FILES:,} more"] if len(changed) > _NAMED_FILES else []
-            said.append(f"Files changed: {joined(changed[:_NAMED_FILES] + others)}.")
+            said.append(f"Files changed: {first_few(changed, _NAMED_FILES)}.")
         if len(new.parents) > 1:
             ends = f"--good {short_commit(old.hash)} --bad {short_commit(new.parents[1])}"
             said.append(f"It is a merge. To look into the branch, bisect with {ends}.")

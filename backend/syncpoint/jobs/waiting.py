@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.jobs import queue, workers
-from syncpoint.report.units import joined, plural
+from syncpoint.report.units import first_few, plural
 from syncpoint.store.tables import JobRow, WorkerRow
 
 # Ordering more would make reading a job slower the longer the queue is.
@@ -44,6 +44,5 @@ def _none_suits(job: JobRow, ready: list[WorkerRow]) -> str:
     name, device = job.wanted_worker, job.wanted_device
     wanted = " ".join(filter(None, (name and f"named {name!r}", device and f"with the device {device!r}")))
     there_are = sorted({f"{one.name} ({one.device})" if name else one.device for one in ready})
-    others = [f"{len(there_are) - _MOST_NAMED} more"] if len(there_are) > _MOST_NAMED else []
-    only = joined(there_are[:_MOST_NAMED] + others)
+    only = first_few(there_are, _MOST_NAMED)
     return f"No live worker can take this job. It waits for one {wanted}; there is only {only}"

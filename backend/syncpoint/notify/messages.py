@@ -36,14 +36,7 @@ def of_alerts(
         cause = _causes(ordered) if event == "opened" else []
         cause += [f"{words.UNMEASURED_COMMITS} {bisect_command}"] if bisect_command else []
         return _for_slack(f"{title}.", ["\n".join(lines), *cause], url)
-    data = {
-        "project": first.project,
-        "branch": first.branch,
-        "commit": first.commit,
-        "text": f"{title}.",
-        "url": url,
-        "bisect_command": bisect_command,
-    }
+    data = _summary(first, f"{title}.", url) | {"bisect_command": bisect_command}
     return _event(f"alerts.{event}", data | {"alerts": [one.model_dump(mode="json") for one in ordered]})
 
 
@@ -55,15 +48,19 @@ def of_bisection(form: str, alert: Alert, bisection: BisectionUpdate, server_url
         return _for_slack(
             title, ["\n".join([bisection_words.finding(one), *one.evidence]) for one in found], url
         )
-    data = {
+    data = _summary(alert, title, url)
+    answer = bisection.model_dump(mode="json", include={"status", "culprits", "ranges"})
+    return _event("alerts.bisected", data | {"alerts": [alert.model_dump(mode="json")], "bisection": answer})
+
+
+def _summary(alert: Alert, text: str, url: str) -> Body:
+    return {
         "project": alert.project,
         "branch": alert.branch,
         "commit": alert.commit,
-        "text": title,
+        "text": text,
         "url": url,
     }
-    answer = bisection.model_dump(mode="json", include={"status", "culprits", "ranges"})
-    return _event("alerts.bisected", data | {"alerts": [alert.model_dump(mode="json")], "bisection": answer})
 
 
 def _causes(ordered: Sequence[Alert]) -> list[str]:

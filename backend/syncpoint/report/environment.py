@@ -6,7 +6,7 @@ from typing import Any
 from syncpoint.contract.comparison import Build, Comparison, PackageChange
 from syncpoint.contract.result import Result, recorded_packages
 from syncpoint.report import script_change
-from syncpoint.report.units import joined, seconds
+from syncpoint.report.units import first_few, joined, seconds
 
 _LABELS = {
     "gpu": "GPU",
@@ -102,7 +102,7 @@ def comparison_warnings(baseline: Result, candidate: Result) -> list[str]:
 def differences(compared: Comparison) -> list[str]:
     """Says which packages differ between the sides, and what differs in their builds."""
     packages = [_package_change(change) for change in compared.packages]
-    lines = [f"Packages that differ: {_first(packages, _MOST_PACKAGES)}."] if packages else []
+    lines = [f"Packages that differ: {first_few(packages, _MOST_PACKAGES)}."] if packages else []
     return lines + (_build_sentences(compared.build) if compared.build else [])
 
 
@@ -120,14 +120,12 @@ def _build_sentences(build: Build) -> list[str]:
         f"was built with `{'; '.join(command.splitlines())}`" if command else "was not built"
         for command in (build.baseline, build.candidate)
     )
-    sources = [f"Built files that differ: {_first(build.sources, _MOST_SOURCES)}."] if build.sources else []
+    sources = (
+        [f"Built files that differ: {first_few(build.sources, _MOST_SOURCES)}."] if build.sources else []
+    )
     if old != new:
         return [f"The base {old}, and the new code {new}.", *sources]
     return [f"Each side {new}.", *sources] if sources else []
-
-
-def _first(names: list[str], most: int) -> str:
-    return joined([*names[:most], *([f"{len(names) - most:,} more"] if names[most:] else [])])
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, gated
 from syncpoint.contract.result import Result
 from syncpoint.report import comparison, environment, findings, memory_change, ranking, script_change
-from syncpoint.report.units import figure, joined, plural, uncertainty
+from syncpoint.report.units import figure, first_few, plural, uncertainty
 
 _WORST_FIRST = (
     "error",
@@ -149,9 +149,9 @@ def unmeasured(job: Job) -> str | None:
 
 
 def _unmeasured_files(files: list[str]) -> str:
-    named = [*files[:_MOST_FILES], *([f"{len(files) - _MOST_FILES:,} more"] if files[_MOST_FILES:] else [])]
+    named = first_few(files, _MOST_FILES)
     return (
-        f"Not measured: the change to {joined(named)}. It reached nothing that was installed or built, so a "
+        f"Not measured: the change to {named}. It reached nothing that was installed or built, so a "
         "slowdown from it would not show. See `requirements` and `build` in [tool.syncpoint]."
     )
 

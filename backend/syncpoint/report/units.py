@@ -150,3 +150,8 @@ def lines_label(lines: Iterable[Line | None]) -> str:
 
 def joined(parts: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else parts[0]
+
+
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    """Lists them, as in "a, b, c and 2 more"."""
+    return joined([*names[:most], *([f"{len(names) - most:,} more"] if names[most:] else [])])
