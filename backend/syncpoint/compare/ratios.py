@@ -14,6 +14,8 @@ from syncpoint.estimate import Z_95, student_t
 _TRIMMED_SHARE = 0.2
 # Two processes say little about their spread, so the noise floor is trusted up to this variance ratio.
 _EXPECTED_VARIANCE_RATIO = 2.5
+# Of two logarithms.
+_LARGE_DIFFERENCE = 0.3
 
 
 class LogTime(NamedTuple):
@@ -29,6 +31,10 @@ class Paired(NamedTuple):
     baseline: float
     candidate: float
     variance: float
+
+    def is_within(self, error: float) -> bool:
+        """Says whether the ratio has this standard error. A large difference needs less precision."""
+        return self.variance <= (error * max(1, abs(self.candidate - self.baseline) / _LARGE_DIFFERENCE)) ** 2
 
 
 class Ratio(NamedTuple):

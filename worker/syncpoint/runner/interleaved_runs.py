@@ -38,9 +38,9 @@ def take(
 
 
 def is_within(runs: Runs, error: float) -> bool:
-    """Says whether the runs give each ratio of `wall` to within this standard error."""
+    """Says whether the runs give each ratio of `wall` precisely enough."""
     first, *others = ([run["wall"] for run in side] for side in runs)
-    return all(ratios.paired(first, other).variance <= error**2 for other in others)
+    return all(ratios.paired(first, other).is_within(error) for other in others)
 
 
 def command_for(warmed: Sequence[WarmedUp]) -> TimeCalls:

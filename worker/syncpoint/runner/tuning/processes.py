@@ -31,8 +31,6 @@ _LOOP_SECONDS = 0.06
 # A screening has this many loops a side, and up to this many while its error is above this. A confirmation's
 # round may have twice as many, for half the error. More would use up the steps of a short script.
 _FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 8, 0.015
-# Of two logarithms.
-_LARGE_DIFFERENCE = 0.3
 
 
 class TrialError(Exception):
@@ -126,10 +124,11 @@ class Processes:
         times = [list[float]() for _ in processes]
         command = interleaved_runs.command_for([self.warm_up(one) for one in processes])
         scale = 2 if is_final else 1
+        error = _SCREENING_ERROR / scale
         for count in range(1, _MOST_LOOPS * scale + 1):
             for process, own in list(zip(processes, times, strict=True))[:: 1 if count % 2 else -1]:
                 own.append(self._loop(process, command))
-            is_clear = all(_is_clear(times[0], own, _SCREENING_ERROR / scale) for own in times[1:])
+            is_clear = all(ratios.paired(times[0], own).is_within(error) for own in times[1:])
             if count >= _FEWEST_LOOPS and count % 2 == 0 and is_clear:
                 break
         return times
@@ -165,9 +164,3 @@ class Processes:
             failure = Failure("timeout", f"It was stopped after {self._allowed:.0f} s.")
         self.end(process)
         raise TrialError(process.changes, failure)
-
-
-def _is_clear(old: Sequence[float], new: Sequence[float], error: float) -> bool:
-    """A large difference needs less precision."""
-    found = ratios.paired(old, new)
-    return found.variance <= (error * max(1, abs(found.candidate - found.baseline) / _LARGE_DIFFERENCE)) ** 2
