@@ -58,6 +58,21 @@ def test_a_slower_version_fails_the_gate_even_in_the_change_that_adds_the_settin
     assert "<code>delay</code></th><td>1.0</td><td>2.0</td>" in service.http.get(f"/jobs/{job['id']}").text
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("torch<3", "torch<4"),
+        ("einops==1 ; python_version >= '3.99'", "einops==2 ; python_version >= '3.99'"),
+    ],
+)
+def test_a_change_that_leaves_both_sides_the_same_packages_is_not_measured(service, tmp_path, old, new):
+    settings = {"pyproject.toml": SETTINGS + "requirements = 'requirements.txt'"}
+    team = Repository(tmp_path, FROM_A_PACKAGE | settings | {"requirements.txt": f"delay==1.0\n{old}"})
+    team.edit("requirements.txt", old, new)
+    status, job = team.job(service, "--base=main")
+    assert (status, job["unmeasured_changes"]) == (0, ["requirements.txt"]), job["error"]
+
+
 def test_each_side_imports_its_own_build(service, tmp_path):
     build = "build = 'sed s,//,, csrc/delay.c > src/delay.py'"
     team = Repository(tmp_path, FROM_A_PACKAGE | {"pyproject.toml": SETTINGS + build})

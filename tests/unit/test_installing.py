@@ -26,6 +26,7 @@ PROJECT = "[project]\nname = 'mine'\nversion = '1'\nrequires-python = '>=3.10'\n
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
     with wheels.index(tmp_path_factory.mktemp("index")) as served:
+        served.add("nvidia_cublas", "0.5")
         served.add("nvidia_cublas", "1")
         for version in ("2.0", "3.0"):
             served.add("torch", version, requires=["nvidia-cublas"])
@@ -52,11 +53,11 @@ def install(index, python, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://{index.address}")
     monkeypatch.setattr(os, "nice", lambda _: None)
 
-    def run(files, tree="head", below=python):
+    def run(files, tree="head", below=python, here="."):
         """Takes the first file for `requirements`."""
         write(root := tmp_path / tree, files)
         file = str(root / next(iter(files)))
-        request = Install(below, UV, str(root), str(root), file, str(tmp_path / "cache"), 10**9)
+        request = Install(below, UV, str(root), str(root / here), file, str(tmp_path / "cache"), 10**9)
         prepared, lock = installing.install(request)
         os.close(lock)
         return prepared
@@ -141,7 +142,7 @@ def test_only_what_is_installed_from_a_pyproject_is_part_of_the_key(install):
     text = PROJECT + "dependencies = ['pace>=3']\n"
     first = install({"pyproject.toml": text}, "one")
     second = install({"pyproject.toml": text + "optional-dependencies.a = ['vision']\n[tool.ruff]"}, "two")
-    assert (second.python, second.asked) == (first.python, first.asked)
+    assert second.python == first.python
 
 
 def test_a_lock_is_followed_to_its_own_index(install, index, tmp_path, monkeypatch):
@@ -157,6 +158,86 @@ def test_a_wheel_in_the_tree_is_cached_by_its_contents(install, tmp_path, text):
         wheels.wheel(tmp_path / tree / "wheels", "local", "1", code)
     one, two, three = (install({"requirements.txt": text}, tree) for tree in ("one", "two", "three"))
     assert (one.python, imported(three, "local")) == (two.python, "edited")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "-f ${PROJECT_ROOT}/wheels/local\nlocal"},
+        {"requirements.txt": "-f file://${PROJECT_ROOT}/wheels/local\nlocal"},
+        {"requirements.txt": "--extra-index-url ./wheels\nlocal"},
+        {"requirements.txt": "-i wheels\nlocal"},
+        {"requirements.txt": "local", "pyproject.toml": "[tool.uv.pip]\nfind-links = ['wheels/local']"},
+        {"requirements.txt": "local", "uv.toml": "extra-index-url = ['./wheels']"},
+    ],
+)
+def test_a_wheel_that_is_added_to_the_tree_is_found_however_its_folder_is_named(install, tmp_path, files):
+    for version in ("1", "2"):
+        for listed in {"1", version}:
+            folder = wheels.wheel(tmp_path / version / "wheels/local", "local", listed).parent
+        links = [f'<a href="{file.name}"></a>' for file in folder.iterdir()]
+        (folder / "index.html").write_text("".join(links))
+        assert imported(install(files, version), "local") == version
+
+
+def test_a_setup_py_may_take_its_dependencies_from_any_file(install):
+    setup = "import setuptools\nlisted = [open('deps/base').read()]\n"
+    setup += "setuptools.setup(name='mine', packages=[], install_requires=listed)"
+    files = {"requirements.txt": "-e .", "setup.py": setup, "deps/base": "pace==2.0", "model.py": "1"}
+    changes = {"one": {}, "two": {"deps/base": "pace==3.0"}, "three": {"model.py": "2"}}
+    one, two, three = (install(files | changed, tree, sys.executable) for tree, changed in changes.items())
+    assert [imported(prepared, "pace") for prepared in (one, two)] == ["2.0", "3.0"]
+    assert three.python == one.python
+
+
+def test_a_folder_that_is_built_from_sources_outside_it_is_cached_by_those_too(install):
+    setup = "import setuptools, shutil\nshutil.copy('../csrc/kernel.c', 'kernel.py')\n"
+    setup += "setuptools.setup(name='kernel', version='1', py_modules=['kernel'])"
+    files = {"requirements.txt": "./kernels", "kernels/setup.py": setup}
+    files["uv.toml"] = "no-build-isolation = true"
+    one, two = (
+        install(files | {"csrc/kernel.c": f"__version__ = {tree!r}"}, tree, sys.executable)
+        for tree in ("one", "two")
+    )
+    assert (imported(one, "kernel"), imported(two, "kernel")) == ("one", "two")
+    assert one.contents != two.contents
+
+
+def test_the_workers_pythonpath_hides_nothing_that_was_installed(install, tmp_path, monkeypatch):
+    write(tmp_path / "modules", dict.fromkeys(("pace.py", "audio.py"), "__version__ = 'module'"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "modules"))
+    cached = install({"requirements.txt": "pace==3.0"})
+    command = "uv pip install --no-cache nvidia-cublas"
+    built = building.build(Build(cached.python, UV, str(tmp_path), command, str(tmp_path / "own")))
+    for prepared in (cached, built):
+        assert [imported(prepared, name) for name in ("pace", "audio")] == ["3.0", "module"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("requirements.txt", "--index-url {}\npace==3.0", "theirs"),
+        ("uv.toml", "[[index]]\nurl = '{}'\ndefault = true", "theirs"),
+        ("requirements.txt", "-i https://pypi.org/simple\npace==3.0", "3.0"),
+    ],
+)
+def test_the_operators_index_replaces_only_pypi(install, tmp_path, file, text, expected):
+    with wheels.index(tmp_path / "theirs") as theirs:
+        theirs.add("pace", "3.0", "__version__ = 'theirs'")
+        prepared = install({"requirements.txt": "pace==3.0", file: text.format(f"http://{theirs.address}")})
+    assert imported(prepared, "pace") == expected
+
+
+def test_a_cuda_library_that_the_workers_torch_would_not_load_is_not_reported(install):
+    with_cuda = install({"requirements.txt": "torch==3.0"}, "worker").python
+    override = "dependencies = ['torch']\n[tool.uv]\noverride-dependencies = ['nvidia-cublas==0.5']"
+    prepared = install({"pyproject.toml": PROJECT + override}, below=with_cuda)
+    assert (prepared.packages["nvidia-cublas"], prepared.python) == ("1", None)
+
+
+def test_an_editable_project_above_the_settings_is_imported_from_the_tree(install):
+    files = {"perf/requirements.txt": "-e ..", "pyproject.toml": PROJECT, "src/mine.py": ""}
+    assert install(files, here="perf").import_roots == ["src"]
 
 
 def test_an_environment_that_a_benchmark_has_changed_is_made_again(install):

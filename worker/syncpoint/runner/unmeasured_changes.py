@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
+from syncpoint.runner.environments import access_times
 from syncpoint.sources.archive import File, Tree
 
 _DEPENDENCIES = re.compile(
@@ -37,7 +38,6 @@ _DEPENDENCY_TABLES = (
 )
 _SETUP_FILE = re.compile(r"(.*/)?setup\.(py|cfg)")
 _VERSIONED_REQUIREMENT = re.compile(rb"[\w.-]+(?:\[[^]]*\])? ?(?:[<>]=?|[=~!]=) ?\d[^'\"\n]*")
-_LONG_AGO_SECONDS = 86_400
 
 
 class UnmeasuredChanges:
@@ -63,11 +63,11 @@ class UnmeasuredChanges:
         ]
         self._roots, self._in_the_base = roots, set(base.files)
         self._built, self._never_timed = list[str](), set[str]()
-        # Whatever compiles a file must read it, and reading renews an access time that is this old.
+        # Whatever compiles a file must read it.
         for path in self._native + self._libraries + self._build_scripts:
             for root in roots:
-                _age(root / path)
-        self._keeps_access_times = _keeps_access_times(roots[0].parent)
+                access_times.mark_unread(root / path)
+        self._keeps_access_times = access_times.are_kept_in(roots[0].parent)
 
     def were_installed(self, files: Collection[str]) -> None:
         self._dependencies = [path for path in self._dependencies if path not in files]
@@ -93,30 +93,11 @@ class UnmeasuredChanges:
         return [path for path in self._dependencies + unbuilt if path not in self._built]
 
     def _was_read(self, path: str) -> bool:
-        return any(_has_new_access_time(root / path) or _is_in_a_build(root, path) for root in self._roots)
-
-
-def _age(file: Path) -> None:
-    with contextlib.suppress(OSError):
-        os.utime(file, (_LONG_AGO_SECONDS, file.stat().st_mtime))
-
-
-def _keeps_access_times(folder: Path) -> bool:
-    (probe := folder / "access-time").write_text("Read once.")
-    _age(probe)
-    probe.read_text()
-    return _has_new_access_time(probe)
+        return any(access_times.was_read(root / path) or _is_in_a_build(root, path) for root in self._roots)
 
 
 def _versioned_requirements(file: File | None) -> list[bytes]:
     return _VERSIONED_REQUIREMENT.findall(file.content if file else b"")
-
-
-def _has_new_access_time(file: Path) -> bool:
-    try:
-        return file.stat().st_atime > _LONG_AGO_SECONDS
-    except OSError:
-        return False
 
 
 def _is_in_a_build(root: Path, path: str) -> bool:

@@ -44,8 +44,8 @@ class Prepared(Tagged):
     packages: dict[str, str]
     # The packages that the requirements name, or that were installed for them.
     own_packages: list[str] = field(default_factory=list)
-    # A digest of what the requirements ask for, and the files that say so. Paths are from the tree's root.
-    asked: str = ""
+    # A digest of what was installed, and the files that decided it. Paths are from the tree's root.
+    contents: str = ""
     files: list[str] = field(default_factory=list)
     # Of the editable packages that are imported from the tree, and not installed.
     import_roots: list[str] = field(default_factory=list)

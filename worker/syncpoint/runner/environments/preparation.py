@@ -31,7 +31,7 @@ def prepare(
 ) -> None:
     """Fills in each tree's `environment`. The trees must belong to the benchmark's user by now.
 
-    An error that a tree may have caused starts with "The new code " or "The base ". Bisection reads that.
+    An error that a tree may have caused starts with "The new code " or "The base ".
     """
     trees = [head, *([base] if base else [])]
     if not any(tree.suite.requirements or tree.suite.build for tree in trees):
@@ -79,9 +79,13 @@ def _compare(old: "_Side", new: "_Side", changes: UnmeasuredChanges) -> list[str
     """Returns the packages that differ, and tells `changes` what is now measured."""
     before, after = old.packages(), new.packages()
     differing = [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
-    asked = [side.installed and side.installed.asked for side in (old, new)]
-    # A file can also change in a part that is not installed, such as an extra.
-    if (asked[0] != asked[1] or differing) and "install" not in old.failed:
+    contents = {
+        (side.installed.contents if side.installed else "", *side.tree.environment.import_roots)
+        for side in (old, new)
+    }
+    # A file can change to no effect here, and still to the team's: in an extra, under another Python's
+    # marker, or in a range or an index that the worker's own package goes on meeting.
+    if (len(contents) > 1 or differing) and "install" not in old.failed:
         changes.were_installed(
             [file for side in (old, new) if side.installed for file in side.installed.files]
         )

@@ -34,15 +34,18 @@ class Cache:
         self._folder, self._limit_bytes = folder, limit_bytes
         self._downloads = folder / "downloads"
 
-    def get(self, key: str, make: Callable[[Path, Path], None]) -> tuple[Path, int]:
+    def get(
+        self, key: str, make: Callable[[Path, Path], None], fits: Callable[[Path], bool] = lambda _: True
+    ) -> tuple[Path, int]:
         """Returns the environment, and a descriptor that keeps it from eviction until it is closed.
 
-        `make` takes an empty folder to fill, and the folder for uv's cache.
+        `make` takes an empty folder to fill, and the folder for uv's cache. `fits` chooses among the
+        environments of one key.
         """
         with _locked(
             self._lock_of(key), fcntl.LOCK_EX, "Another worker is installing the same requirements."
         ):
-            if entry := self._find(key):
+            if entry := self._find(key, fits):
                 print("Using the cached environment.")
                 _note_use(entry)
                 return entry, _lock(entry / _IN_USE, fcntl.LOCK_SH)
@@ -62,12 +65,13 @@ class Cache:
         self._evict()
         return entry, in_use
 
-    def _find(self, key: str) -> Path | None:
+    def _find(self, key: str, fits: Callable[[Path], bool]) -> Path | None:
         for marker in self._folder.glob(f"{key}-*/{_COMPLETE}"):
-            if marker.read_text() == _digest(marker.parent):
+            if marker.read_text() != _digest(marker.parent):
+                print("The cached environment has been changed, so it is made again.")
+                marker.unlink()
+            elif fits(marker.parent):
                 return marker.parent
-            print("The cached environment has been changed, so it is made again.")
-            marker.unlink()
         return None
 
     def _evict(self) -> None:

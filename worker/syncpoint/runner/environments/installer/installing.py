@@ -1,5 +1,6 @@
 """Makes the environment that a tree's requirements ask for, or finds it in the cache."""
 
+import functools
 import os
 import re
 import subprocess
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from syncpoint.runner.environments.installer import InstallerError, packages
+from syncpoint.runner.environments.installer import InstallerError, inputs, packages
 from syncpoint.runner.environments.installer.building import NICENESS
 from syncpoint.runner.environments.installer.cache import KEY_LENGTH, Cache
 from syncpoint.runner.environments.installer.packages import Python, VirtualEnvironment
@@ -16,7 +17,7 @@ from syncpoint.runner.environments.installer.requirements import Requirements, n
 from syncpoint.runner.environments.messages import Install, Prepared
 
 # Raise it with any change to what an environment contains.
-_FORMAT = 1
+_FORMAT = 2
 # torch loads these from beside itself, so they belong in whichever environment has torch. They are gigabytes.
 _CUDA_LIBRARY = re.compile(
     r"cuda-toolkit|nvidia-(cu(blas|dnn|fft|file|rand|solver|sparse|sparselt)|cuda-(cccl|cupti|nvrtc|runtime)"
@@ -25,6 +26,7 @@ _CUDA_LIBRARY = re.compile(
 _INDEX_OPTION = re.compile(r"-i|--(index-url|extra-index-url|no-index|find-links|trusted-host|pre)\b")
 # Copies, since through a hard link a benchmark that edits a package would edit uv's cache too.
 _FOR_REAL = ("--link-mode=copy", "--compile-bytecode", "--strict")
+_DEFAULT_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
 _INDEX_VARIABLES = re.compile(r"UV_.*(INDEX|FIND_LINKS|TORCH_BACKEND).*")
 
 
@@ -40,11 +42,14 @@ def install(request: Install) -> tuple[Prepared, int]:
     home_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
     cache = Cache(Path(request.cache or home_cache / "syncpoint/environments"), request.cache_bytes)
 
+    root = Path(request.root)
+
     def make(folder: Path, downloads: Path) -> None:
         os.nice(NICENESS)
-        _Installation(request, worker, wanted, VirtualEnvironment(folder), downloads).run()
+        with inputs.recording(root, set(wanted.files), folder):
+            _Installation(request, worker, wanted, VirtualEnvironment(folder), downloads).run()
 
-    folder, lock = cache.get(key[:KEY_LENGTH], make)
+    folder, lock = cache.get(key[:KEY_LENGTH], make, functools.partial(inputs.are_the_same_in, root))
     environment = VirtualEnvironment(folder)
     added = packages.versions(environment.installed())
     versions = worker.versions() | added
@@ -53,8 +58,8 @@ def install(request: Install) -> tuple[Prepared, int]:
         python=str(environment.python) if added else None,
         packages=versions,
         own_packages=sorted(added.keys() | (named & versions.keys())),
-        asked=wanted.digest(_without_cuda_libraries(wanted.lines)),
-        files=_from_root(wanted.files, request.root),
+        contents=environment.contents(),
+        files=[*_from_root(wanted.files, request.root), *inputs.recorded(folder)],
         import_roots=_from_root(wanted.import_roots, request.root),
     )
     return prepared, lock
@@ -71,6 +76,7 @@ class _Installation:
     ) -> None:
         self._request, self._worker, self._wanted = request, worker, wanted
         self._target, self._downloads = target, downloads
+        self._excluded = wanted.excluded
 
     def run(self) -> None:
         target, wanted = self._target, self._wanted
@@ -82,8 +88,11 @@ class _Installation:
         # Left alone, uv could take the newest torchvision, and then the torch that this needs.
         keep_torch = [f"torch=={packages.version_of(borrowed['torch'])}"] if "torch" in borrowed else []
         lines = _without_cuda_libraries(wanted.lines)
+        if keep_torch:
+            # Another version of one would be reported as measured, while torch went on loading its own.
+            self._excluded = wanted.excluded | set(filter(_CUDA_LIBRARY.fullmatch, borrowed))
         if not self._is_possible(lines, keep_torch):
-            lines, keep_torch = wanted.lines, []
+            lines, keep_torch, self._excluded = wanted.lines, [], wanted.excluded
             target.remove_stand_ins()
             target.add_stand_ins(
                 {name: one for name, one in borrowed.items() if not _CUDA_LIBRARY.fullmatch(name)}
@@ -123,8 +132,11 @@ class _Installation:
         lists = {
             "requirements": lines,
             "constraints": wanted.constraints + constraints,
-            "excludes": sorted(wanted.excluded),
+            "excludes": sorted(self._excluded),
         }
+        # The operator's index stands in for PyPI. uv would also let it override the repository's own choice.
+        hidden = _DEFAULT_INDEX_VARIABLES if wanted.has_default_index else ()
+        variables = {name: value for name, value in os.environ.items() if name not in hidden}
         with tempfile.TemporaryDirectory(dir=self._target.folder) as folder:
             for name, listed in lists.items():
                 # uv warns of an empty file, but needs some source of requirements.
@@ -134,7 +146,7 @@ class _Installation:
                     )
                     command += [f"--{name}", str(file)]
             wanted.folder.mkdir(parents=True, exist_ok=True)
-            return subprocess.run(command, cwd=wanted.folder, capture_output=is_silent)
+            return subprocess.run(command, cwd=wanted.folder, env=variables, capture_output=is_silent)
 
     def _check_that_the_key_covers_it(self) -> None:
         """Otherwise a later job would measure this job's copy of the repository's code."""

@@ -1,5 +1,6 @@
 """Lists the packages of a Python, and makes a virtual environment that adds to them."""
 
+import hashlib
 import importlib.metadata
 import json
 import os
@@ -18,8 +19,10 @@ _DESCRIBE = (
     "import json, site, sys; print(); "
     "print(json.dumps([sys.version, sys.path[1:], [*site.getsitepackages(), site.getusersitepackages()]]))"
 )
+_STANDARD_LIBRARY = "import json, sys; print(json.dumps(sys.path))"
 _STAND_IN = "SYNCPOINT_STAND_IN"
 _OF_AN_EMPTY_ONE = re.compile(r"~below\.pth|_virtualenv\.(py|pth)|__pycache__")
+_NOT_IMPORTED = re.compile(r"\.\./|.*(\.dist-info|__pycache__)/")
 _SHORT_COMMIT = 7
 
 
@@ -103,11 +106,26 @@ class VirtualEnvironment:
             else f"import sys; {folder!a} in sys.path or sys.path.append({folder!a})"
             for folder in below.path
         ]
+        # PYTHONPATH comes before any site-packages, so its folders would hide what is installed here.
+        standard = subprocess.check_output([below.executable, "-I", "-S", "-c", _STANDARD_LIBRARY])
+        lent = [folder for folder in below.path if folder not in json.loads(standard)]
+        lines.append(f"import sys; sys.path[:] = [one for one in sys.path if one not in {lent!a}] + {lent!a}")
         # The name sorts last, so that the paths of the packages that are installed here come first.
         (self._site / "~below.pth").write_text("\n".join(lines) + "\n")
 
     def installed(self) -> dict[str, Path]:
         return installed_in([self._site])
+
+    def contents(self) -> str:
+        """Returns a digest of the installed modules and libraries, or nothing if there are none."""
+        records = (
+            importlib.metadata.PathDistribution(one).read_text("RECORD") for one in self.installed().values()
+        )
+        # Scripts and metadata have the environment's own path in them.
+        lines = sorted(
+            line for text in records for line in (text or "").splitlines() if not _NOT_IMPORTED.match(line)
+        )
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest() if lines else ""
 
     def was_added_to(self) -> bool:
         return any(not _OF_AN_EMPTY_ONE.fullmatch(entry.name) for entry in self._site.iterdir())

@@ -19,7 +19,12 @@ from syncpoint.runner.environments.installer import InstallerError
 from syncpoint.runner.environments.installer.packages import canonical
 from syncpoint.runner.environments.messages import Install
 
-_OPTION = re.compile(r"(-[rcfe]|--(?:requirement|constraint|find-links|editable)(?=[\s=]))[\s=]*(.+)")
+_OPTION = re.compile(
+    r"(-[rcfei]|--(?:requirement|constraint|find-links|editable|(?:extra-)?index-url)(?=[\s=]))[\s=]*(.+)"
+)
+_LONG_OPTIONS = {"-r": "--requirement", "-c": "--constraint", "-f": "--find-links", "-i": "--index-url"}
+# The options and settings that say where packages are. Each place may be a folder of the tree.
+_PLACES = ("find-links", "index-url", "extra-index-url")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 # A path, with what may come before and after it, as in `name @ file:///a/b[extra] ; marker --hash=...`.
 _LOCAL = re.compile(
@@ -44,6 +49,8 @@ class Requirements:
         # Further arguments of `uv pip install`.
         self.options: list[str] = []
         self.index_options: list[str] = []
+        # Whether it names an index in place of PyPI.
+        self.has_default_index = False
         # Packages that must not be installed. Syncpoint's own modules are lent to every environment.
         self.excluded = {"syncpoint"}
         # The packages that the tree's own projects list.
@@ -53,9 +60,8 @@ class Requirements:
         # The digest of each wheel, folder of wheels, or source folder that is installed from a path.
         self.local: dict[Path, str] = {}
         self._projects: dict[Path, set[str]] = {}
-        # What else decides the environment, and what only might.
+        # What else decides the environment.
         self._settings: list[object] = []
-        self._possible_sources: list[object] = []
         self._including: list[Path] = []
         self._is_locked = file.name == "uv.lock"
         # Where uv runs, and so finds its settings.
@@ -72,17 +78,15 @@ class Requirements:
         else:
             self._read_file(file, self.lines)
 
-    def digest(self, lines: list[str], *others: object) -> str:
+    def key(self, *others: object) -> str:
         """Is the same wherever the tree was unpacked."""
         options = self.options + self.index_options
-        parts = [lines, self.constraints, options, list(self.local.values()), self._settings, others]
+        parts = [self.lines, self.constraints, options, list(self.local.values()), self._settings]
+        parts += [sorted(self.excluded), list(others)]
         text = json.dumps(parts, default=str, sort_keys=True, ensure_ascii=False)
         for root in (self._root.as_uri(), str(self._root)):
             text = text.replace(root, "")
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-    def key(self, *others: object) -> str:
-        return self.digest(self.lines, sorted(self.excluded), self._possible_sources, others)
 
     def _read_uv_settings(self) -> None:
         for folder in (self.folder, *self.folder.parents):
@@ -90,8 +94,8 @@ class Requirements:
                 own_file = self._toml(file) if (file := folder / "uv.toml").is_file() else {}
                 for settings in filter(None, (own_file, _table(self._pyproject(folder), "tool", "uv"))):
                     self._settings.append(settings)
-                    for place in [*settings.get("find-links", ()), *_urls(settings.get("index", ()))]:
-                        self._wheel_folder(str(place), folder)
+                    for option, place in (*_places(settings), *_places(_table(settings, "pip"))):
+                        self._add_place(option, place, folder)
 
     def _read_file(self, file: Path, into: list[str]) -> None:
         if file in self._including:
@@ -104,15 +108,16 @@ class Requirements:
     def _read_lines(self, text: str, folder: Path, into: list[str]) -> None:
         for line in _logical_lines(text):
             option, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
-            letter, value = option.lstrip("-")[:1], value.strip("\"'") if value[0] in "\"'" else value
-            if letter in ("r", "c"):
+            name = _LONG_OPTIONS.get(option, option).removeprefix("--")
+            value = value.strip("\"'") if value[0] in "\"'" else value
+            if name in ("requirement", "constraint"):
                 if "://" in value:
                     raise InstallerError("it includes a file by its URL. Commit a copy of that file")
-                self._read_file(_normal(folder / value), into if letter == "r" else self.constraints)
-            elif letter == "f":
+                self._read_file(_normal(folder / value), into if name == "requirement" else self.constraints)
+            elif name in _PLACES:
                 # As in pip, the file's own folder comes first.
                 start = folder if (folder / value).exists() else self.folder
-                self.lines.append(f"--find-links {self._wheel_folder(value, start)}")
+                self.lines.append(f"--{name} {self._add_place(name, value, start)}")
             elif line.startswith("-") and not option:
                 self.lines.append(line)
             elif into is self.constraints:
@@ -129,7 +134,7 @@ class Requirements:
                 self.lines.append(text)
             return
         given = (unquote(parts["path"]) if parts["scheme"] else parts["path"]).strip()
-        path = _normal(self.folder / re.sub(r"^/?\$\{PROJECT_ROOT\}", ".", given))
+        path = self._path(given, self.folder)
         if not path.exists():
             raise InstallerError(f"it names {given}, which is not in the uploaded tree")
         extras = set(_NAME.findall(parts["first"] or parts["last"] or ""))
@@ -155,7 +160,7 @@ class Requirements:
         self._exclude(document)
         if is_new:
             self.files.append(folder / "pyproject.toml")
-            if folder not in (self._root, self._here):
+            if folder != self._here:
                 self.import_roots.append(folder / "src" if (folder / "src").is_dir() else folder)
         if self._is_locked or not (is_new or extras):
             return
@@ -207,14 +212,14 @@ class Requirements:
         return found
 
     def _add_metadata_sources(self, folder: Path, document: dict[str, Any]) -> None:
-        """Only running the project's build backend would show its dependencies, and that takes seconds."""
+        """Adds the usual ones to the key, for a file system on which `inputs` cannot tell what was read."""
         patterns = list(_METADATA_SOURCES)
         dynamic = _table(document, "tool", "setuptools", "dynamic")
         for entry in (_table(dynamic, "dependencies"), *_table(dynamic, "optional-dependencies").values()):
             patterns += [named] if isinstance(named := entry.get("file", []), str) else named
         files = sorted({file for pattern in patterns for file in folder.glob(pattern) if file.is_file()})
         self.files += files
-        self._possible_sources += [document, [(file, self._contents(file)) for file in files]]
+        self._settings += [document, [(file, self._contents(file)) for file in files]]
         # An isolated build would lack the torch that a setup.py imports, or download another.
         needs = _table(document, "build-system").get("requires", ["torch"])
         if "torch" in map(name_in, needs) and "--no-build-isolation" not in self.options:
@@ -240,16 +245,20 @@ class Requirements:
             _table(one, "source").get("registry", _PYPI) for one in locked if _is_exported(one, done.stdout)
         }
         for index in sorted(used - {_PYPI}):
-            place = self._wheel_folder(index, file.parent)
+            place = self._add_place("extra-index-url", index, file.parent)
             self.index_options += ["--find-links" if place.startswith("file:") else "--index", place]
 
-    def _wheel_folder(self, place: str, start: Path) -> str:
-        """Returns its URL. A local one becomes part of the key."""
-        if re.match(r"https?:|\$", place):
+    def _add_place(self, option: str, place: str, start: Path) -> str:
+        """Returns the URL of an index or a folder of wheels. A local one becomes part of the key."""
+        self.has_default_index |= option == "index-url" and not place.startswith(_PYPI)
+        if re.match(r"https?:|(file:/*)?\$(?!\{PROJECT_ROOT\})", place):
             return place
-        path = _normal(start / unquote(re.sub(r"^file:(//)?", "", place)))
+        path = self._path(unquote(re.sub(r"^file:(//)?", "", place)), start)
         self.local[path] = self._contents(path)
         return path.as_uri()
+
+    def _path(self, given: str, start: Path) -> Path:
+        return _normal(start / re.sub(r"^/?\$\{PROJECT_ROOT\}", lambda _: str(self.folder), given))
 
     def _contents(self, path: Path) -> str:
         """Of a path outside the tree, such as a worker's large folder of wheels, takes sizes and times."""
@@ -321,8 +330,14 @@ def _normal(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
 
-def _urls(indexes: list[dict[str, str]]) -> list[str]:
-    return [index["url"] for index in indexes if "url" in index]
+def _places(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields each with the option that would name it in a requirements file."""
+    for option in _PLACES:
+        given = settings.get(option, [])
+        yield from ((option, place) for place in ([given] if isinstance(given, str) else given))
+    for index in settings.get("index", ()):
+        if "url" in index:
+            yield "index-url" if index.get("default") else "extra-index-url", index["url"]
 
 
 def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
