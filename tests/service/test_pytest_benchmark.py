@@ -291,3 +291,20 @@ def test_a_rounds_setup_is_in_none_of_the_gpus_figures(on_the_gpu):
     figures = {name: result.metrics[name].median for name in ("busy", "launches", "stalls")}
     assert figures == approx({"busy": 0.002, "launches": 1, "stalls": 0}, rel=0.01)
     assert "setup or a teardown" in result.undiagnosed
+
+
+def test_tests_that_a_function_makes_are_gated(embedded, tmp_path):
+    made = """
+        from work import pace
+
+        def make():
+            def run(benchmark):
+                benchmark(pace.pause)
+            return run
+
+        test_made = make()
+        """
+    team = Repository(tmp_path, SLEEPER | {"benchmarks/test_made.py": made})
+    team.edit("src/work/pace.py", "0.002", "0.004")
+    status, job = team.job(embedded, "--base=main")
+    assert status == 1 and by_name(job)["test_made"]["comparison"]["verdict"] == "slower"

@@ -7,6 +7,8 @@ from syncpoint.protocol.requests import SourceTree
 
 TEST = "def test_a(benchmark):\n    pass\n"
 WRAPPER = "@pytest.fixture(name='timed')\ndef _timed(benchmark):\n    pass\n"
+FACTORY = "def make(size):\n    def run(benchmark): ...\n    return run\n"
+AUTOUSE = "@pytest.fixture(autouse=True)\ndef timed(request, benchmark): ..."
 FOUND = {
     "plain": {"perf/test_a.py": TEST},
     "suffix": {"perf/a_test.py": "if True:\n    class TestA:\n        def test_a(self, benchmark): ..."},
@@ -24,6 +26,19 @@ FOUND = {
         "shared.py": "class Base:\n    def test_a(self, benchmark): ...",
     },
     "imported": {"perf/test_a.py": "from shared import test_a", "shared.py": TEST},
+    "imported under a test's name": {
+        "perf/test_a.py": "from shared import Suite as TestA",
+        "shared.py": "class Suite:\n    def test_a(self, benchmark): ...",
+    },
+    "imported with a star": {"perf/test_a.py": "from .shared import *", "perf/shared.py": TEST},
+    "generic base": {
+        "perf/test_a.py": "class TestA(Base[int]): ...",
+        "shared.py": "class Base(Generic[T]):\n    def test_a(self, benchmark): ...",
+    },
+    "made by a function": {"perf/test_a.py": "test_a = shared.make(1)", "shared.py": FACTORY},
+    "made in a loop": {"perf/test_a.py": FACTORY + "for n in (1, 2):\n    globals()[f'test_{n}'] = make(n)"},
+    "made by a decorator": {"perf/test_a.py": "@make\ndef test_a(): ...", "shared.py": FACTORY},
+    "autouse": {"perf/test_a.py": "def test_a(): ...", "perf/conftest.py": AUTOUSE},
     "broken": {"perf/test_a.py": TEST + "def ("},
     "broken conftest": {"perf/test_a.py": "def test_a(timed): ...", "conftest.py": "def timed(benchmark): ("},
     "ini": {
@@ -43,6 +58,13 @@ NOT_FOUND = {
     "a parameter": {"perf/test_a.py": "@pytest.mark.parametrize('benchmark, n', SETS)\n" + TEST},
     "script": {"perf/evaluate.py": TEST},
     "helper": {"perf/test_a.py": "from torch.utils import benchmark\ndef run(benchmark): ..."},
+    "autouse elsewhere": {"perf/test_a.py": "def test_a(): ...", "other/conftest.py": AUTOUSE},
+    "an ordinary star": {"perf/test_a.py": "from helpers import *", "helpers.py": "", "shared.py": TEST},
+    "torch's benchmark": {"perf/test_a.py": "timer = benchmark.Timer()\nseconds = utils.benchmark(f)"},
+    "an inner helper": {
+        "perf/test_a.py": "unittest.main()",
+        "run.py": "def main():\n    def f(benchmark): ...",
+    },
     "broken and ordinary": {"perf/test_a.py": "def test_a(): ("},
 }
 

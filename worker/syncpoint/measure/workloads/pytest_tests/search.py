@@ -22,10 +22,11 @@ SETTINGS_FILES = (
 
 
 class _Definition(NamedTuple):
-    """A fixture, a test or a class. It leads to the `benchmark` fixture if any of its needs does."""
+    """A fixture, a test, or what has or makes tests. It leads to `benchmark` if any of its needs does."""
 
     name: str
     needs: set[str]
+    is_autouse: bool = False
 
 
 class Search:
@@ -43,10 +44,11 @@ class Search:
 
     def has_benchmarks(self, file: str) -> bool:
         """Says whether pytest, given the file itself, would find a benchmark in it."""
+        conftests = (str(folder / "conftest.py") for folder in PurePosixPath(file).parents)
+        autouse = [one for conftest in conftests for one in self._definitions(conftest) if one.is_autouse]
+        needs = _all_needs([*self._definitions(file), *autouse])
         # The first test spares a repository with no tests the reading of all its files.
-        if not any(one.needs for one in self._definitions(file)):
-            return False
-        return any(one.needs & self._leading_to_fixture for one in self._definitions(file))
+        return bool(needs and needs & self._leading_to_fixture)
 
     @functools.cached_property
     def _leading_to_fixture(self) -> set[str]:
@@ -70,7 +72,8 @@ class Search:
             signatures = re.findall(r"def\s+(\w+)\s*\(([^)]*)", self.text(file))
             return [_Definition(name, set(re.findall(r"\w+", listed))) for name, listed in signatures]
         patterns = ("test", *self._setting("python_functions", file))
-        return list(_definitions(module, [f"{one}*" for one in patterns]))
+        found = list(_definitions(module, [f"{one}*" for one in patterns]))
+        return [*found, _Definition(_star_import(PurePosixPath(file).stem), _all_needs(found))]
 
     def _setting(self, name: str, file: str) -> list[str]:
         """Returns the words of a setting, in INI or TOML, from all the folders above the file."""
@@ -83,24 +86,60 @@ class Search:
 def _definitions(parent: ast.AST, test_patterns: list[str]) -> Iterator[_Definition]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            needs = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)}
-            needs = (needs - _parametrized(node.decorator_list)) | _used_fixtures(node.decorator_list)
+            marks = node.decorator_list
+            needs = (_parameters(node) - _parametrized(marks)) | _used_fixtures(marks)
             if name := _fixture_name(node):
-                yield _Definition(name, needs)
+                yield _Definition(name, needs, any("autouse" in ast.unparse(one) for one in marks))
             elif any(fnmatch.fnmatchcase(node.name, pattern) for pattern in test_patterns):
-                yield _Definition(node.name, needs)
+                yield _Definition(node.name, needs | _makers([*marks, *_called(marks)]))
+            else:
+                yield _Definition(node.name, _needs_of_made_tests(node))
         elif isinstance(node, ast.ClassDef):
             yield from (members := list(_definitions(node, test_patterns)))
-            needs = {ast.unparse(base).rpartition(".")[2] for base in node.bases}
-            needs = needs.union(_used_fixtures(node.decorator_list), *(one.needs for one in members))
+            needs = _makers(node.bases) | _used_fixtures(node.decorator_list) | _all_needs(members)
             yield _Definition(node.name, needs)
+        elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            yield _Definition("", {_star_import((node.module or "").rpartition(".")[2])})
         elif isinstance(node, ast.ImportFrom):
-            yield _Definition("", {one.name for one in node.names if one.name.lower().startswith("test")})
-        elif isinstance(node, ast.Assign):
-            # As in `pytestmark = ...`.
-            yield _Definition("", _used_fixtures([node.value]))
+            tests = (one for one in node.names if (one.asname or one.name).lower().startswith("test"))
+            yield _Definition("", {one.name for one in tests})
+        elif isinstance(node, ast.Assign | ast.Expr):
+            # As in `pytestmark = ...`, or `test_a = make_test(1)`.
+            yield _Definition("", _used_fixtures([node.value]) | _makers(_called([node.value])))
         elif isinstance(node, ast.stmt | ast.ExceptHandler):
             yield from _definitions(node, test_patterns)
+
+
+def _all_needs(definitions: Iterable[_Definition]) -> set[str]:
+    return {name for one in definitions for name in one.needs}
+
+
+def _star_import(module: str) -> str:
+    """Names all of a module's definitions, by words that a file which imports them has in its text."""
+    return f"{module} import *"
+
+
+def _parameters(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
+    return {one.arg for one in (*function.args.args, *function.args.kwonlyargs)}
+
+
+def _needs_of_made_tests(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
+    """Takes an inner function for a test if it is named as one, or is returned."""
+    nodes = [node for statement in function.body for node in ast.walk(statement)]
+    returned = _makers(one for node in nodes if isinstance(node, ast.Return) for one in ast.walk(node))
+    inner = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return {name for one in inner if one.name in returned or "test" in one.name for name in _parameters(one)}
+
+
+def _called(nodes: Iterable[ast.expr]) -> Iterator[ast.expr]:
+    return (node.func for one in nodes for node in ast.walk(one) if isinstance(node, ast.Call))
+
+
+def _makers(nodes: Iterable[ast.AST]) -> set[str]:
+    """Returns the names of base classes or functions. One that is called `benchmark` is not the fixture."""
+    plain = (one.value if isinstance(one, ast.Subscript) else one for one in nodes)
+    names = (getattr(one, "id", None) or getattr(one, "attr", None) for one in plain)
+    return {name for name in names if name and name not in FIXTURES}
 
 
 def _fixture_name(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str | None:
