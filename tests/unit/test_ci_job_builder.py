@@ -37,6 +37,17 @@ def built(**options):
     )
 
 
+def test_with_the_same_benchmarks_the_base_keeps_its_requirements_and_the_rest_is_said(repository):
+    lists = ["benchmarks/deps.txt", "benchmarks/requirements/gpu.txt"]
+    others = ["benchmarks/bench_a.py", "benchmarks/model.py"]
+    settings = {"pyproject.toml": f"[tool.syncpoint]\nrequirements = {lists[0]!r}"}
+    repository.commit(settings | dict.fromkeys(lists + others, "old"))
+    repository.write(dict.fromkeys(lists + others, "new"))
+    _, (_, base), notices = built(base="main", same_benchmarks=True)
+    assert [base[name] for name in lists + others] == ["old", "old", "new", "new"]
+    assert any("the change to benchmarks/bench_a.py and benchmarks/model.py is not" in one for one in notices)
+
+
 def test_the_working_tree_is_compared_with_the_commit_at_which_it_left_the_base(repository):
     fork = repository.commit({".gitattributes": "src export-ignore", "gone.py": ""})
     repository.commit({"src/later.py": ""})

@@ -40,6 +40,14 @@ def test_only_benchmarks_and_their_folders_are_todays(paths, folder, expected):
     assert [name for name in FILES if mixed.files[name].content == b"today"] == expected
 
 
+def test_a_package_that_is_named_like_benchmarks_keeps_its_code_if_it_has_a_folder_of_them():
+    names = ["llm_bench/model.py", "llm_bench/benchmarks/common.py"]
+    mixed, _ = todays_benchmarks.put_into(
+        (tree(b"old", *names), {}), (tree(b"today", *names), {}), ["llm_bench/benchmarks"], "."
+    )
+    assert [mixed.files[name].content for name in names] == [b"old", b"today"]
+
+
 def test_benchmarks_come_and_go_with_today_and_code_with_its_commit():
     old, today = tree(b"", "bench_old.py", "old.py"), tree(b"", "bench_new.py", "new.py")
     mixed, _ = todays_benchmarks.put_into((old, {}), (today, {}), ["."], ".")

@@ -1,6 +1,7 @@
 """Reads `[tool.syncpoint]` from pyproject.toml."""
 
 import codecs
+import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,6 +76,14 @@ def find(starts: Sequence[Path], root: Path) -> tuple[Config, Path]:
         if folder.is_relative_to(root) and (found := read(folder / FILE_NAME)):
             return found, folder
     return Config(), root
+
+
+def from_root(root: Path, folder: Path, path: str | Path, advice: str = "") -> str:
+    """Takes a path that the settings in `folder` name. It follows no links."""
+    target = Path(os.path.normpath(folder / path))
+    if str(path).startswith("~/") or not target.is_relative_to(root):
+        raise CiError(f"{path}, which [tool.syncpoint] names, is outside {root}. {advice}".strip())
+    return target.relative_to(root).as_posix()
 
 
 def read(file: Path) -> Config | None:

@@ -16,15 +16,14 @@ from syncpoint.ci import CiError, config
 from syncpoint.ci.data_patterns import DataPattern
 from syncpoint.ci.file_hashes import FileHashes, sha256
 from syncpoint.ci.git import Git
+from syncpoint.ci.todays_benchmarks import REQUIREMENTS_FILE
 from syncpoint.ci.trees import CommitPart, Trees
 from syncpoint.contract.data_files import MAX_DATA_BYTES, MAX_DATA_FILES, too_large
 from syncpoint.report.units import joined, plural, quantity
 
 # These stay in the source tree, where a worker looks for benchmarks, and for changes that it cannot measure.
 _CODE = re.compile(
-    r""".*( \.(py|pyx|c|cc|cpp|cxx|cu|cuh|h|hpp|rs|toml|lock) | CMakeLists\.txt
-    | (requirements|constraints)[^/]*(/[^/]*)?\.(txt|in) )""",
-    re.VERBOSE,
+    rf".*(\.(py|pyx|c|cc|cpp|cxx|cu|cuh|h|hpp|rs|toml|lock)|CMakeLists\.txt)|{REQUIREMENTS_FILE.pattern}"
 )
 _LINK_MODE = "120000"
 _NAMED_FILES = 3
@@ -122,15 +121,8 @@ class DataFiles:
         return DataPattern(self.root, self._from_root(given), self._excluded)
 
     def _from_root(self, given: str) -> PurePosixPath:
-        if (
-            not (target := Path(os.path.normpath(self._folder / given))).is_relative_to(self.root)
-            or given[:2] == "~/"
-        ):
-            raise CiError(
-                f"{given}, which [tool.syncpoint] names, is outside {self.root}. "
-                "For data that is kept elsewhere, name a link to it that git ignores."
-            )
-        return PurePosixPath(target.relative_to(self.root))
+        advice = "For data that is kept elsewhere, name a link to it that git ignores."
+        return PurePosixPath(config.from_root(self.root, self._folder, given, advice))
 
     def _patterns_in(self, commit: str) -> list[DataPattern]:
         assert self._git

@@ -121,7 +121,13 @@ class JobBuilder:
             base_layout = self._layout_in(trees[1], layout) | {"data": base_data}
             suite |= {"base": ids[1], "base_commit": base, "base_layout": base_layout}
         if base and options.same_benchmarks:
-            trees[1], own = self.with_todays_benchmarks(base, trees[0], layout)
+            trees[1], own = self._with_todays(committed := trees[1], base_data, trees[0], layout)
+            if lent := [
+                path for path, file in committed.files.items() if trees[1].files.get(path, file) != file
+            ]:
+                self._notice(
+                    f"The base gets today's benchmarks, so the change to {first_few(lent)} is not measured."
+                )
             suite |= {
                 "base": trees[1].describe().id,
                 "base_layout": own | {"scripts": suite["base_layout"]["scripts"]},
@@ -140,12 +146,20 @@ class JobBuilder:
         self, commit: str, today: Tree, layout: dict[str, Any]
     ) -> tuple[Tree, dict[str, Any]]:
         """Takes today's layout, and returns the commit's tree and its own, which may be empty."""
-        folder = self._from_root(self._folder, ".")
         data = self.data.committed(commit)
-        old = Trees(self._git, self._excluded()).committed(commit, data)
+        return self._with_todays(
+            Trees(self._git, self._excluded()).committed(commit, data), data, today, layout
+        )
+
+    def _with_todays(
+        self, old: Tree, data: dict[str, str], today: Tree, layout: dict[str, Any]
+    ) -> tuple[Tree, dict[str, Any]]:
+        folder = self._from_root(self._folder, ".")
         own = self._layout_in(old, layout, is_quiet=True)
-        requirements = (one["requirements"] for one in (own, layout))
-        tree, data = todays_benchmarks.put_into((old, data), (today, layout["data"]), layout["paths"], folder)
+        requirements = [one["requirements"] for one in (own, layout) if one["requirements"]]
+        tree, data = todays_benchmarks.put_into(
+            (old, data), (today, layout["data"]), layout["paths"], folder, requirements
+        )
         return tree, own | {
             "data": data,
             "paths": layout["paths"],

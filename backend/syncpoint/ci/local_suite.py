@@ -1,6 +1,7 @@
 """Makes a suite of one benchmark file, to be measured on this machine with or without git."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -41,12 +42,7 @@ def of_file(file: Path, name: str = "") -> tuple[JobSpec, Tree]:
     if not (git or config.read(folder / config.FILE_NAME)):
         folder = _folder_without_settings(file)
     root = git.root if git else folder
-
-    def from_root(path: str | Path) -> str:
-        if not (target := Path(os.path.normpath(folder / path))).is_relative_to(root):
-            raise CiError(f"{path}, which [tool.syncpoint] names, is outside {root}.")
-        return target.relative_to(root).as_posix()
-
+    from_root = functools.partial(config.from_root, root, folder)
     excluded, path = list(map(from_root, settings.exclusions())), from_root(file)
     files = None
     if git:

@@ -1,5 +1,6 @@
 """Makes a suite of one script and the files around it, to be run on a worker."""
 
+import functools
 import os
 import shlex
 from collections.abc import Callable, Collection, Sequence
@@ -37,14 +38,11 @@ def job(
     if not (git or config.read(folder / config.FILE_NAME)):
         folder = here
     root = git.root if git else folder
-
-    def from_root(path: str | Path) -> str:
-        if not (target := Path(os.path.normpath(folder / path))).is_relative_to(root):
-            raise CiError(f"{path} is outside {root}, which is what would be uploaded.")
-        return target.relative_to(root).as_posix()
-
-    script = benchmark.script
-    file = script.file and from_root(Path(script.file).parent.resolve() / Path(script.file).name)
+    from_root, script = functools.partial(config.from_root, root, folder), benchmark.script
+    located = Path(script.file).parent.resolve() / Path(script.file).name if script.file else None
+    if located and not located.is_relative_to(root):
+        raise CiError(f"{located} is outside {root}, which is what would be uploaded.")
+    file = located and from_root(located)
     excluded = list(map(from_root, settings.exclusions()))
     data = (data_files := DataFiles(root, folder, settings, git, notice)).working()
     tree, filing = (
