@@ -164,8 +164,9 @@ class HeldFiles:
         for file_id, file in self._held.items():
             if not _is_unchanged(file, file_id, self._sizes[file_id]):
                 raise JobError(
-                    f"The data file {self._names[file_id]} was changed while the job ran. Data files are "
-                    "shared and read-only: write to another path, or replace the link with a copy first."
+                    f"The data file {self._names[file_id]} was changed while the job ran, by this job or "
+                    "another on its host. Data files are shared and read-only: "
+                    "write to another path, or replace the link with a copy first."
                 )
 
     def release(self) -> None:
