@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.fixtures.tuning_cases import TRAPS, WORKLOADS
+from tests.support.service import medians
 
 pytestmark = pytest.mark.gpu
 
@@ -19,6 +20,13 @@ def test_a_launch_bound_training_step_gets_a_graph_whose_code_runs_alone(gpu):
     assert "cuda_graph" in best["changes"] and best["high"] < 0.5 and best["memory"] > 0
     code = f"{best['setup']}\nfor _ in range(50):\n    {best['stmt']}\nassert loss < 1"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_graph_of_tiny_kernels_is_credited_with_its_time_in_a_process_that_has_the_gpu_alone(gpu):
+    code = {"setup": "x = torch.ones(64, device=device)", "stmt": "y = x" + ".sin()" * 100}
+    best = tuned(gpu, **code)["best"]
+    alone = medians(gpu.result(setup=best["setup"], stmt=best["stmt"], diagnose=False))
+    assert best["changes"] == ["cuda_graph"] and best["candidate"] == pytest.approx(alone["loop"], rel=0.03)
 
 
 def test_a_large_float32_matmul_gets_only_a_lower_precision(gpu):

@@ -100,7 +100,7 @@ def test_benchmarks_are_found_and_chosen_as_pytest_would(embedded, team):
 BROKEN = {
     "missing": (
         "import sklearn_like.linear",
-        "-m pip install sklearn_like. Or start that worker with --python",
+        "-m pip install sklearn_like. Or list it in the file that `requirements` names",
     ),
     "unrooted": ("import tucked_away", 'add "lib" to import-roots'),
     "syntax": ("\ndef f(:", "(benchmarks/bench_syntax.py:3)"),

@@ -64,6 +64,17 @@ def test_code_without_a_trap_is_captured(tune, setup, stmt):
     assert best.ratio == pytest.approx(0.1, rel=0.001) and all(error.error < 1e-6 for error in best.errors)
 
 
+def test_a_graph_gets_no_credit_for_replaying_faster_once_another_process_has_run(tune, tmp_path):
+    setup = f"""
+import os, pathlib
+(latest := pathlib.Path({str(tmp_path / "latest")!r})).write_text(own := str(os.getpid()))
+def replay(graph, slower=torch.cuda.CUDAGraph.replay):
+    sleep(0.001 if latest.read_text() == own else 0)
+    slower(graph)
+torch.cuda.CUDAGraph.replay, x = replay, torch.ones(4)"""
+    assert tuned(tune, setup, "y = x + x", ["cuda_graph"]).best.ratio == pytest.approx(0.2, rel=0.001)
+
+
 def test_state_that_no_variable_leads_to_is_caught_by_the_values(tune):
     setup = "import os\nx, os.environ['CALLS'] = torch.ones(4), ''"
     tuning = tuned(

@@ -24,8 +24,8 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.report.units import joined, short_commit
 
 Outcome = Literal["measured", "already measured", "measured in part", "failed"]
-# What decides which benchmarks a job finds.
-_CONTENTS = ("source", "paths", "scripts", "filter")
+# What decides which benchmarks a job finds, and what they measure.
+_CONTENTS = ("source", "data", "paths", "scripts", "filter")
 
 
 @click.command()

@@ -53,7 +53,9 @@ def bisection_page(request: CurrentRequest, project: str, bisection_id: Bisectio
 def _explained(database: Database, culprit: Culprit) -> _Explained:
     with contextlib.suppress(NotFoundError):
         job = reading.job(database, culprit.job, with_samples=False, with_diagnosis=False)
-        if job.results and (suite := JobSpec.model_validate(job.spec).suite) and suite.base:
-            edits = code_changes.of_trees(database, suite.base, suite.source)
-            return _Explained(culprit, job.results[0].comparison, edits)
+        if (suite := JobSpec.model_validate(job.spec).suite) and suite.base:
+            # One function can make several benchmarks.
+            every = filter(None, (result.comparison for result in job.results))
+            compared = next((one for one in every if one.metrics.get(culprit.metric) == culprit.change), None)
+            return _Explained(culprit, compared, code_changes.of_trees(database, suite.base, suite.source))
     return _Explained(culprit)

@@ -74,9 +74,15 @@ def describe(error: BaseException, checkout: Checkout | None = None) -> Failure:
 def _how_to_get(module: str, checkout: Checkout | None) -> str:
     if checkout and (folder := checkout.folder_with(module)):
         return f'The repository has it: add "{folder}" to import-roots in [tool.syncpoint].'
+    is_a_suite = checkout and not isinstance(checkout, UsersFiles)
+    other_way = (
+        "list it in the file that `requirements` names in [tool.syncpoint]"
+        if is_a_suite
+        else "start that worker with --python and an environment that has it"
+    )
     return (
         f"Install it on the worker's host, {platform.node()}, with: {sys.executable} -m pip install "
-        f"{_PACKAGES.get(module, module)}. Or start that worker with --python and an environment that has it."
+        f"{_PACKAGES.get(module, module)}. Or {other_way}."
     )
 
 

@@ -44,7 +44,7 @@ class Search:
         """`busy` is how long the unchanged code's kernels run, if that is known."""
         self._busy = busy or math.inf
         self._changes, self._trials = {change.name: change for change in changes}, trials
-        self._limit = "gpu" if limited_by in ("gpu", None) else "host"
+        self.limit = "gpu" if limited_by in ("gpu", None) else "host"
         # By whether it lowers the precision. Until it is pruned, one may be slower than the unchanged code.
         self.best: dict[bool, Combination] = {}
         # By combination and change: the time without it, over the time with it.
@@ -58,7 +58,7 @@ class Search:
     def run(self) -> None:
         with contextlib.suppress(OutOfTimeError):
             self._start()
-            order = (True, False) if self._limit == "gpu" else (False, True)
+            order = (True, False) if self.limit == "gpu" else (False, True)
             self._refine(order)
             uncompiled = dict(self.best)
             for name, lowers in itertools.product(self._named("slow"), order):
@@ -76,7 +76,7 @@ class Search:
         kept = [name for name in likely if not self._changes[name].precision]
         lowering = [name for name in likely if name not in kept]
         # The first trial goes for what the diagnosis blames, so that a gain shows early.
-        if self._limit == "gpu" and lowering:
+        if self.limit == "gpu" and lowering:
             self._try_as_many_as_work([*kept, lowering[0]])
         self._try_as_many_as_work(kept)
         for name in lowering:
@@ -186,7 +186,7 @@ class Search:
     def _named(self, *stages: str) -> list[str]:
         """Returns first those that shorten what limits the call."""
         chosen = [change for change in self._changes.values() if change.stage in stages]
-        return [change.name for change in sorted(chosen, key=lambda change: change.helps != self._limit)]
+        return [change.name for change in sorted(chosen, key=lambda change: change.helps != self.limit)]
 
     def _are_rivals(self, name: str, other: str) -> bool:
         return name != other and bool(set(self._changes[name].groups) & set(self._changes[other].groups))

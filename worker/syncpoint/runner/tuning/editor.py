@@ -25,6 +25,9 @@ class Editor:
         """Returns them in the order in which they are applied."""
         return [change for change in self.changes if change.name in names]
 
+    def has_graph(self, names: Combination) -> bool:
+        return any("graph" in change.groups for change in self.chosen(names))
+
     def program(self, names: Combination) -> Program:
         benchmark, survey = self._side.case.benchmark, self.survey
         if benchmark.script:

@@ -2,12 +2,17 @@
 
 A host's speed drifts by more than most changes gain, so a trial is timed beside the best so far. The
 processes that were used last stay, paused, in case a later trial needs them.
+
+Alternating flatters a CUDA graph. Once the GPU has switched to another process and back, an H100 or an H200
+replays it with 0.33 µs less between kernels: 11% of ResNet-18 at batch 1. A user's process seldom gets that,
+so a graph is also timed before any other process runs, and is never credited with less than that time.
 """
 
 import contextlib
 import dataclasses
 import itertools
 import math
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +36,7 @@ _LOOP_SECONDS = 0.06
 # A screening has this many loops a side, and up to this many while its error is above this. A confirmation's
 # round may have twice as many, for half the error. More would use up the steps of a short script.
 _FEWEST_LOOPS, _MOST_LOOPS, _SCREENING_ERROR = 4, 8, 0.015
+_UNDISTURBED_LOOPS = 2
 
 
 class TrialError(Exception):
@@ -52,6 +58,12 @@ class Process:
     round_calls: int
     warmed: WarmedUp | None = None
     warm_up_seconds: float = 0
+    # A call with a CUDA graph, before any other process has run.
+    undisturbed_seconds: float = 0
+
+    def as_alone(self, times: Sequence[float]) -> list[float]:
+        factor = max(1, self.undisturbed_seconds / statistics.median(times))
+        return [one * factor for one in times]
 
 
 class Processes:
@@ -117,6 +129,8 @@ class Processes:
                 # Uses up the batches that the workers prepared during the first calls.
                 self._loop(process, requests.TimeCalls([], False, False), 2 * process.round_calls)
             process.warm_up_seconds += time.monotonic() - started
+            if self._editor.has_graph(process.changes):
+                process.undisturbed_seconds = min(self.alone(process, _UNDISTURBED_LOOPS))
         return process.warmed
 
     def interleave(self, processes: Sequence[Process], is_final: bool = False) -> list[list[float]]:
@@ -131,11 +145,11 @@ class Processes:
             is_clear = all(ratios.paired(times[0], own).is_within(error) for own in times[1:])
             if count >= _FEWEST_LOOPS and count % 2 == 0 and is_clear:
                 break
-        return times
+        return list(map(Process.as_alone, processes, times))
 
-    def alone(self, process: Process) -> list[float]:
+    def alone(self, process: Process, loops: int = _MOST_LOOPS) -> list[float]:
         command = interleaved_runs.command_for([self.warm_up(process)])
-        return [self._loop(process, command) for _ in range(_MOST_LOOPS)]
+        return [self._loop(process, command) for _ in range(loops)]
 
     def keep_only(self, *kept: Combination) -> None:
         ending = [one for one in self._live if one.changes not in kept]

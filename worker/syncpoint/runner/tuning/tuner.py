@@ -29,6 +29,10 @@ _TIMEOUT_SHARE = 0.85
 _NOTABLE_PERIODIC_SHARE = 0.02
 _OUT_OF_TIME = "The budget ran out before all had been tried. Raise tune_budget, and the job's timeout."
 _APART = "The trials did not fit in memory together, so they were timed in turn, and less precisely."
+_HOST_SPEED = (
+    "The host limits the unchanged code, and the GPU limits a graph. So on a faster or a less busy host the "
+    "speed-up is smaller, while the new time stays."
+)
 _PERIODIC = (
     "The gains are those of a step without periodic work, such as evaluation. That work is {} of the "
     "unchanged loop, and was neither timed nor checked."
@@ -99,6 +103,8 @@ class Tuner:
         self._job.lost_gpu |= trials.lost_gpu
         notes += [] if self._search.is_complete else [_OUT_OF_TIME]
         notes += [] if trials.fit_together or not self._tuning.tried else [_APART]
+        if self._search.limit == "host" and any("cuda_graph" in one for one in answer.winners()):
+            notes.append(_HOST_SPEED)
         periodic = sum(work.share for work in self._result.script.periodic) if self._result.script else 0
         if periodic > _NOTABLE_PERIODIC_SHARE and self._tuning.best:
             notes.append(_PERIODIC.format(share(periodic)))
