@@ -1,6 +1,13 @@
+import math
+from types import SimpleNamespace
+
 import pytest
 
+from syncpoint.compare.ratios import Paired
+from syncpoint.runner.tuning.answer import Answer
 from syncpoint.runner.tuning.confirmation import Confirmation
+from syncpoint.runner.tuning.trials import Record, Trials
+from syncpoint.tuning import tolerance
 from syncpoint.tuning.search import UNCHANGED
 
 SAME, LOWER = frozenset({"loader_workers"}), frozenset({"loader_workers", "tf32"})
@@ -29,3 +36,17 @@ def test_a_lower_precision_gets_no_credit_for_the_other_changes(same, rounds):
 
 def test_it_must_beat_the_unchanged_code_too():
     assert confirmed([1.5] * 6, [0.99] * 6) == (3, "Fresh processes did not confirm a clear gain.")
+
+
+@pytest.mark.parametrize(
+    ("lower", "winners"),
+    [((2.0, 0.219), [SAME, LOWER]), ((3.5, 0.3), [SAME, LOWER]), ((2.47, 0.255), [SAME])],
+)
+def test_a_hosts_drift_between_two_screenings_does_not_hide_a_gain(lower, winners):
+    """Each pair is the unchanged code's milliseconds at that moment, and the trial's."""
+    trials = Trials(None, None, None, 0, None)
+    trials.verdict = lambda changes: tolerance.Verdict(None, [])
+    for changes, times in {SAME: (2.47, 0.261), LOWER: lower}.items():
+        trials.records[changes] = Record(Paired(*map(math.log, times), 0), differences=[])
+    search = SimpleNamespace(best={False: SAME, True: LOWER}, lowers=LOWER.__eq__)
+    assert Answer(None, trials, search, 0).winners() == winners

@@ -37,8 +37,15 @@ class Answer:
         tuning.keeps_precision, tuning.lowers_precision = offers.get(False), offers.get(True)
 
     def _leads(self, changes: Combination) -> bool:
-        own, other = (self._trials.records[one].ratio or 1 for one in (changes, self.rival(changes)))
-        return own * (1 + LEAST_OFFERED_GAIN) < other
+        """Says whether it is worth confirming.
+
+        It and its rival were timed at different moments. A host's drift then moves the ratios of code that
+        the GPU limits, and the times of code that the host limits, so a lead in either counts.
+        """
+        pair = (changes, self.rival(changes))
+        ratios = [self._trials.records[one].ratio or 1 for one in pair]
+        times = [self._trials.seconds(one) or 0 for one in pair]
+        return any(own * (1 + LEAST_OFFERED_GAIN) < other for own, other in (ratios, times))
 
     def _ratio(self, changes: Combination) -> float | None:
         found = self.confirmed.get(changes)
