@@ -9,16 +9,16 @@ from syncpoint.api import exports
 from syncpoint.api.context import CurrentRequest, RawBody, RowCursor, RowId
 from syncpoint.api.openapi import json_body
 from syncpoint.api.rules import allow
-from syncpoint.contract.access import Action
+from syncpoint.contract.actions import Action
 from syncpoint.contract.history import HistoryNote, NewNote, Standing
 from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import checked_project, parse
 from syncpoint.contract.project import NewSchedule, NewWebhook, Project, ProjectUpdate, Schedule, Webhook
 from syncpoint.jobs import demo, schedules
 from syncpoint.notify import webhooks
-from syncpoint.store import projects
+from syncpoint.store import audit_log, projects
 from syncpoint.store.database import Database
-from syncpoint.trends import analysis, audit_log, dashboard, notes
+from syncpoint.trends import analysis, dashboard, notes
 
 router = APIRouter(prefix="/api/v1/projects", tags=["projects"])
 

@@ -12,7 +12,6 @@ from syncpoint.contract.spec import ProjectName
 # Each role includes the rights of those before it.
 Role = Literal["viewer", "submitter", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
-ActionKind = Literal["muted", "unmuted", "excluded", "restored", "removed_note"]
 
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 500
 # ASCII in one case, so that no name can be made to look like another with a foreign or invisible letter.
@@ -109,15 +108,3 @@ class Token(BaseModel):
     last_used_at: datetime | None
     # Only in the response that created it.
     secret: str | None = None
-
-
-class Action(BaseModel):
-    """An entry of the audit log: triage that is not recorded as a remark on an alert."""
-
-    id: int
-    author: str
-    kind: ActionKind
-    benchmark: str | None
-    # Which point or run, or the note's text.
-    detail: str | None
-    created_at: datetime

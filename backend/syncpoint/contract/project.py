@@ -19,6 +19,7 @@ class Project(BaseModel):
     description: str | None
     repository: str | None
     badges: bool
+    share_links: bool = False
 
 
 class ProjectUpdate(Spec):
@@ -31,6 +32,7 @@ class ProjectUpdate(Spec):
     ) = None
     repository: Repository | None = None
     badges: bool | None = None
+    share_links: bool | None = None
 
 
 class NewWebhook(Spec):

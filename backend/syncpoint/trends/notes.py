@@ -5,11 +5,10 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.history import HistoryNote, NewNote
 from syncpoint.contract.parsing import invalid
-from syncpoint.store import point_keys, projects
+from syncpoint.store import audit_log, point_keys, projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.returning import returning
 from syncpoint.store.tables import NoteRow, PointRow, SeriesRow, TrendRow, now
-from syncpoint.trends import audit_log
 
 
 def add(database: Database, project: str, note: NewNote, author: str) -> HistoryNote:

@@ -5,14 +5,14 @@ from typing import cast
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.access import ActionKind
+from syncpoint.contract.actions import ActionKind
 from syncpoint.contract.alerts import AlertStatus, AlertUpdate
 from syncpoint.contract.history import Mute, PointDetail
 from syncpoint.contract.parsing import invalid
-from syncpoint.store import points, projects
+from syncpoint.store import audit_log, points, projects
 from syncpoint.store.database import Database, changed_rows, insert_if_new
 from syncpoint.store.tables import AlertRow, MuteRow, RemarkRow, RunRow, SeriesRow, TrendRow
-from syncpoint.trends import alerts, audit_log, history
+from syncpoint.trends import alerts, history
 
 
 def status_of(alert: AlertRow, is_muted: bool) -> AlertStatus:

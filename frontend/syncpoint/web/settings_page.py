@@ -12,9 +12,9 @@ from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.project import NewSchedule, NewWebhook, ProjectUpdate, Webhook
 from syncpoint.jobs import schedules
 from syncpoint.notify import webhooks
-from syncpoint.store import projects
+from syncpoint.store import audit_log, projects
 from syncpoint.store.tables import now
-from syncpoint.trends import audit_log, period_change, triage
+from syncpoint.trends import period_change, triage
 from syncpoint.web.rendering import by_field, link, redirect, render
 
 router = APIRouter(prefix="/projects/{project}/settings")

@@ -5,34 +5,11 @@
 # mypy: implicit-reexport
 
 from syncpoint.store.clock import now
-from syncpoint.store.tables.access import (
-    FormPostRow,
-    LoginAttemptsRow,
-    LoginRow,
-    ProjectRow,
-    TokenRow,
-    UserRow,
-)
-from syncpoint.store.tables.alerts import (
-    ActionRow,
-    AlertRow,
-    BisectionRow,
-    DeliveryRow,
-    MuteRow,
-    RemarkRow,
-    WebhookRow,
-)
+from syncpoint.store.tables.access import FormPostRow, LoginAttemptsRow, LoginRow, TokenRow, UserRow
+from syncpoint.store.tables.actions import ActionRow
+from syncpoint.store.tables.alerts import AlertRow, BisectionRow, MuteRow, RemarkRow
 from syncpoint.store.tables.base import Base, UtcDateTime
-from syncpoint.store.tables.history import (
-    EnvironmentRow,
-    NoteRow,
-    PeriodChangeRow,
-    PointRow,
-    RunRow,
-    SeriesRow,
-    SubmitterRow,
-    TrendRow,
-)
+from syncpoint.store.tables.history import NoteRow, PeriodChangeRow, SeriesRow, SubmitterRow, TrendRow
 from syncpoint.store.tables.jobs import (
     ArtifactRow,
     DataChunkRow,
@@ -41,5 +18,8 @@ from syncpoint.store.tables.jobs import (
     ResultRow,
     ScheduleRow,
     SourceRow,
-    WorkerRow,
 )
+from syncpoint.store.tables.points import EnvironmentRow, PointRow, RunRow
+from syncpoint.store.tables.projects import ProjectRow
+from syncpoint.store.tables.webhooks import DeliveryRow, WebhookRow
+from syncpoint.store.tables.workers import WorkerRow

@@ -1,24 +1,13 @@
-"""Tables for projects, users, tokens and logins."""
+"""Tables for users, tokens and logins."""
 
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Text, false
+from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from syncpoint.contract.access import Role
 from syncpoint.store.clock import now
 from syncpoint.store.tables.base import Base
-
-
-class ProjectRow(Base):
-    __tablename__ = "projects"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(unique=True)
-    main_branch: Mapped[str]
-    description: Mapped[str | None]
-    repository: Mapped[str | None]
-    badges: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class UserRow(Base):

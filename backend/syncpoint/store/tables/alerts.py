@@ -1,4 +1,4 @@
-"""Tables for alerts, their triage, their bisections and their notifications."""
+"""Tables for alerts, their triage and their bisections."""
 
 from datetime import datetime
 from typing import Any
@@ -86,47 +86,3 @@ class MuteRow(Base):
 
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
     benchmark: Mapped[str] = mapped_column(primary_key=True)
-
-
-class ActionRow(Base):
-    """An entry of the audit log."""
-
-    __tablename__ = "actions"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
-    author: Mapped[str]
-    kind: Mapped[str]
-    benchmark: Mapped[str | None]
-    detail: Mapped[str | None]
-    created_at: Mapped[datetime] = mapped_column(default=now)
-
-
-class WebhookRow(Base):
-    __tablename__ = "webhooks"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
-    url: Mapped[str]
-    format: Mapped[str]
-    all_branches: Mapped[bool]
-    secret: Mapped[str]
-    # When its receiver answered 410 Gone.
-    disabled_at: Mapped[datetime | None]
-    # The receiver asked for no messages before this time.
-    paused_until: Mapped[datetime | None]
-    created_at: Mapped[datetime] = mapped_column(default=now)
-
-
-class DeliveryRow(Base):
-    __tablename__ = "deliveries"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    webhook_id: Mapped[str] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"), index=True)
-    body: Mapped[str]
-    attempts: Mapped[int] = mapped_column(default=0)
-    # None once it has been delivered or given up.
-    due_at: Mapped[datetime | None] = mapped_column(index=True)
-    delivered: Mapped[bool] = mapped_column(default=False)
-    problem: Mapped[str | None]
-    created_at: Mapped[datetime] = mapped_column(default=now)

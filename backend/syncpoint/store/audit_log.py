@@ -1,9 +1,9 @@
-"""Records who muted, excluded or removed what. An alert's triage is recorded in its remarks instead."""
+"""Records who changed what. An alert's triage is recorded in its remarks instead."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.access import Action, ActionKind
+from syncpoint.contract.actions import Action, ActionKind
 from syncpoint.contract.job import Page
 from syncpoint.store import projects
 from syncpoint.store.database import Database
@@ -12,7 +12,7 @@ from syncpoint.store.tables import ActionRow
 
 def record(
     session: Session,
-    project_id: int,
+    project_id: int | None,
     author: str,
     kind: ActionKind,
     benchmark: str | None,
@@ -23,9 +23,11 @@ def record(
     )
 
 
-def newest(database: Database, project: str, cursor: int | None, limit: int) -> Page[Action]:
+def newest(database: Database, project: str | None, cursor: int | None, limit: int) -> Page[Action]:
+    """Without a project, returns those that belong to none."""
     with database.reading() as session:
-        query = select(ActionRow).where(ActionRow.project_id == projects.find(session, project).id)
+        project_id = projects.find(session, project).id if project else None
+        query = select(ActionRow).where(ActionRow.project_id == project_id)
         if cursor is not None:
             query = query.where(ActionRow.id < cursor)
         rows = session.scalars(query.order_by(ActionRow.id.desc()).limit(limit + 1)).all()

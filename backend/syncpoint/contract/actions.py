@@ -1,0 +1,63 @@
+"""Defines the audit log's entries."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+ActionKind = Literal[
+    "muted",
+    "unmuted",
+    "excluded",
+    "restored",
+    "removed_note",
+    "renamed",
+    "joined",
+    "archived",
+    "unarchived",
+    "deleted",
+    "undeleted",
+    "undid_import",
+    "replaced_import",
+    "changed_direction",
+    "cancelled_jobs",
+    "shared",
+    "revoked_link",
+    "paused",
+    "resumed",
+    "forgot",
+    "disabled",
+    "enabled",
+    "handed_over",
+]
+# For the kinds that do not read as "KIND benchmark". The detail names the rest.
+_SUMMARIES: dict[ActionKind, str] = {
+    "removed_note": "removed a note on {}",
+    "undeleted": "undid the deletion of {}",
+    "undid_import": "undid an import",
+    "replaced_import": "replaced an import",
+    "changed_direction": "changed a metric's direction in {}",
+    "cancelled_jobs": "cancelled jobs",
+    "shared": "made a share link",
+    "revoked_link": "revoked a share link",
+    "paused": "paused a worker",
+    "resumed": "resumed a worker",
+    "forgot": "forgot a worker",
+    "disabled": "disabled a user",
+    "enabled": "enabled a user",
+    "handed_over": "handed over what a user owned",
+}
+
+
+class Action(BaseModel):
+    id: int
+    author: str
+    kind: ActionKind
+    benchmark: str | None
+    # What else it was done to, such as a point, a worker or a user, or a note's text.
+    detail: str | None
+    created_at: datetime
+
+    @property
+    def summary(self) -> str:
+        return _SUMMARIES.get(self.kind, f"{self.kind} {{}}").format(self.benchmark or "the project")

@@ -1,0 +1,28 @@
+"""Workers, as they last reported."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from syncpoint.store.tables.base import Base
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    host: Mapped[str]
+    device: Mapped[str]
+    has_gpu: Mapped[bool]
+    version: Mapped[str]
+    is_stopping: Mapped[bool]
+    # Why it cannot measure, for as long as it cannot.
+    problem: Mapped[str | None]
+    started_at: Mapped[datetime]
+    seen_at: Mapped[datetime]
+    # Whether it has taken a job by the fallback, and had no message since.
+    misses_messages: Mapped[bool]
+    # The job that a server last sent it, until it claims one or answers a later message.
+    sent_job_id: Mapped[str | None]
+    sent_at: Mapped[datetime | None]
