@@ -19,6 +19,7 @@ router = APIRouter(prefix="/api/v1/comparison", tags=["comparison"])
 def compare_results(
     request: CurrentRequest, baseline: str, candidate: str, export: exports.Export = None
 ) -> Comparison | Response:
+    """Compares two stored results. Each is a job's id, with `/N` for its result N."""
     for reference in (baseline, candidate):
         # A reference of any other form than JOB_ID/POSITION matches no job, and so is refused.
         callers.require_in_project(

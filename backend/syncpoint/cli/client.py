@@ -14,6 +14,7 @@ from syncpoint.contract.bisection import Bisection, BisectionUpdate
 from syncpoint.contract.data_files import MAX_DATA_FILES, DataIds
 from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.job import Job, JobSummary, Page
+from syncpoint.contract.job_search import Cancelled
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.spec import JobSpec
 from syncpoint.sources.archive import Tree
@@ -134,6 +135,10 @@ class Client:
 
     def cancel(self, job_id: str) -> Job:
         return self._job("POST", f"{_path_of(job_id)}/cancel")
+
+    def cancel_all(self, project: str | None, submitter: str | None) -> int:
+        wanted = {"project": project, "submitter": submitter}
+        return self._call("POST", "jobs/cancel", Cancelled.model_validate_json, json=wanted).cancelled
 
     def import_file(self, project: str, data: bytes, choices: dict[str, Any]) -> bytes:
         """Imports a file. A retry is safe, since a second import adds nothing."""

@@ -144,9 +144,16 @@ def measure(
 
 
 @click.command()
-@click.argument("job_id")
-def cancel(job_id: str) -> None:
-    """Cancel a queued or running job."""
+@click.argument("job_id", required=False)
+@click.option("--project", help="Cancel all of this project's unfinished jobs.")
+@click.option("--submitter", help="Cancel all unfinished jobs that are for this person, or that they sent.")
+def cancel(job_id: str | None, project: str | None, submitter: str | None) -> None:
+    """Cancel a queued or running job, or all that fit --project, --submitter or both."""
+    if (job_id is None) == (project is None and submitter is None):
+        raise click.UsageError("Give either a job's id, or --project, --submitter or both.")
+    if job_id is None:
+        click.echo(f"Cancelled {plural(connect().cancel_all(project, submitter), 'job')}")
+        return
     job = connect().cancel(job_id)
     click.echo(f"Job {job.id}: {job.status if job.finished else 'cancelling'}")
 

@@ -2,6 +2,7 @@
 
 import itertools
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
@@ -142,18 +143,25 @@ class Job(JobSummary):
     @property
     def frontiers(self) -> list[Frontier]:
         """Latency against throughput, for each benchmark that has items, and a grid or a latency limit."""
-        if not any(one.items for result in self.results for one in (result, *result.baselines)):
+        return self.frontiers_of(self.results)
+
+    def frontiers_of(self, results: Sequence[Result]) -> list[Frontier]:
+        """`results` are the job's own, or their outlines."""
+        if not any(one.items for result in results for one in (result, *result.baselines)):
             return []
         try:
-            return [found for group in self.by_benchmark() if (found := frontier.of(*group))]
+            return [found for group in self._grouped(results) if (found := frontier.of(*group))]
         except (ValueError, KeyError):
             # The job is a newer server's, or an upload that has yet to be checked.
             return []
 
     def by_benchmark(self) -> list[tuple[BenchmarkSpec, dict[int, Result]]]:
         """Returns each benchmark that has results, and those by their position."""
+        return self._grouped(self.results)
+
+    def _grouped(self, results: Sequence[Result]) -> list[tuple[BenchmarkSpec, dict[int, Result]]]:
         groups: dict[int, tuple[BenchmarkSpec, dict[int, Result]]] = {}
-        for position, (case, result) in enumerate(zip(self.cases(), self.results, strict=False)):
+        for position, (case, result) in enumerate(zip(self.cases(), results, strict=False)):
             groups.setdefault(id(case.benchmark), (case.benchmark, {}))[1][position] = result
         return list(groups.values())
 

@@ -124,6 +124,21 @@ class Result(BaseModel):
         metrics = {name: one.model_copy(update={"samples": None}) for name, one in self.metrics.items()}
         return self.model_copy(update={"metrics": metrics, "diagnosis": None})
 
+    def outline(self) -> "Result":
+        """Returns only what `frontier.of` reads, which is a few kilobytes."""
+        kept = ("benchmark", "params", "device", "device_type", "error", "error_kind", "too_large", "items")
+        return Result(
+            **{name: getattr(self, name) for name in kept},
+            metrics={
+                name: one.model_copy(update={"samples": None})
+                for name, one in self.metrics.items()
+                if name in ("wall", "throughput")
+            },
+            comparison=self.comparison and Comparison(verdict=self.comparison.verdict),
+            ranking=self.ranking,
+            baselines=[one.outline() for one in self.baselines],
+        )
+
     @property
     def implementations(self) -> "list[tuple[Place, Result]]":
         """Returns each place in its ranking, with that implementation's own result."""

@@ -14,7 +14,7 @@ from syncpoint.contract.job import Status, SuiteCase
 from syncpoint.contract.result import Result
 from syncpoint.jobs import workers
 from syncpoint.jobs.workers import WorkerInfo
-from syncpoint.store import results
+from syncpoint.store import job_index, results
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.returning import returning
 from syncpoint.store.tables import JobRow, WorkerRow, now
@@ -55,6 +55,7 @@ def claim(database: Database, job_id: str, worker: WorkerInfo) -> Claim | None:
             session, taking, JobRow.attempt, JobRow.spec, JobRow.workers_lost
         ):
             session.execute(update(WorkerRow).where(WorkerRow.id == worker.id).values(sent_job_id=None))
+            job_index.refresh(session, job_id)
             return Claim(job_id, attempt, spec, is_last_try=lost + 1 >= MOST_WORKERS_LOST)
         return None
 
@@ -77,7 +78,8 @@ def add_discovery(database: Database, claim: Claim, cases: Mapping[str, Sequence
         "benchmarks": list(dict.fromkeys(case.name for case in cases["found"])),
     }
     with database.transaction() as session:
-        session.execute(_own(claim.job_id, claim.attempt).values(values))
+        if changed_rows(session, _own(claim.job_id, claim.attempt).values(values)):
+            job_index.refresh(session, claim.job_id)
 
 
 def add_unmeasured_changes(database: Database, claim: Claim, paths: Sequence[str]) -> None:
@@ -161,6 +163,7 @@ def requeue(session: Session, job_id: str, attempt: int) -> None:
     }
     if changed_rows(session, wanted.values(status="queued", **fresh)):
         results.remove(session, _row(session, job_id))
+        job_index.refresh(session, job_id)
     else:
         end(session, job_id, attempt, "cancelled")
 

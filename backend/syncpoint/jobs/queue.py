@@ -1,16 +1,19 @@
-"""The queued jobs, and the fair order in which a worker takes them."""
+"""The queued jobs: the fair order in which a worker takes them, and cancelling them."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.jobs import workers
 from syncpoint.jobs.workers import WorkerInfo
-from syncpoint.store.tables import JobRow, WorkerRow
+from syncpoint.report.units import plural
+from syncpoint.store import audit_log
+from syncpoint.store.returning import returning
+from syncpoint.store.tables import JobRow, ProjectRow, WorkerRow, now
 
 # Fairness looks back over this many of a worker's jobs. A sender with none among them counts as never served.
 _REMEMBERED_STARTS = 200
@@ -33,8 +36,18 @@ class QueuedJob(NamedTuple):
     sender: Sender
 
 
+class Backlog(NamedTuple):
+    """The unfinished jobs of one sender in one project."""
+
+    project: str
+    submitted_by: str | None
+    submitter: str | None
+    jobs: int
+
+
 _SENDER = [getattr(JobRow, name) for name in Sender._fields]
 _IS_QUEUED = JobRow.status == "queued"
+_CAN_BE_CANCELLED = JobRow.status.in_(("queued", "running")) & ~JobRow.cancel_requested
 
 
 def oldest(session: Session, limit: int) -> list[QueuedJob]:
@@ -79,6 +92,50 @@ def in_fair_order(
             del waiting[sender]
         last_turns |= dict.fromkeys(_parties(sender), len(served))
         served.append(sender)
+
+
+def cancel(session: Session, caller: str | None, *conditions: ColumnElement[bool]) -> Counter[int]:
+    """Ends the matching queued jobs, and tells the running ones to stop. Returns their number by project."""
+    jobs = update(JobRow).where(*conditions).execution_options(synchronize_session=False)
+    # This first write locks the rows, so no job can change state before the second.
+    asking = jobs.where(_CAN_BE_CANCELLED).values(cancel_requested=True, cancelled_by=caller)
+    cancelled = Counter(project_id for (project_id,) in returning(session, asking, JobRow.project_id))
+    if cancelled:
+        ending = jobs.where(_IS_QUEUED, JobRow.cancel_requested)
+        session.execute(ending.values(status="cancelled", finished_at=now()))
+    return cancelled
+
+
+def cancel_all(session: Session, caller: str, project_id: int | None, submitter: str | None) -> int:
+    """Cancels the unfinished jobs that fit, records that in each one's project, and returns their number."""
+    cancelled = cancel(session, caller, *_fitting(project_id, submitter))
+    for its_project, count in sorted(cancelled.items()):
+        detail = plural(count, "job") + (f" of {submitter}" if submitter else "")
+        audit_log.record(session, its_project, caller, "cancelled_jobs", None, detail)
+    return cancelled.total()
+
+
+def cancellable(session: Session, project_id: int | None, submitter: str | None) -> Counter[str]:
+    """Counts, by status, the jobs that `cancel_all` would cancel."""
+    query = select(JobRow.status, func.count()).where(_CAN_BE_CANCELLED, *_fitting(project_id, submitter))
+    return Counter(dict(session.execute(query.group_by(JobRow.status)).all()))
+
+
+def largest_backlogs(session: Session, limit: int) -> list[Backlog]:
+    jobs = func.count()
+    query = select(ProjectRow.name, JobRow.submitted_by, JobRow.submitter, jobs).join_from(JobRow, ProjectRow)
+    query = query.where(_CAN_BE_CANCELLED).group_by(ProjectRow.name, JobRow.submitted_by, JobRow.submitter)
+    return [
+        Backlog(*row) for row in session.execute(query.order_by(jobs.desc(), ProjectRow.name).limit(limit))
+    ]
+
+
+def _fitting(project_id: int | None, submitter: str | None) -> Iterator[ColumnElement[bool]]:
+    if project_id is not None:
+        yield JobRow.project_id == project_id
+    if submitter is not None:
+        # A flood may name anyone as its `submitter`, so whoever sent it counts too.
+        yield (JobRow.submitter == submitter) | (JobRow.submitted_by == submitter)
 
 
 def _parties(sender: Sender) -> list[tuple[object, ...]]:

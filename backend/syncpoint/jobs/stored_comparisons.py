@@ -12,6 +12,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.result import Result
 from syncpoint.jobs import reading
 from syncpoint.report.units import assignments, case_label, plural
+from syncpoint.store import results
 from syncpoint.store.database import Database, NotFoundError
 
 _REFERENCE = re.compile(r"(?:\S*/jobs/)?([0-9a-f]+)(?:/(\d{1,9}))?/?(?:\?([^#]*))?(?:#.*)?", re.ASCII)
@@ -19,6 +20,7 @@ _REFERENCE = re.compile(r"(?:\S*/jobs/)?([0-9a-f]+)(?:/(\d{1,9}))?/?(?:\?([^#]*)
 
 @dataclass(frozen=True)
 class StoredResult:
+    # Without its results.
     job: Job
     position: int
     case: Case
@@ -59,12 +61,15 @@ def compare(baseline: StoredResult, candidate: StoredResult) -> Comparison:
 def _find(database: Database, reference: str) -> StoredResult:
     if not (parts := _REFERENCE.fullmatch(reference)):
         raise NotFoundError("This should be the address of a job's page, or its id.")
-    job, query = reading.job(database, parts[1], with_samples=False, with_diagnosis=False), parse_qs(parts[3])
-    in_series = (index for index, found in enumerate(job.results) if [found.series] == query.get("series"))
+    job, query = reading.without_results(database, parts[1]), parse_qs(parts[3])
     given = parts[2] or query.get("result", [""])[0]
-    position = int(given) if re.fullmatch(r"[0-9]{1,9}", given) else next(in_series, 0)
+    position = int(given) if re.fullmatch(r"[0-9]{1,9}", given) else 0
+    if not given and (series := query.get("series", [""])[0]).isalnum():
+        with database.reading() as session:
+            position = results.position_in_series(session, job.id, series) or 0
     if not (result := reading.result(database, job.id, position)):
-        raise NotFoundError(f"That job has {plural(len(job.results), 'result')}, and they count from 0.")
+        count = reading.result_count(database, job.id)
+        raise NotFoundError(f"That job has {plural(count, 'result')}, and they count from 0.")
     if result.error:
         raise NotFoundError("That result failed, so it has no figures.")
     return StoredResult(job, position, job.cases()[position], result)

@@ -4,7 +4,7 @@ import logging
 import math
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.data_files import MAX_DATA_BYTES, too_large
@@ -13,9 +13,9 @@ from syncpoint.contract.job import new_job_id
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
-from syncpoint.jobs import dispatch
-from syncpoint.store import data_files, projects, sources
-from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
+from syncpoint.jobs import dispatch, queue
+from syncpoint.store import data_files, job_index, projects, sources
+from syncpoint.store.database import Database, NotFoundError, insert_if_new
 from syncpoint.store.tables import JobRow, ProjectRow, now
 
 _log = logging.getLogger(__name__)
@@ -62,6 +62,7 @@ def submit(
             key = idempotency_key if job_id == first else None
             if not insert_if_new(session, JobRow, **shared, **own, idempotency_key=key):
                 return _earlier(session, project.id, key, spec)
+            job_index.add(session, job_id, spec.pull_request)
         _claim_sources(session, spec)
         if spec.suite:
             _claim_data(session, spec.suite)
@@ -158,12 +159,6 @@ def _branch(spec: JobSpec, main_branch: str) -> str:
 
 def cancel(database: Database, job_id: str, caller: str | None = None) -> None:
     """A queued job ends now, and a running one once its process is gone. A finished one stays as it is."""
-    job = update(JobRow).where(JobRow.id == job_id)
     with database.transaction() as session:
-        # This first write locks the row, so the job cannot change state before the second.
-        wanted = job.where(JobRow.status.in_(("queued", "running")), ~JobRow.cancel_requested)
-        if changed_rows(session, wanted.values(cancel_requested=True, cancelled_by=caller)):
-            session.execute(
-                job.where(JobRow.status == "queued").values(status="cancelled", finished_at=now())
-            )
+        if queue.cancel(session, caller, JobRow.id == job_id):
             _log.info("job %s: cancelled by %s", job_id, caller or "the server")

@@ -10,7 +10,7 @@ from syncpoint.contract.comparison import overall, worst_mismatch
 from syncpoint.contract.job import new_job_id
 from syncpoint.contract.upload import CheckedUpload
 from syncpoint.jobs import submission
-from syncpoint.store import projects, results
+from syncpoint.store import job_index, projects, results
 from syncpoint.store.database import Database, insert_if_new
 from syncpoint.store.tables import JobRow
 
@@ -33,6 +33,7 @@ def add(database: Database, upload: CheckedUpload, caller: str, may_create_proje
             session, JobRow, **columns, id=job_id, project_id=project.id, idempotency_key=key
         ):
             job_id = new_job_id()
+        job_index.add(session, job_id, spec.pull_request)
         row = session.scalars(select(JobRow).where(JobRow.id == job_id)).one()
         for position, (case, result) in enumerate(zip(upload.cases, job.results, strict=False)):
             artifacts = {"timeline": upload.timelines[position]} if position in upload.timelines else {}

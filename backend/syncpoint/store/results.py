@@ -2,16 +2,20 @@
 
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Select, delete, select
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session, undefer
 
 from syncpoint.contract.benchmark import Case
 from syncpoint.contract.result import Result
-from syncpoint.store import job_history
+from syncpoint.store import job_history, packing
 from syncpoint.store.returning import returning
 from syncpoint.store.tables import ArtifactRow, JobRow, ResultRow
+
+# These stay plain JSON, so that they can be read and changed without unpacking the rest.
+_PLAIN_FIELDS = ("benchmark", "series", "error", "error_kind")
 
 
 def add(
@@ -35,9 +39,10 @@ def add(
         job_id=job.id,
         position=position,
         series_id=series_id,
-        document=document,
-        samples=samples,
-        diagnosis=diagnosis,
+        document={name: document.pop(name) for name in _PLAIN_FIELDS},
+        packed_document=packing.pack_json(document),
+        packed_diagnosis=diagnosis and packing.pack_json(diagnosis),
+        packed_samples=packing.pack_samples(samples),
     )
     session.add(row)
     session.flush()
@@ -57,25 +62,36 @@ def remove(session: Session, job: JobRow, position: int | None = None) -> None:
         job_history.remove(session, job, series_ids)
 
 
-def of_job(
-    session: Session, job_id: str, with_samples: bool, with_diagnosis: bool, position: int | None = None
-) -> list[Result]:
-    query = select(ResultRow).where(ResultRow.job_id == job_id).order_by(ResultRow.position)
-    if position is not None:
-        query = query.where(ResultRow.position == position)
+def rows(with_samples: bool = False, with_diagnosis: bool = False) -> Select[ResultRow]:
+    """Selects results, with the columns that `unpack` needs for the same arguments."""
+    columns: list[Any] = [ResultRow.packed_document]
+    columns += [ResultRow.samples, ResultRow.packed_samples] if with_samples else []
+    columns += [ResultRow.diagnosis, ResultRow.packed_diagnosis] if with_diagnosis else []
+    return select(ResultRow).options(*map(undefer, columns))
+
+
+def unpack(row: ResultRow, with_samples: bool = False, with_diagnosis: bool = False) -> Result:
+    document = _unpacked(row.packed_document, {}) | row.document
+    document["diagnosis"] = _unpacked(row.packed_diagnosis, row.diagnosis) if with_diagnosis else None
+    result = Result.model_validate(document)
     if with_samples:
-        query = query.options(undefer(ResultRow.samples))
-    if with_diagnosis:
-        query = query.options(undefer(ResultRow.diagnosis))
-    results = []
-    for row in session.scalars(query):
-        results.append(
-            Result.model_validate(row.document | {"diagnosis": row.diagnosis if with_diagnosis else None})
-        )
-        if with_samples:
-            for name, metric in results[-1].metrics.items():
-                metric.samples = row.samples[name]
-    return results
+        samples = packing.unpack_samples(row.packed_samples) if row.packed_samples else row.samples
+        for name, metric in result.metrics.items():
+            metric.samples = samples[name]
+    return result
+
+
+def _unpacked(packed: bytes | None, plain: Any) -> Any:
+    return packing.unpack_json(packed) if packed else plain
+
+
+def count(session: Session, job_id: str) -> int:
+    return session.scalars(select(func.count()).where(ResultRow.job_id == job_id)).one()
+
+
+def position_in_series(session: Session, job_id: str, series_id: str) -> int | None:
+    is_it = (ResultRow.job_id == job_id, ResultRow.series_id == series_id)
+    return session.scalar(select(func.min(ResultRow.position)).where(*is_it))
 
 
 def artifact(session: Session, job_id: str, position: int, name: str) -> bytes | None:

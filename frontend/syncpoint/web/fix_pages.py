@@ -30,9 +30,10 @@ class _Editor:
         finding: Annotated[int | None, Query(ge=0)] = None,
     ) -> None:
         self._request, self._position, self._number = request, position, finding
-        self.job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
+        self.job = reading.without_results(request.database, job_id)
+        found = list(reading.each_result(request.database, self.job, start=position, stop=position + 1))
         try:
-            self.result = self.job.results[position]
+            self.result = found[0]
             self.finding = None if finding is None else self.result.findings[finding]
         except IndexError:
             raise HTTPException(404) from None
@@ -45,6 +46,7 @@ class _Editor:
             self._request,
             "fix.html",
             job=self.job,
+            result=self.result,
             position=self._position,
             finding=finding,
             number=self._number,

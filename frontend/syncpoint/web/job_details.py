@@ -24,7 +24,7 @@ def first_shown(job: Job, series: str | None = None) -> int:
 
 
 def of_result(result: Result, timing: str | None = None) -> dict[str, Any]:
-    """Returns the `details` that result.html needs. A caller may then set `depth` and `timeline`."""
+    """Returns the `details` that result.html needs. A caller may then set `depth`, `timeline` and `run`."""
     timings = [name for name, metric in METRICS.items() if metric.is_time and name in result.metrics]
     diagnosis, line_links = result.diagnosis, sections.line_links(result)
     preferred = (timing, SCRIPT_HEADLINE if result.script else None, "wall", *timings)
@@ -43,6 +43,7 @@ def of_result(result: Result, timing: str | None = None) -> dict[str, Any]:
         "environment": environment_rows(result.environment),
         "depth": None,
         "timeline": None,
+        "run": None,
     }
 
 

@@ -1,46 +1,33 @@
-"""Shows the list of jobs, and one job."""
+"""Shows one job."""
 
-from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.responses import HTMLResponse
 from pydantic import TypeAdapter, ValidationError
 
+from syncpoint.api import large_jobs
 from syncpoint.api.context import CurrentRequest, RowCursor, RowId
 from syncpoint.api.rules import allow
 from syncpoint.contract.fields import Latency
-from syncpoint.contract.job import Job, Status
+from syncpoint.contract.job import Job, JobSummary
 from syncpoint.contract.spec import JobSpec
-from syncpoint.contract.timeline import Timeline
 from syncpoint.jobs import code_changes, derive, reading, submission
 from syncpoint.store import projects, sources
-from syncpoint.store.database import Database, NotFoundError
-from syncpoint.web import job_details, sections, standalone, submit_page
+from syncpoint.store.database import Database
+from syncpoint.web import job_details, job_file, sections, standalone, submit_page
 from syncpoint.web.figures import Figure, timeline
 from syncpoint.web.rendering import link, redirect, render
 
 router = APIRouter()
 
-_JOBS_PER_PAGE = 50
+_RESULTS_WHILE_RUNNING = 20
 _LATENCY = TypeAdapter[float](Latency)
 
 OptionalIndex = Annotated[int | None, Query(ge=0)]
 
 
-@router.get("/jobs", dependencies=[allow("viewer")])
-def job_list(
-    request: CurrentRequest,
-    project: str | None = None,
-    status: Status | None = None,
-    cursor: RowCursor = None,
-) -> Response:
-    page = reading.newest(request.database, project, status, cursor, _JOBS_PER_PAGE)
-    return render(request, "jobs.html", page=page, project=project, status=status, statuses=get_args(Status))
-
-
-@router.get("/jobs/{job_id}", dependencies=[allow("viewer")])
+@router.get("/jobs/{job_id}", dependencies=[allow("viewer"), large_jobs.TAKES_TURNS])
 def job_page(
     request: CurrentRequest,
     job_id: str,
@@ -51,7 +38,11 @@ def job_page(
     start: OptionalIndex = None,
     end: OptionalIndex = None,
     latency_limit: str = "",
+    first: RowCursor = None,
 ) -> Response:
+    summary = reading.summary(request.database, job_id)
+    if not summary.finished and summary.progress.total > reading.LARGE_JOB_RESULTS:
+        return _progress_page(request, summary, first)
     job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
     spec, cases = JobSpec.model_validate(job.spec), job.cases()
     if result is None:
@@ -73,6 +64,8 @@ def job_page(
         details |= job_details.of_grid(job, cases, result, timing, partial(result_link, clock=timing), limit)
         if details["result"].diagnosis and reading.has_timeline(request.database, job.id, result):
             details["timeline"] = timeline_window(request, job.id, result, start, end)
+        if metric := next(iter(whole.metrics), None):
+            details["run"] = reading.run_of(request.database, job.id, result, metric)
     lacks_code = _lacks_code(request.database, job, spec)
     return render(
         request,
@@ -95,6 +88,25 @@ def job_page(
     )
 
 
+def _progress_page(request: CurrentRequest, job: JobSummary, first: int | None) -> Response:
+    """Shows a large job that has not finished. It is polled, so it reads a few results and not the spec."""
+    latest = max(job.progress.done - _RESULTS_WHILE_RUNNING, 0)
+    start = latest if first is None else min(first, latest)
+    # One more at the end, since a tuning's result is stored before it counts as done.
+    stop = start + _RESULTS_WHILE_RUNNING + (start == latest)
+    return render(
+        request,
+        "job_progress.html",
+        job=job,
+        results=list(reading.each_result(request.database, job, start=start, stop=stop)),
+        start=start,
+        earlier=max(start - _RESULTS_WHILE_RUNNING, 0) if start else None,
+        later=stop if start < latest else None,
+        output=reading.output(request.database, job.id),
+        repository=projects.describe(request.database, job.project).repository,
+    )
+
+
 def _read_limit(text: str) -> tuple[float | None, str | None]:
     """Returns the latency limit that was typed on a job's page, or else what is wrong with it."""
     try:
@@ -104,16 +116,15 @@ def _read_limit(text: str) -> tuple[float | None, str | None]:
 
 
 # Part of the API, so that a project's token may use it, but here since `api` cannot import the templates.
-@router.get("/api/v1/jobs/{job_id}/html", dependencies=[allow("viewer", "job")])
+@router.get(
+    "/api/v1/jobs/{job_id}/html", dependencies=[allow("viewer", "job"), large_jobs.ONE_EXPORT_AT_A_TIME]
+)
 def download_job(request: CurrentRequest, job_id: str) -> Response:
-    job = reading.job(request.database, job_id)
-    if not job.finished:
-        raise HTTPException(409, f"The job is {job.status}, and can be downloaded once it has finished.")
-    page = standalone.job_html(job, _StoredTimelines(request.database, job))
+    if not (summary := reading.summary(request.database, job_id)).finished:
+        raise HTTPException(409, f"The job is {summary.status}, and can be downloaded once it has finished.")
     # The id is safe in a header, since a job was found by it.
-    return HTMLResponse(
-        page, headers={"Content-Disposition": f'attachment; filename="{standalone.file_name(job)}"'}
-    )
+    attachment = f'attachment; filename="{standalone.file_name(summary)}"'
+    return job_file.response(request.database, job_id, {"Content-Disposition": attachment})
 
 
 @router.get("/jobs/{job_id}/results/{position}/timeline", dependencies=[allow("viewer")])
@@ -135,8 +146,8 @@ def cancel_job(request: CurrentRequest, job_id: str) -> Response:
 
 @router.post("/jobs/{job_id}/again", dependencies=[allow("submitter")])
 def run_again(request: CurrentRequest, job_id: str) -> Response:
-    job = reading.job(request.database, job_id, with_samples=False, with_diagnosis=False)
-    spec = derive.again(JobSpec.model_validate(job.spec), job.results)
+    job = reading.without_results(request.database, job_id)
+    spec = derive.again(JobSpec.model_validate(job.spec), reading.device_results(request.database, job))
     if not spec.suite and _lacks_code(request.database, job, spec):
         raise HTTPException(
             422, "Its script's files were not uploaded, so this job cannot be run again here."
@@ -149,23 +160,3 @@ def _lacks_code(database: Database, job: Job, spec: JobSpec) -> bool:
         return False
     # An upload brings no files, but CI may have sent the same tree.
     return not sources.exists(database, spec.suite.source) if spec.suite else spec.runs_unstored_code
-
-
-class _StoredTimelines(Mapping[int, Timeline]):
-    """Reads a timeline only when it is asked for, since a large grid's would not all fit in memory."""
-
-    def __init__(self, database: Database, job: Job) -> None:
-        self._database, self._job = database, job
-
-    def __getitem__(self, position: int) -> Timeline:
-        try:
-            return reading.timeline(self._database, self._job.id, position)
-        except NotFoundError:
-            raise KeyError(position) from None
-
-    def __iter__(self) -> Iterator[int]:
-        has_one = partial(reading.has_timeline, self._database, self._job.id)
-        return filter(has_one, range(len(self._job.results)))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)

@@ -111,6 +111,35 @@ class JobRow(Base):
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
 
 
+class JobNamesRow(Base):
+    """A list of benchmarks' names, stored once however many jobs have it."""
+
+    __tablename__ = "job_names"
+
+    # The hash of the text.
+    id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    # Case-folded, with one name to a line.
+    text: Mapped[str]
+
+
+class JobIndexRow(Base):
+    """What a job is searched by. A search reads every row, and a job's own is ten times as wide."""
+
+    __tablename__ = "job_index"
+
+    number: Mapped[int] = mapped_column(ForeignKey("jobs.number", ondelete="CASCADE"), primary_key=True)
+    names_id: Mapped[int] = mapped_column(BigInteger)
+    # Case-folded.
+    commit: Mapped[str | None]
+    branch: Mapped[str]
+    pull_request: Mapped[int | None] = mapped_column(index=True)
+    submitter: Mapped[str | None]
+    submitted_by: Mapped[str | None]
+    # The words of the device that ran it, or else of the one that it asks for.
+    device: Mapped[str]
+    created_at: Mapped[datetime]
+
+
 class ResultRow(Base):
     __tablename__ = "results"
     __table_args__ = (UniqueConstraint("job_id", "position"),)
@@ -120,10 +149,15 @@ class ResultRow(Base):
     position: Mapped[int]
     # Set for a tracked result, even one that failed before its series had any point.
     series_id: Mapped[str | None] = mapped_column(index=True)
+    # The few fields that queries read or change. See store/results.py.
     document: Mapped[dict[str, Any]]
-    # Apart from the document, since these are a hundred times its size and rarely needed.
-    samples: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    # A row from before results were packed has these two, all the rest in `document`, and nothing below.
+    samples: Mapped[dict[str, Any]] = mapped_column(deferred=True, default=dict)
     diagnosis: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    # Apart from each other, since most readers need only the first.
+    packed_document: Mapped[bytes | None] = mapped_column(deferred=True)
+    packed_diagnosis: Mapped[bytes | None] = mapped_column(deferred=True)
+    packed_samples: Mapped[bytes | None] = mapped_column(deferred=True)
 
 
 class ArtifactRow(Base):

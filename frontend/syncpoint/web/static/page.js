@@ -36,7 +36,7 @@
 
   // A frozen server or a dropped network gives no error, only silence.
   const LONGEST_WAIT_MS = 10_000;
-  const isTyping = () => [...document.querySelectorAll("textarea, input[type=search]")].some((field) => field.value !== field.defaultValue);
+  const isTyping = () => [...document.querySelectorAll("textarea, input[type=search], [role=search] input")].some((field) => field.value !== field.defaultValue);
 
   // Brings the [data-live] parts up to date, or returns why it could not.
   const refresh = async () => {
