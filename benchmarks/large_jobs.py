@@ -8,6 +8,7 @@ import argparse
 import hashlib
 import itertools
 import json
+import random
 import resource
 import statistics
 import tempfile
@@ -26,7 +27,7 @@ from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 from syncpoint.store.tables import JobRow, now
 from syncpoint.store.tables.jobs import JobIndexRow, JobNamesRow
-from tests.support import stored_jobs
+from tests.support import recordings, stored_jobs
 
 CAP_BYTES = 10**9
 RESULTS = 1_000
@@ -45,6 +46,14 @@ SEARCHES = {
     "The first day": f"until={now() - timedelta(days=364):%Y-%m-%d}",
     "A pull request": "project=year&pull_request=7",
 }
+
+
+def recorded_step():
+    result, noise = recordings.result(recordings.TRAINING), random.Random(0)
+    for name in ("wall", "host"):
+        median = result.metrics[name].median
+        result.metrics[name].samples = [round(noise.gauss(median, median / 50), 9) for _ in range(1_000)]
+    return result
 
 
 def capped(server):
@@ -162,9 +171,11 @@ def main():
         "--parts", nargs="+", choices=["storage", "job", "year"], default=["storage", "job", "year"]
     )
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
-    parser.add_argument("--job", type=Path, default=Path(__file__).parents[1] / "tests/fixtures/gpu_job.json")
+    parser.add_argument("--job", type=Path)
     arguments = parser.parse_args()
-    originals = [Result.model_validate(one) for one in json.loads(arguments.job.read_bytes())["results"]]
+    originals = [recorded_step()]
+    if arguments.job:
+        originals = [Result.model_validate(one) for one in json.loads(arguments.job.read_bytes())["results"]]
     if "storage" in arguments.parts:
         storage(originals)
     for name, measure in (("job", large_job), ("year", year)):

@@ -132,7 +132,7 @@ class Result(BaseModel):
             metrics={
                 name: one.model_copy(update={"samples": None})
                 for name, one in self.metrics.items()
-                if name in ("wall", "throughput")
+                if self.items and name in ("wall", "throughput")
             },
             comparison=self.comparison and Comparison(verdict=self.comparison.verdict),
             ranking=self.ranking,
