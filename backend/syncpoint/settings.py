@@ -55,6 +55,8 @@ class Settings:
     lease: timedelta
     queue_limit: int
     requests_a_minute: int
+    # How long a project must get no result before its alerts are announced.
+    notify_after: timedelta
     # None keeps them for good.
     keep_traces: timedelta | None
     keep_sources: timedelta | None
@@ -83,6 +85,9 @@ class Settings:
             lease=timedelta(seconds=_whole_number("SYNCPOINT_LEASE_SECONDS", 30, least=2)),
             queue_limit=_whole_number("SYNCPOINT_QUEUE_LIMIT", 100_000, least=1),
             requests_a_minute=_whole_number("SYNCPOINT_REQUESTS_A_MINUTE", 30_000, least=1),
+            notify_after=timedelta(
+                seconds=_whole_number("SYNCPOINT_NOTIFY_AFTER_SECONDS", 15, least=0, most=300)
+            ),
             keep_traces=_days("SYNCPOINT_KEEP_TRACES_DAYS", 90),
             keep_sources=_days("SYNCPOINT_KEEP_SOURCES_DAYS", 365),
             run_as=_read("SYNCPOINT_RUN_AS") or None,
@@ -91,10 +96,14 @@ class Settings:
             data_cache_bytes=_whole_number("SYNCPOINT_DATA_CACHE_MB", 50_000, least=1) * 10**6,
         )
 
+    @property
+    def sqlite_folders(self) -> set[Path]:
+        urls = (self.database_url, self.broker_url.removeprefix("sqla+"))
+        return {Path(url.removeprefix(_SQLITE)).parent for url in urls if url.startswith(_SQLITE)}
+
     def make_folders(self) -> None:
-        for url in (self.database_url, self.broker_url.removeprefix("sqla+")):
-            if url.startswith(_SQLITE):
-                make_private_folder(Path(url.removeprefix(_SQLITE)).parent)
+        for folder in self.sqlite_folders:
+            make_private_folder(folder)
 
 
 class StartupError(Exception):

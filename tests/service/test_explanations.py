@@ -1,5 +1,7 @@
 """Histories put together from results that were recorded on a GPU."""
 
+from datetime import timedelta
+
 import pytest
 
 from syncpoint.contract.alerts import Alert
@@ -143,7 +145,7 @@ def test_an_alert_that_a_requeued_job_opened_is_still_announced(server, clean):
         attempts.hand_back(worker.database, claim, "")
         server.api("POST", f"jobs/{claim.job_id}/cancel")
         assert not server.items("requeued", "alerts")
-        alert_notifications.queue_pending(worker.database, server.url)
+        alert_notifications.Announcer(worker.database, server.url, timedelta(0)).queue_pending()
         worker.store("requeued", 10, slow, BENCHMARK)
         wait_for(lambda: receiver.at("/alerts"), "the notification", seconds=20)
         server.api("DELETE", f"projects/requeued/webhooks/{hook['id']}", 204)

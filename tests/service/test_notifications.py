@@ -7,12 +7,17 @@ from alembic import command
 from sqlalchemy import MetaData
 from standardwebhooks import Webhook
 
+from syncpoint.contract.points import NewPoints
 from syncpoint.contract.project import NewWebhook
+from syncpoint.contract.spec import JobSpec
+from syncpoint.jobs import submission
 from syncpoint.notify import webhooks as managing
+from syncpoint.notify.alert_notifications import Announcer
 from syncpoint.notify.delivery import WebhookSender
 from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.schema import alembic_config, migrate
+from syncpoint.trends import analysis, ingestion
 from tests.support import webhooks
 from tests.support.histories import noisy, points
 from tests.support.service import wait_for
@@ -94,6 +99,39 @@ class Sender:
 @pytest.fixture
 def sender(database, receiver):
     return Sender(database, receiver)
+
+
+def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, receiver, monkeypatch):
+    database, start = sender.database, datetime.now(UTC) + timedelta(minutes=1)
+    announcer = Announcer(database, "http://server", timedelta(seconds=15))
+    sender.add("/hook")
+
+    def messages_at(second, benchmark=None, level=1.5):
+        if benchmark:
+            sent = NewPoints.model_validate(
+                {"points": points(noisy((1, 20), (level, 5)), benchmark=benchmark)}
+            )
+            ingestion.add_points(database, "p", sent.points, "admin")
+        analysis.catch_up(database, "p", 60)
+        monkeypatch.setattr(
+            "syncpoint.notify.alert_notifications.now", lambda: start + timedelta(seconds=second)
+        )
+        announcer.queue_pending()
+        sender.deliver()
+        return [
+            {one["benchmark"] for one in json.loads(body)["data"]["alerts"]}
+            for _, body in receiver.at("/hook")
+        ]
+
+    assert (
+        messages_at(0, "a") == messages_at(10, "steady", 1) == messages_at(20, "b") == messages_at(34) == []
+    )
+    job = submission.submit(
+        database, JobSpec(project="p", commit="c24", benchmarks=[{"name": "c", "stmt": "1"}])
+    )
+    assert messages_at(60) == []
+    submission.cancel(database, job, "admin")
+    assert messages_at(61) == messages_at(100) == [{"a", "b"}]
 
 
 def test_a_410_disables_its_webhook_until_it_is_enabled(sender, receiver):

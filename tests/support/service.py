@@ -33,7 +33,8 @@ def wait_for(condition, what, seconds=90, pause=0.05):
 def environment(**settings):
     """Without the settings of whoever runs the tests, which may name a real service or pull request."""
     theirs = ("SYNCPOINT_", "GITHUB_", "GH_", "GITLAB_", "CI_", "GIT_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)} | settings
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    return inherited | {"SYNCPOINT_NOTIFY_AFTER_SECONDS": "0"} | settings
 
 
 def _with_measuring_python(arguments):

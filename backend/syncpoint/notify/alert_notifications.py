@@ -1,6 +1,6 @@
 """Queues notifications for alerts: one for each commit, however many of its benchmarks changed."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -18,26 +18,49 @@ from syncpoint.trends import alerts, bisections
 _LONGEST_WAIT = timedelta(minutes=5)
 
 
-def queue_pending(database: Database, server_url: str) -> None:
-    with database.transaction() as session:
-        waiting = session.execute(
-            select(AlertRow.project_id, func.min(AlertRow.unannounced_since))
-            .where(AlertRow.unannounced_since <= now())
-            .group_by(AlertRow.project_id)
-        ).all()
-    for project_id, since in waiting:
-        with database.transaction() as session:
-            if (since and since < now() - _LONGEST_WAIT) or not _expects_more_alerts(session, project_id):
-                _queue(session, project_id, server_url)
+class Announcer:
+    """Holds a project's notifications back while its results are still arriving."""
+
+    def __init__(self, database: Database, server_url: str, quiet: timedelta) -> None:
+        self._database, self._server_url, self._quiet = database, server_url, quiet
+        # By project: the sum of its trends' revisions, which every result raises, and since when it stands.
+        self._latest: dict[int, tuple[int, datetime]] = {}
+
+    def queue_pending(self) -> None:
+        with self._database.reading() as session:
+            pending = select(AlertRow.project_id, func.min(AlertRow.unannounced_since))
+            waiting = session.execute(
+                pending.where(AlertRow.unannounced_since <= now()).group_by(AlertRow.project_id)
+            ).all()
+        for project_id, since in waiting:
+            with self._database.transaction() as session:
+                is_complete = self._is_quiet(session, project_id) and not _has_work_left(session, project_id)
+                if is_complete or (since and since < now() - _LONGEST_WAIT):
+                    _queue(session, project_id, self._server_url)
+
+    def _is_quiet(self, session: Session, project_id: int) -> bool:
+        """A script may send one commit's results in several requests."""
+        total = select(func.sum(TrendRow.revision)).where(TrendRow.project_id == project_id)
+        revisions, known = session.scalar(total) or 0, self._latest.get(project_id)
+        if not known or known[0] != revisions:
+            known = self._latest[project_id] = revisions, now()
+        return now() >= known[1] + self._quiet
 
 
-def _expects_more_alerts(session: Session, project_id: int) -> bool:
-    """Says whether more alerts may follow, since a job's results arrive one by one."""
+def _has_work_left(session: Session, project_id: int) -> bool:
+    """Looks for results that are not analysed yet, and for jobs that will add to them."""
     changed = select(TrendRow.id).where(TrendRow.project_id == project_id, TrendRow.changed_at <= now())
-    running = select(JobRow.id).where(
-        JobRow.project_id == project_id, JobRow.status == "running", JobRow.done > 0
+    commits = (
+        select(TrendRow.latest_commit)
+        .join(AlertRow)
+        .where(AlertRow.project_id == project_id, AlertRow.unannounced_since <= now())
     )
-    return any(session.scalar(query.exists().select()) for query in (changed, running))
+    unfinished = select(JobRow.id).where(
+        JobRow.project_id == project_id,
+        JobRow.status.in_(("queued", "running")),
+        ((JobRow.status == "running") & (JobRow.done > 0)) | JobRow.commit.in_(commits),
+    )
+    return any(session.scalar(query.exists().select()) for query in (changed, unfinished))
 
 
 def _queue(session: Session, project_id: int, server_url: str) -> None:

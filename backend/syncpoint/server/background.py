@@ -9,7 +9,7 @@ from syncpoint.api.context import Service
 from syncpoint.jobs import expiry, schedules, workers
 from syncpoint.jobs.dispatch import POLL_SECONDS, Dispatcher
 from syncpoint.jobs.sweeper import sweep
-from syncpoint.notify import alert_notifications
+from syncpoint.notify.alert_notifications import Announcer
 from syncpoint.notify.delivery import WebhookSender
 from syncpoint.store import form_posts
 from syncpoint.trends import analysis, confirmation
@@ -30,10 +30,11 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         while analysis.analyse_due(database) and not stopped.is_set():
             pass
 
+    announcer = Announcer(database, public_url, service.settings.notify_after)
     others = {
         "run the schedules": lambda: schedules.run_due(database),
         "judge confirming runs": lambda: confirmation.record_verdicts(database),
-        "announce alerts": lambda: alert_notifications.queue_pending(database, public_url),
+        "announce alerts": announcer.queue_pending,
         "send notifications": WebhookSender(database).dispatch,
         "forget lost workers": lambda: workers.forget_lost(database),
     }

@@ -28,7 +28,7 @@ from syncpoint.web.rendering import by_field, link, redirect, render
 
 router = APIRouter()
 
-Tab = Literal["open", "recovered", "expected", "false", "improved", "muted"]
+Tab = Literal["open", "recovered", "expected", "false", "improved", "muted", "withdrawn"]
 
 _COMMITS_PER_PAGE = 20
 _CATCH_UP_SECONDS = 0.3
@@ -54,6 +54,7 @@ def alert_list(
         request,
         "alerts.html",
         groups=found.shown,
+        previous=page - 1,
         next=page + 1 if found.total > page * _COMMITS_PER_PAGE else None,
         project=project,
         projects=projects.described(database),
