@@ -1,6 +1,7 @@
 """Each fault strikes while one job runs and another waits, on both kinds of installation."""
 
 import os
+import re
 import time
 
 import pytest
@@ -127,7 +128,9 @@ def test_a_full_disk_refuses_new_jobs_and_loses_none(cluster, scene, fault):
         scene.go_on()
         wait_for(lambda: is_gone(scene.pid), "the measurement to end")
         time.sleep(1)
+        assert all(submit_a_large_one() for _ in range(5))
     assert scene.end()["status"] == "succeeded"
+    assert len(re.findall("A request found no database: .*(?:is full|No space)", cluster.server.log())) < 5
 
 
 def test_a_broken_worker_hands_its_job_on_and_takes_none_until_it_is_mended(cluster):

@@ -1,6 +1,5 @@
 """The options, settings and errors that the commands share."""
 
-import logging
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from syncpoint.cli import logs
 from syncpoint.cli.terminal import plain
 from syncpoint.contract.parsing import InvalidInputError, checked_project
 from syncpoint.settings import Settings, StartupError
@@ -60,8 +60,7 @@ def read_settings(data: Path | None = None) -> Settings:
 
 def service_settings(data: Path | None) -> Settings:
     """Turns logging on, and reads the settings."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("syncpoint").setLevel(logging.INFO)
+    logs.start()
     return read_settings(data)
 
 

@@ -12,6 +12,7 @@ from syncpoint.jobs.broker import Broker
 from syncpoint.server import background
 from syncpoint.server.app import create_app
 from syncpoint.settings import DEFAULT_URL, Settings, StartupError
+from syncpoint.store import network_folders
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 
@@ -29,6 +30,7 @@ class Server:
         )
         self._socket = _listen(host, port)
         settings.make_folders()
+        network_folders.warn_of(settings.sqlite_folders)
         migrate(self._service.database)
         self._service.broker.open()
         self.token = bootstrap.first_token(self._service.database, settings)
