@@ -1,8 +1,12 @@
+import json
+import subprocess
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import accounts
 from tests.support.histories import noisy, points
+from tests.support.service import environment
 
 MARKUP = "\"'><img src=x onerror=throw(1)>{{7*7}}"
 
@@ -35,13 +39,18 @@ def test_an_invited_user_makes_a_token_and_is_disabled(open_page, embedded):
     assert script.get("/api/v1/me").status_code == 401
 
 
-def test_the_reference_works_under_the_content_policy(open_page):
+def test_the_references_job_runs_as_it_is_from_the_page_and_by_its_curl_command(open_page, embedded):
     page = open_page("/account")
     page.get_by_role("link", name="API reference").click()
-    page.get_by_text("Get Identity").click()
+    page.get_by_text("Submit Job").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"admin"')
+    expect(page.locator(".live-responses-table")).to_contain_text('"matmul"')
+    command = page.locator(".request-snippets pre").inner_text()
+    sent = subprocess.run(
+        command, shell=True, env=environment(**embedded.client_settings), capture_output=True
+    )
+    assert embedded.wait(json.loads(sent.stdout)["id"])["status"] == "succeeded"
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from syncpoint.api.rules import allow
 
 router = APIRouter(prefix="/api/v1/client", tags=["client"])
 
-_PACKAGED = (".py", ".html", ".css", ".js", ".svg", ".mako", ".toml", ".txt", ".yml")
+_PACKAGED = (".py", ".html", ".css", ".js", ".svg", ".mako", ".md", ".toml", ".txt", ".yml")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: syncpoint\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from syncpoint.api import rules
+from syncpoint.api import example_bodies, manual, rules
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,8 +23,10 @@ _EXPORT = {
 def json_body(model: type[BaseModel], is_required: bool = True) -> dict[str, Any]:
     """Describes a JSON body, for a route's `openapi_extra`."""
     _BODY_MODELS.append(model)
-    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
-    return {"requestBody": {"required": is_required, "content": {"application/json": {"schema": schema}}}}
+    body = {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}
+    if (example := example_bodies.BODIES.get(model.__name__)) is not None:
+        body["example"] = example
+    return {"requestBody": {"required": is_required, "content": {"application/json": body}}}
 
 
 def file_body() -> dict[str, Any]:
@@ -48,6 +50,7 @@ async def get_document(request: Request) -> dict[str, Any]:
         document["components"]["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"token": []}]
+    manual.describe(document)
     for route, rule in rules.declared(request.app.routes):
         if route.include_in_schema:
             for method in route.methods or ():

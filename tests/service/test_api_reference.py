@@ -1,0 +1,41 @@
+import pytest
+
+from syncpoint import api
+from syncpoint.api import example_bodies, manual, openapi
+from syncpoint.server.app import routers
+
+
+@pytest.fixture(scope="module")
+def document(embedded):
+    return embedded.http.get("/openapi.json").json()
+
+
+def test_every_route_says_what_it_does(document):
+    undescribed = [
+        (method, path)
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+        if operation.get("description", "Needs the role").startswith("Needs the role")
+    ]
+    assert undescribed == []
+    removal = document["paths"]["/api/v1/tokens/{token_id}"]["delete"]["description"]
+    assert removal.startswith("`DELETE /api/v1/tokens/{token_id}` revokes one")
+
+
+def test_every_field_of_the_main_documents_is_described(document):
+    schemas = document["components"]["schemas"]
+    fields = {
+        f"{model}.{name}": field.get("description")
+        for models in manual._TABLES.values()
+        for model in models
+        for name, field in schemas[model]["properties"].items()
+    }
+    assert [name for name, text in fields.items() if not text] == []
+    assert fields["JobSpec.track"] == "`false` keeps the results out of the history. Default: `true`"
+
+
+def test_the_example_bodies_are_valid():
+    routers(api)
+    models = {model.__name__: model for model in openapi._BODY_MODELS}
+    for name, body in example_bodies.BODIES.items():
+        assert models[name].model_validate(body)
