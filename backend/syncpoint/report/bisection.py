@@ -54,7 +54,7 @@ def evidence(compared: Comparison) -> list[str]:
     return [
         *(comparison.stall_sentence(one) for one in compared.stalls if one.change != "allowed"),
         *map(comparison.kernel_sentence, compared.kernels[:_MOST_KERNELS]),
-        *memory_change.details(compared),
+        *memory_change.details(compared, with_code=False),
         *environment.differences(compared),
         *(["The outputs differ too."] if compared.mismatch else []),
         *compared.warnings,

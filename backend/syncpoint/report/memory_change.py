@@ -103,16 +103,16 @@ def context(change: MemoryChange) -> list[str]:
     return said
 
 
-def details(compared: Comparison) -> list[str]:
-    """Lists the sentences for a report, each named line with its code."""
+def details(compared: Comparison, with_code: bool = True) -> list[str]:
+    """Lists the sentences for a report."""
     if not (change := compared.memory):
         metric = compared.metrics.get("memory")
         return [_NO_BREAKDOWN] if metric and metric.verdict == "slower" else []
     text = [] if named(change) else [lead(change), *_suspects(change)]
     for line in named(change):
         text.append(line_sentence(line))
-        text += [f"    {line.code}"] if line.file else []
-        text += [f"    Before: {line.baseline_code}"] if line.baseline_code else []
+        text += [f"    {line.code}"] if with_code and line.file else []
+        text += [f"    Before: {line.baseline_code}"] if with_code and line.baseline_code else []
     return [*text, " ".join(said)] if (said := context(change)) else text
 
 

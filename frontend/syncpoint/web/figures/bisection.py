@@ -54,7 +54,7 @@ def figure(bisection: Bisection, course: Course, link_to: Callable[[str], str]) 
             "measured", values, mode="lines+markers", line=line, marker={"size": 8, "color": colour("accent")}
         ),
         points("broken", broken, marker={"symbol": "x", "size": 10, "color": colour("muted")}),
-        points("culprit", blamed, marker=star, mode="markers+text", textposition="top left"),
+        points("culprit", blamed, marker=star, mode="markers+text", textposition="middle left"),
     ]
     traces[-1]["text"] = [short_commit(commits[at].commit) for at in blamed]
     shading = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "opacity": 0.15, "line": {"width": 0}}
