@@ -68,7 +68,7 @@ def recover(database: Database, name: str, site: str) -> User:
         if user.is_disabled:
             users.set_disabled(session, user, False)
         failed_logins.forget(session)
-        return users.invited(user, site)
+        return users.invited(user, site, name)
 
 
 def _logs_in(database: Database, token: str) -> bool:

@@ -36,6 +36,7 @@ _REQUESTS = Histogram(
 
 @router.get("/healthz", dependencies=[PUBLIC])
 async def health() -> dict[str, str]:
+    """Answers as long as the server runs."""
     return {"status": "ok"}
 
 
@@ -53,6 +54,7 @@ def readiness(request: CurrentRequest) -> dict[str, str]:
     "/metrics", dependencies=[allow("viewer")], response_class=Response, responses=produces("text/plain")
 )
 def prometheus_metrics(request: CurrentRequest) -> Response:
+    """Serves the metrics in Prometheus's text format."""
     text = generate_latest(REGISTRY) + generate_latest(
         _DatabaseCollector(request.database, request.service.broker)
     )

@@ -1,4 +1,4 @@
-"""Defines the documents for users, tokens and the audit log."""
+"""Defines the documents for users and tokens."""
 
 import re
 from datetime import datetime
@@ -44,67 +44,72 @@ Password = Annotated[
 
 
 class Identity(BaseModel):
-    name: str
-    role: Role
-    project: str | None
+    name: str = Field(description="The user whose token or login this is.")
+    role: Role = Field(description="What this token or login may do.")
+    project: str | None = Field(description="The only project that it works in, if it is limited to one.")
 
 
 class Invitation(BaseModel):
     """A link at which a user chooses a password. It works once."""
 
-    url: str
-    expires_at: datetime
+    url: str = Field(description="The link to send them.")
+    expires_at: datetime = Field(description="When it stops working.")
 
 
 class User(BaseModel):
-    name: str
-    role: Role
-    disabled: bool
-    has_password: bool
-    invited_until: datetime | None
-    created_at: datetime
-    # Only in the response that created it.
-    invitation: Invitation | None = None
+    name: str = Field(description="The name to log in with.")
+    role: Role = Field(description="Their role, in every project.")
+    disabled: bool = Field(description="Whether they are locked out, with everything of theirs stopped.")
+    has_password: bool = Field(description="Without one, only a token logs them in.")
+    invited_until: datetime | None = Field(description="When their open invitation expires.")
+    created_at: datetime = Field(description="When they were added.")
+    invitation: Invitation | None = Field(default=None, description="Only in the response that created it.")
 
 
 class NewUser(Spec):
-    name: UserName
-    role: Role = "viewer"
-    # Without one, the user is invited.
-    password: Password | None = None
+    name: UserName = Field(description="The name to log in with. It cannot be changed.")
+    role: Role = Field(default="viewer", description="A submitter can run any code on the workers.")
+    password: Password | None = Field(default=None, description="Without one, the user is invited.")
 
 
 class UserUpdate(Spec):
-    role: Role | None = None
-    disabled: bool | None = None
+    role: Role | None = Field(
+        default=None, description="A lower role stops what they own that it could not start."
+    )
+    disabled: bool | None = Field(
+        default=None, description="True stops all that they own. False restarts nothing."
+    )
 
 
 class NewPassword(Spec):
-    password: Password
+    password: Password = Field(description="The new password.")
 
 
 class PasswordChange(NewPassword):
-    current: _PasswordText = ""
+    current: _PasswordText = Field(default="", description="The present password, if there is one.")
 
 
 class NewToken(Spec):
-    name: Name
-    # Defaults to submitter, or to viewer if the user is a viewer.
-    role: Role | None = None
-    project: ProjectName | None = None
-    expires_at: Moment | None = None
+    name: Name = Field(description="A label to tell it from the user's other tokens.")
+    role: Role | None = Field(
+        default=None, description="By default submitter, or viewer if the user is a viewer."
+    )
+    project: ProjectName | None = Field(
+        default=None, description="Limits it to this project, and to the API."
+    )
+    expires_at: Moment | None = Field(
+        default=None, description="By default, it lasts as long as the caller's own."
+    )
 
 
 class Token(BaseModel):
-    id: int
-    name: str
-    user: str
-    # The effective role, which is never above the user's.
-    role: Role
-    project: str | None
-    status: Literal["active", "expired", "revoked"]
-    created_at: datetime
-    expires_at: datetime | None
-    last_used_at: datetime | None
-    # Only in the response that created it.
-    secret: str | None = None
+    id: int = Field(description="What to revoke it by.")
+    name: str = Field(description="Its label.")
+    user: str = Field(description="The user in whose name it acts.")
+    role: Role = Field(description="Its effective role, which is never above the user's.")
+    project: str | None = Field(description="The only project that it works in, if it is limited to one.")
+    status: Literal["active", "expired", "revoked"] = Field(description="Only an active one works.")
+    created_at: datetime = Field(description="When it was made.")
+    expires_at: datetime | None = Field(description="When it stops working.")
+    last_used_at: datetime | None = Field(description="Its last use, to within a minute.")
+    secret: str | None = Field(default=None, description="Only in the response that created it.")

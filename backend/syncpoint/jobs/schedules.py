@@ -3,6 +3,7 @@
 import logging
 
 from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
 from syncpoint.contract.job import new_job_id
 from syncpoint.contract.narrowing import device_of
@@ -10,12 +11,13 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.project import NewSchedule, Schedule, interval
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading, submission
-from syncpoint.store import data_files, projects, sources
+from syncpoint.store import audit_log, data_files, owners, projects, sources
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, ScheduleRow, now
 
 _log = logging.getLogger(__name__)
 _UNFINISHED = ("queued", "running")
+_IS_RUNNING = ScheduleRow.stopped_because.is_(None)
 
 
 def add(database: Database, project: str, new: NewSchedule, caller: str) -> Schedule:
@@ -33,6 +35,7 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
             raise invalid("job", "cannot be repeated, since its script's files were never uploaded")
     results = reading.job(database, new.job, with_samples=False, with_diagnosis=False).results
     with database.transaction() as session:
+        owners.require(session, caller, "submitter")
         schedule_id = new_job_id()
         if not insert_if_new(
             session,
@@ -59,20 +62,40 @@ def of_project(database: Database, project: str) -> list[Schedule]:
 
 def remove(database: Database, project: str, schedule_id: str) -> None:
     with database.transaction() as session:
-        is_it = (ScheduleRow.id == schedule_id) & (
-            ScheduleRow.project_id == projects.find(session, project).id
+        changed_rows(
+            session, delete(ScheduleRow).where(ScheduleRow.id == _find(session, project, schedule_id).id)
         )
-        if not changed_rows(session, delete(ScheduleRow).where(is_it)):
-            raise NotFoundError(f"{project} has no schedule with the id {schedule_id!r}.")
+
+
+def resume(database: Database, project: str, schedule_id: str, caller: str) -> Schedule:
+    """Starts a stopped schedule again in the caller's name, since its former owner may have left."""
+    with database.transaction() as session:
+        owners.require(session, caller, "submitter")
+        row = _find(session, project, schedule_id)
+        if row.stopped_because:
+            detail = f"{row.created_by} to {caller}: the schedule {row.name}"
+            audit_log.record(session, row.project_id, caller, "handed_over", None, detail)
+            row.created_by, row.stopped_because = caller, None
+        return _describe(row)
+
+
+def _find(session: Session, project: str, schedule_id: str) -> ScheduleRow:
+    row = session.get(ScheduleRow, schedule_id)
+    if row is None or row.project_id != projects.find(session, project).id:
+        raise NotFoundError(f"{project} has no schedule with the id {schedule_id!r}.")
+    return row
 
 
 def run_due(database: Database) -> None:
     """Runs that were missed while the server was down become one, and none queues behind its predecessor."""
     with database.transaction() as session:
-        due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_at <= now())).all()
+        due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_at <= now(), _IS_RUNNING)).all()
     for schedule in due:
         try:
             job_id = _submit(database, schedule)
+        except owners.OwnerError as error:
+            _stop(database, schedule, str(error))
+            continue
         except ValueError as error:
             _log.warning("schedule %s: this run is skipped: %s", schedule.name, error)
             job_id = schedule.last_job_id
@@ -84,6 +107,19 @@ def run_due(database: Database) -> None:
                 .where(ScheduleRow.id == schedule.id, ScheduleRow.next_at == schedule.next_at)
                 .values(next_at=next_at, last_job_id=job_id)
             )
+            is_stopped = session.scalar(select(~_IS_RUNNING).where(ScheduleRow.id == schedule.id))
+        # An admin stopped it while this run was being submitted.
+        if is_stopped and job_id and job_id != schedule.last_job_id:
+            submission.cancel(database, job_id)
+
+
+def _stop(database: Database, schedule: ScheduleRow, reason: str) -> None:
+    """One that has been handed over meanwhile stays due, and runs in its new owner's name."""
+    unchanged = (ScheduleRow.id == schedule.id) & (ScheduleRow.created_by == schedule.created_by)
+    with database.transaction() as session:
+        changed_rows(
+            session, update(ScheduleRow).where(unchanged, _IS_RUNNING).values(stopped_because=reason)
+        )
 
 
 def _submit(database: Database, schedule: ScheduleRow) -> str | None:
@@ -123,4 +159,5 @@ def _describe(row: ScheduleRow) -> Schedule:
         last_job=row.last_job_id,
         created_by=row.created_by,
         device=row.device,
+        stopped_because=row.stopped_because,
     )

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from syncpoint.jobs import queue, workers
 from syncpoint.report.units import first_few, plural
 from syncpoint.store.tables import JobRow, WorkerRow
+from syncpoint.store.tables.workers import WorkerPauseRow
 
 # Ordering more would make reading a job slower the longer the queue is.
 _MOST_COUNTED = 100
@@ -18,14 +19,23 @@ _IS_QUEUE_LONG = select(func.count() > _MOST_COUNTED).select_from(_FIRST_QUEUED)
 _WORKERS = select(
     WorkerRow, workers.TAKES_JOBS.label("is_ready"), workers.IS_BUSY.label("is_busy"), _IS_QUEUE_LONG
 ).order_by(workers.IS_ALIVE.desc(), WorkerRow.name, WorkerRow.started_at.desc())
+_PAUSED = (
+    select(WorkerRow, WorkerPauseRow.paused_by)
+    .join(WorkerPauseRow, WorkerPauseRow.name == WorkerRow.name)
+    .where(workers.IS_ABLE)
+    .order_by(WorkerRow.name)
+)
 
 
 def message(session: Session, job: JobRow) -> str:
-    rows = session.execute(_WORKERS).all()
-    suitable = [row for row in rows if workers.suits(row.WorkerRow, job.wanted_device, job.wanted_worker)]
+    rows, wanted = session.execute(_WORKERS).all(), (job.wanted_device, job.wanted_worker)
+    suitable = [row for row in rows if workers.suits(row.WorkerRow, *wanted)]
     if takers := [row for row in suitable if row.is_ready]:
         worker, _, is_busy, is_queue_long = min(takers, key=lambda row: row.is_busy)
         return _LONG_QUEUE if is_queue_long else _position(session, job, worker, is_busy)
+    if paused := [row for row in session.execute(_PAUSED) if workers.suits(row.WorkerRow, *wanted)]:
+        names = first_few([f"{worker.name}, paused by {admin}" for worker, admin in paused], _MOST_NAMED)
+        return f"Waiting for an admin to resume a worker that can take this job: {names}"
     for worker, *_ in suitable:
         if worker.problem:
             return f"No live worker can take this job. {worker.name} is broken: {worker.problem}"

@@ -6,6 +6,7 @@ from syncpoint.contract.workers import Demand, Worker, WorkerState
 from syncpoint.jobs import reading, workers
 from syncpoint.store.database import Database
 from syncpoint.store.tables import JobRow, WorkerRow
+from syncpoint.store.tables.workers import WorkerPauseRow
 
 _MOST_DEMANDS = 200
 
@@ -13,24 +14,37 @@ _MOST_DEMANDS = 200
 def all_workers(database: Database) -> list[Worker]:
     with database.reading() as session:
         jobs = reading.running_by_worker(session)
+        pauses = {pause.name: pause for pause in session.scalars(select(WorkerPauseRow))}
         rows = session.execute(select(WorkerRow, workers.IS_ALIVE).order_by(WorkerRow.name, WorkerRow.id))
         return [
-            Worker(
-                **{name: getattr(row, name) for name in Worker.model_fields.keys() - {"state", "job"}},
-                state=_state(row, is_alive, row.id in jobs),
+            row.to_document(
+                Worker,
+                state=_state(row, is_alive, row.id in jobs, row.name in pauses),
                 job=jobs.get(row.id),
+                paused=(pause := pauses.get(row.name)) is not None,
+                paused_by=pause and pause.paused_by,
+                paused_at=pause and pause.paused_at,
             )
             for row, is_alive in rows
         ]
 
 
-def _state(row: WorkerRow, is_alive: bool, has_a_job: bool) -> WorkerState:
+def named(database: Database, name: str) -> Worker:
+    """Of several with that name, returns one that has a job, or else the one that was heard last."""
+    if found := [worker for worker in all_workers(database) if worker.name == name]:
+        return max(found, key=lambda worker: (worker.job is not None, worker.seen_at))
+    raise workers.unknown(name)
+
+
+def _state(row: WorkerRow, is_alive: bool, has_a_job: bool, is_paused: bool) -> WorkerState:
     if not is_alive:
-        return "lost"
+        return "stopped" if row.has_stopped else "lost"
     if row.problem:
         return "broken"
     if row.is_stopping:
         return "stopping"
+    if is_paused:
+        return "draining" if has_a_job else "paused"
     return "busy" if has_a_job else "idle"
 
 
@@ -45,7 +59,7 @@ def demands(database: Database) -> list[Demand]:
         .subquery()
     )
     firsts = select(JobRow, alike.c.jobs).join(alike, alike.c.first == JobRow.number).order_by(JobRow.number)
-    ready = workers.ready(database)
+    ready, paused = workers.ready(database), workers.paused(database)
     with database.reading() as session:
         return [
             Demand(
@@ -54,11 +68,12 @@ def demands(database: Database) -> list[Demand]:
                 jobs=jobs,
                 oldest=job.id,
                 waiting_since=job.created_at,
-                suited=[
-                    worker.name
-                    for worker in ready
-                    if workers.suits(worker, job.wanted_device, job.wanted_worker)
-                ],
+                suited=_names_of_suited(ready, job),
+                paused=_names_of_suited(paused, job),
             )
             for job, jobs in session.execute(firsts)
         ]
+
+
+def _names_of_suited(rows: list[WorkerRow], job: JobRow) -> list[str]:
+    return [row.name for row in rows if workers.suits(row, job.wanted_device, job.wanted_worker)]

@@ -18,6 +18,7 @@ from syncpoint.notify.messages import Body
 from syncpoint.notify.replies import Reply
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import DeliveryRow, WebhookRow, now
+from syncpoint.store.tables.webhooks import FAILED_AS_DISABLED
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +31,6 @@ _LEASE = timedelta(minutes=2)
 _KEPT_FOR = timedelta(days=30)
 # One message's later retries are hours apart, and new messages should not wait that long unless asked to.
 _LONGEST_DEFAULT_PAUSE = timedelta(minutes=1)
-_FAILED_AS_DISABLED = {"due_at": None, "problem": "Not delivered, because the webhook was disabled."}
 
 
 def enqueue(session: Session, webhook: WebhookRow, body: Body) -> None:
@@ -40,7 +40,7 @@ def enqueue(session: Session, webhook: WebhookRow, body: Body) -> None:
             DeliveryRow.webhook_id == webhook.id, DeliveryRow.created_at < now() - _KEPT_FOR
         )
     )
-    state = _FAILED_AS_DISABLED if webhook.disabled_at else {"due_at": now()}
+    state = FAILED_AS_DISABLED if webhook.disabled_at else {"due_at": now()}
     session.add(
         DeliveryRow(id=f"msg_{secrets.token_hex(12)}", webhook_id=webhook.id, body=json.dumps(body), **state)
     )
@@ -122,7 +122,7 @@ def _record(session: Session, delivery: DeliveryRow, reply: Reply) -> None:
     if reply.is_gone:
         webhook.disabled_at, webhook.paused_until = answered, None
         waiting = (DeliveryRow.webhook_id == webhook.id) & DeliveryRow.due_at.is_not(None)
-        session.execute(update(DeliveryRow).where(waiting).values(_FAILED_AS_DISABLED))
+        session.execute(update(DeliveryRow).where(waiting).values(FAILED_AS_DISABLED))
     is_retried = reply.problem and delivery.attempts < len(RETRY_SECONDS) and not webhook.disabled_at
     due_at = answered + backoff if is_retried else None
     attempted = update(DeliveryRow).where(DeliveryRow.id == delivery.id)

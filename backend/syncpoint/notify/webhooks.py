@@ -9,18 +9,19 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.project import Delivery, NewWebhook, Webhook
 from syncpoint.notify import delivery, messages
-from syncpoint.store import projects
+from syncpoint.store import audit_log, owners, projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import DeliveryRow, ProjectRow, WebhookRow, now
 
 _LATEST_DELIVERIES = 5
 
 
-def add(database: Database, project: str, new: NewWebhook) -> Webhook:
+def add(database: Database, project: str, new: NewWebhook, caller: str | None = None) -> Webhook:
     secret = delivery.SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     with database.transaction() as session:
-        project_id = projects.find(session, project).id
-        row = WebhookRow(id=secrets.token_hex(8), project_id=project_id, secret=secret, **new.model_dump())
+        owners.require(session, caller, "admin")
+        own = {"id": secrets.token_hex(8), "secret": secret, "created_by": caller}
+        row = WebhookRow(**own, project_id=projects.find(session, project).id, **new.model_dump())
         session.add(row)
         return _describe(session, row).model_copy(update={"secret": secret})
 
@@ -43,11 +44,19 @@ def send_test(database: Database, project: str, webhook_id: str) -> Webhook:
         return _describe(session, row)
 
 
-def enable(database: Database, project: str, webhook_id: str) -> Webhook:
-    """Undoes a receiver's 410, or ends the pause that it asked for. Failed messages are not sent again."""
+def enable(database: Database, project: str, webhook_id: str, caller: str | None = None) -> Webhook:
+    """Undoes a stop or a receiver's 410, or ends a pause. Failed messages are not sent again.
+
+    The caller becomes the owner of one that was disabled, since its former owner may have left.
+    """
     with database.transaction() as session:
+        owners.require(session, caller, "admin")
         row = _find(session, project, webhook_id)
-        row.disabled_at = row.paused_until = None
+        if row.disabled_at and caller and caller != row.created_by:
+            detail = f"{row.created_by or 'An unknown owner'} to {caller}: a webhook"
+            audit_log.record(session, row.project_id, caller, "handed_over", None, detail)
+            row.created_by = caller
+        row.disabled_at = row.paused_until = row.stopped_because = None
         return _describe(session, row)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 from pydantic import BaseModel, Field
 
-from syncpoint.access import logins, tokens, users
+from syncpoint.access import logins, owned, tokens, users
 from syncpoint.access.callers import lower_role
 from syncpoint.api.context import CurrentRequest, FormText, RowId
 from syncpoint.api.rules import allow
@@ -15,7 +15,7 @@ from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.store import projects
 from syncpoint.store.tables import now
 from syncpoint.web.login import read_cookie, typed_twice
-from syncpoint.web.rendering import by_field, on_this_site, redirect, render
+from syncpoint.web.rendering import by_field, link, on_this_site, redirect, render
 
 router = APIRouter()
 
@@ -107,8 +107,9 @@ def add_user(
 @router.post("/users/{name}", dependencies=[allow("admin")])
 def update_user(request: CurrentRequest, name: str, role: FormText = "", disabled: FormText = "") -> Response:
     changes = validate(UserUpdate, {"role": role or None, "disabled": disabled or None})
-    users.change(request.database, name, changes, request.caller.name)
-    return redirect("/users#saved")
+    user = users.change(request.database, name, changes, request.caller.name)
+    # Their own page says what has stopped, and offers to hand it over.
+    return redirect("/users#saved" if changes.disabled is None else link("users", user.name))
 
 
 @router.post("/users/{name}/invitation", dependencies=[allow("admin")])
@@ -127,6 +128,7 @@ def _users(
         request,
         "users.html",
         users=users.listed(request.database),
+        owns=owned.summaries(request.database),
         tokens=[token for token in tokens.listed(request.database, None) if token.status == "active"],
         roles=[(role, role.capitalize()) for role in ROLES],
         added=added,

@@ -37,22 +37,40 @@ def job_html(job: Job, timelines: Mapping[int, Timeline]) -> str:
 
     Of the timelines, it reads only those that fit in the file, so the mapping may load them lazily.
     """
-    spec, cases, first = JobSpec.model_validate(job.spec), job.cases(), job_details.first_shown(job)
+    first = job_details.first_shown(job)
 
     def view(position: int) -> Markup:
-        details = None
-        if position < len(job.results):
-            details = _details(job.results[position], timelines.get(position))
-            details |= job_details.of_grid(job, cases, position, details["timing"], _result_link)
-        context = {"job": job, "spec": spec, "cases": cases, "position": position, "details": details}
-        on_a_server = {"repository": None, "edits": None, "lacks_code": False}
-        return _render("job.html", **context, **on_a_server, result_link=link_to_view)
-
-    def link_to_view(position: int) -> str | None:
-        return _result_link(position) if position < len(job.results) else None
+        result = job.results[position] if position < len(job.results) else None
+        return job_view(job, position, result, timelines.get(position), _result_link)
 
     views = _while_they_fit(view, list(dict.fromkeys([first, *range(len(job.results))])))
     return _page(job_title(job.benchmarks), views, left_out=max(len(job.results) - len(views), 0))
+
+
+def job_view(
+    job: Job, position: int, result: Result | None, timeline: Timeline | None, link_to: Callable[[int], str]
+) -> Markup:
+    """Returns the content of a job's page for one result. `link_to` gives the address of another."""
+    spec, cases, details = JobSpec.model_validate(job.spec), job.cases(), None
+    if result:
+        details = _details(result, timeline)
+        details |= job_details.of_grid(job, cases, position, details["timing"], link_to)
+
+    def link_to_view(position: int) -> str | None:
+        return link_to(position) if position < len(job.results) else None
+
+    context = {"job": job, "spec": spec, "cases": cases, "position": position, "details": details}
+    on_a_server = {"repository": None, "edits": None, "lacks_code": False}
+    return render("job.html", **context, **on_a_server, result_link=link_to_view)
+
+
+def served_page(title: str, content: str, plotly_address: str) -> tuple[str, str]:
+    """Returns a page that the server sends, and its content policy. A browser then caches Plotly's 5 MB."""
+    page = _page(title, {0: Markup(content)}, plotly_address=plotly_address)
+    return (
+        page,
+        f"{_content_policy(is_served=True)}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    )
 
 
 def result_html(result: Result, timeline: Timeline | None = None) -> str:
@@ -60,7 +78,7 @@ def result_html(result: Result, timeline: Timeline | None = None) -> str:
 
     Its charts need scripts, so a sandboxed frame must have `allow-scripts`.
     """
-    view = _render("saved_result.html", details=_details(result, timeline))
+    view = render("saved_result.html", details=_details(result, timeline))
     return _page(case_label(result.benchmark, result.params), {0: view}, is_embedded=True)
 
 
@@ -91,12 +109,18 @@ def _while_they_fit(view: Callable[[int], Markup], positions: list[int]) -> dict
     return views
 
 
-def _render(template: str, **context: Any) -> Markup:
+def render(template: str, **context: Any) -> Markup:
     return Markup(_templates.get_template(template).render(context))
 
 
-def _page(title: str, views: dict[int, Markup], left_out: int = 0, is_embedded: bool = False) -> str:
-    page = _render(
+def _page(
+    title: str,
+    views: dict[int, Markup],
+    left_out: int = 0,
+    is_embedded: bool = False,
+    plotly_address: str = "",
+) -> str:
+    page = render(
         "saved.html",
         title=title,
         views=views,
@@ -104,7 +128,8 @@ def _page(title: str, views: dict[int, Markup], left_out: int = 0, is_embedded: 
         is_embedded=is_embedded,
         inline=_inline,
         icon=f"data:image/svg+xml;base64,{base64.b64encode(_FILES['icon.svg'].read_bytes()).decode()}",
-        policy=_content_policy(),
+        policy=_content_policy(is_served=bool(plotly_address)),
+        plotly_address=plotly_address,
     )
     # Text from a user's program can contain half of a surrogate pair, which no file could store.
     return page.encode(errors="replace").decode()
@@ -118,8 +143,8 @@ def _inline(name: str) -> Markup:
 
 
 @cache
-def _content_policy() -> str:
-    """Has the browser refuse every request, and every script but ours."""
+def _content_policy(is_served: bool) -> str:
+    """Has the browser refuse every script but ours, and every request but a served page's for Plotly."""
     digests = (base64.b64encode(hashlib.sha256(_inline(name).encode()).digest()) for name in _SCRIPTS)
-    scripts = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
+    scripts = " ".join(f"'sha256-{digest.decode()}'" for digest in digests) + " 'self'" * is_served
     return f"default-src 'none'; script-src {scripts}; style-src 'unsafe-inline'; img-src data: blob:"

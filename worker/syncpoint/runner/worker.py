@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from syncpoint.jobs import attempts, dispatch, workers
+from syncpoint.jobs import attempts, dispatch, pauses, workers
 from syncpoint.jobs.broker import Broker
 from syncpoint.runner.attempt import Attempt
 from syncpoint.runner.celery_app import consuming
@@ -48,6 +48,7 @@ class Worker:
         # Held by whichever thread uses the device: Celery's for a job, the main one for a self-check.
         self._device_lock = threading.Lock()
         self._idle_since, self._misses_messages = time.monotonic(), False
+        self._is_paused = False
         self._waiting_for = ""
 
     def run(self, stop_with_stdin: bool) -> None:
@@ -145,13 +146,23 @@ class Worker:
                 if not self._health.problem and self._health.gpu_stopped_responding():
                     self._health.check(self._raise_if_stopping)
                 self._wait_until_fixed()
-                job_id = self._overdue_job()
+                self._notice_pause()
+                job_id = None if self._is_paused else self._overdue_job()
             if job_id:
                 self._misses_messages = True
                 self._heartbeat()
                 self.run_job(job_id, is_fallback=True)
             if not job_id or self._waiting_for:
                 time.sleep(_POLL_SECONDS)
+
+    def _notice_pause(self) -> None:
+        """The claim enforces a pause. This keeps the silence meanwhile from passing for a broken broker."""
+        was_paused = self._is_paused
+        with self._surviving_outages():
+            self._is_paused = pauses.is_paused(self._database, self._info)
+        if self._is_paused != was_paused:
+            _log.info("Paused by an admin, so taking no jobs" if self._is_paused else "Resumed")
+            self._idle_since = time.monotonic()
 
     def _overdue_job(self) -> str | None:
         """Once messages are known to be missing, a backlog is worked off with no wait between its jobs."""

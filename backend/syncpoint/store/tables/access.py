@@ -22,6 +22,8 @@ class UserRow(Base):
     password_hash: Mapped[str | None]
     invitation_digest: Mapped[str | None] = mapped_column(unique=True)
     invited_until: Mapped[datetime | None]
+    # Who made the invitation, and so knows its link. None if that was before this was recorded.
+    invited_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

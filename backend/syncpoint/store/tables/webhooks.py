@@ -8,6 +8,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 from syncpoint.store.clock import now
 from syncpoint.store.tables.base import Base
 
+# The state of a message whose webhook is disabled.
+FAILED_AS_DISABLED = {"due_at": None, "problem": "Not delivered, because the webhook was disabled."}
+
 
 class WebhookRow(Base):
     __tablename__ = "webhooks"
@@ -18,8 +21,11 @@ class WebhookRow(Base):
     format: Mapped[str]
     all_branches: Mapped[bool]
     secret: Mapped[str]
-    # When its receiver answered 410 Gone.
+    # None if it was added before owners were recorded.
+    created_by: Mapped[str | None]
+    # When its receiver answered 410 Gone, or it was stopped.
     disabled_at: Mapped[datetime | None]
+    stopped_because: Mapped[str | None]
     # The receiver asked for no messages before this time.
     paused_until: Mapped[datetime | None]
     created_at: Mapped[datetime] = mapped_column(default=now)

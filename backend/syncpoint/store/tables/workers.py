@@ -1,7 +1,8 @@
-"""Workers, as they last reported."""
+"""Workers as they last reported, and their pauses."""
 
 from datetime import datetime
 
+from sqlalchemy import false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from syncpoint.store.tables.base import Base
@@ -17,6 +18,8 @@ class WorkerRow(Base):
     has_gpu: Mapped[bool]
     version: Mapped[str]
     is_stopping: Mapped[bool]
+    # Whether its process has ended in good order. Only a paused worker's row is kept after that.
+    has_stopped: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Why it cannot measure, for as long as it cannot.
     problem: Mapped[str | None]
     started_at: Mapped[datetime]
@@ -26,3 +29,13 @@ class WorkerRow(Base):
     # The job that a server last sent it, until it claims one or answers a later message.
     sent_job_id: Mapped[str | None]
     sent_at: Mapped[datetime | None]
+
+
+class WorkerPauseRow(Base):
+    """Apart from the worker's own row, which lasts only as long as its process."""
+
+    __tablename__ = "worker_pauses"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    paused_by: Mapped[str]
+    paused_at: Mapped[datetime]

@@ -1,0 +1,90 @@
+"""Makes, lists, revokes and looks up share links. Only the digest of a link's secret is stored."""
+
+import secrets
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.access.digests import digest, new_secret
+from syncpoint.access.errors import ForbiddenError
+from syncpoint.contract.parsing import invalid
+from syncpoint.contract.share_links import ShareLink, Subject
+from syncpoint.store import audit_log, owners, projects
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import now
+from syncpoint.store.tables.share_links import ShareLinkRow
+
+
+def add(
+    database: Database, project: str, subject: Subject, title: str, expires_at: datetime | None, caller: str
+) -> tuple[ShareLink, str]:
+    """Returns the link and its secret. The subject must be known to be the project's."""
+    if expires_at and expires_at <= now():
+        raise invalid("expires_at", "should be in the future")
+    secret = new_secret()
+    with database.transaction() as session:
+        owners.require(session, caller, "submitter")
+        if not (its_project := projects.find(session, project)).share_links:
+            raise ForbiddenError(
+                f"Share links are off in {its_project.name}. An admin can turn them on in its settings."
+            )
+        row = ShareLinkRow(
+            **subject.model_dump(),
+            id=secrets.token_hex(8),
+            digest=digest(secret),
+            project=its_project,
+            kind=subject.kind,
+            title=title,
+            created_by=caller,
+            expires_at=expires_at,
+        )
+        session.add(row)
+        _record(session, row, caller, "shared")
+        session.flush()
+        return _describe(row), secret
+
+
+def of_project(database: Database, project: str) -> list[ShareLink]:
+    """Lists the newest first, and those that have ended last."""
+    with database.reading() as session:
+        its = select(ShareLinkRow).where(ShareLinkRow.project_id == projects.find(session, project).id)
+        links = map(_describe, session.scalars(its.order_by(ShareLinkRow.created_at.desc())))
+        return sorted(links, key=lambda link: link.status in ("expired", "revoked"))
+
+
+def revoke(database: Database, project: str, link_id: str, caller: str) -> None:
+    with database.transaction() as session:
+        row = session.get(ShareLinkRow, link_id)
+        if row is None or row.project_id != projects.find(session, project).id:
+            raise NotFoundError(f"{project} has no share link with the id {link_id!r}.")
+        if not row.revoked_at:
+            row.revoked_at = now()
+            _record(session, row, caller, "revoked_link")
+
+
+def opened_by(database: Database, secret: str) -> ShareLink | None:
+    """Returns the link with that secret, if it works."""
+    with database.reading() as session:
+        row = session.scalar(select(ShareLinkRow).where(ShareLinkRow.digest == digest(secret)))
+        return _describe(row) if row and _status(row) == "active" else None
+
+
+def _record(
+    session: Session, row: ShareLinkRow, caller: str, kind: Literal["shared", "revoked_link"]
+) -> None:
+    audit_log.record(session, row.project.id, caller, kind, None, f"The {row.kind} {row.title}")
+
+
+def _status(row: ShareLinkRow) -> str:
+    if row.revoked_at:
+        return "revoked"
+    if row.expires_at and row.expires_at <= now():
+        return "expired"
+    return "active" if row.project.share_links else "off"
+
+
+def _describe(row: ShareLinkRow) -> ShareLink:
+    derived = {"project": row.project.name, "subject": row.to_document(Subject), "status": _status(row)}
+    return row.to_document(ShareLink, **derived, url=None)
