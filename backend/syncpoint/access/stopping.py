@@ -61,7 +61,7 @@ def beyond_their_role(session: Session, user: UserRow, was_admin: bool, admin: s
 
 def chosen(session: Session, user: UserRow, name: OwnedKind, keys: Collection[str], admin: str) -> list[str]:
     count = sum(
-        _stop(session, name, KINDS[name].among(user, some), admin, f"{admin} stopped it")
+        _stop(session, name, KINDS[name].among(user, some), admin, f"{admin} stopped the work of {user.name}")
         for some in chunks(keys)
     )
     return [counted(name, count)] if count else []

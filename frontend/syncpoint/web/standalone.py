@@ -1,4 +1,4 @@
-"""Makes a job's page into one HTML file that needs no server and no network.
+"""Makes a job's page into one HTML file that needs no server and no network, or into a share link's page.
 
 It needs Jinja, Pygments and Plotly, and none of the server's other packages. Importing it raises
 ModuleNotFoundError, with the package's name, if one of them is not installed.
@@ -7,13 +7,13 @@ ModuleNotFoundError, with the package's name, if one of them is not installed.
 import base64
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from markupsafe import Markup
 
-from syncpoint.contract.job import Job
+from syncpoint.contract.job import Job, JobSummary
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
@@ -37,10 +37,15 @@ def job_html(job: Job, timelines: Mapping[int, Timeline]) -> str:
 
     Of the timelines, it reads only those that fit in the file, so the mapping may load them lazily.
     """
+    return b"".join(job_file(job, job.results.__getitem__, timelines)).decode()
+
+
+def job_file(job: Job, whole: Callable[[int], Result], timelines: Mapping[int, Timeline]) -> Iterator[bytes]:
+    """Yields that page in parts. `whole` reads a result with the samples and diagnosis that `job` lacks."""
     first = job_details.first_shown(job)
 
     def view(position: int) -> Markup:
-        result = job.results[position] if position < len(job.results) else None
+        result = whole(position) if position < len(job.results) else None
         return job_view(job, position, result, timelines.get(position), _result_link)
 
     views = _while_they_fit(view, list(dict.fromkeys([first, *range(len(job.results))])))
@@ -64,9 +69,9 @@ def job_view(
     return render("job.html", **context, **on_a_server, result_link=link_to_view)
 
 
-def served_page(title: str, content: str, plotly_address: str) -> tuple[str, str]:
+def served_page(title: str, content: str, plotly_address: str) -> tuple[bytes, str]:
     """Returns a page that the server sends, and its content policy. A browser then caches Plotly's 5 MB."""
-    page = _page(title, {0: Markup(content)}, plotly_address=plotly_address)
+    page = b"".join(_page(title, {0: Markup(content)}, plotly_address=plotly_address))
     return (
         page,
         f"{_content_policy(is_served=True)}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -79,10 +84,10 @@ def result_html(result: Result, timeline: Timeline | None = None) -> str:
     Its charts need scripts, so a sandboxed frame must have `allow-scripts`.
     """
     view = render("saved_result.html", details=_details(result, timeline))
-    return _page(case_label(result.benchmark, result.params), {0: view}, is_embedded=True)
+    return b"".join(_page(case_label(result.benchmark, result.params), {0: view}, is_embedded=True)).decode()
 
 
-def file_name(job: Job) -> str:
+def file_name(job: JobSummary) -> str:
     return f"syncpoint-{job.id}.html"
 
 
@@ -119,9 +124,8 @@ def _page(
     left_out: int = 0,
     is_embedded: bool = False,
     plotly_address: str = "",
-) -> str:
-    page = render(
-        "saved.html",
+) -> Iterator[bytes]:
+    parts = _templates.get_template("saved.html").generate(
         title=title,
         views=views,
         left_out=left_out,
@@ -132,7 +136,7 @@ def _page(
         plotly_address=plotly_address,
     )
     # Text from a user's program can contain half of a surrogate pair, which no file could store.
-    return page.encode(errors="replace").decode()
+    return (part.encode(errors="replace") for part in parts)
 
 
 @cache
