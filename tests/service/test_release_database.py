@@ -81,6 +81,15 @@ def test_the_migrations_keep_every_row(old_database):
     assert list(differences(kept, after, "")) == []
 
 
+def test_the_migrations_stop_the_code_of_users_who_are_already_disabled(old_database):
+    with old_database.engine.begin() as connection:
+        connection.execute(text("UPDATE users SET is_disabled = TRUE"))
+    migrate(old_database)
+    after = rows(old_database)
+    assert all(schedule["stopped_because"] for schedule in after["schedules"])
+    assert [job["id"] for job in after["jobs"] if job["status"] == "queued"] == []
+
+
 def test_the_server_gives_the_releases_answers_and_carries_on(release, old_database, database_url, tmp_path):
     # Otherwise the server would forget the worker, and expire the traces and sources, for their age.
     with old_database.engine.begin() as connection:

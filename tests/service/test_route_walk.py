@@ -11,10 +11,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from syncpoint.api import context, workers
 from syncpoint.api.rules import PUBLIC, allow
+from syncpoint.jobs.workers import WorkerInfo, seen, sign_out
 from syncpoint.server.app import create_app
 from syncpoint.server.guard import RouteRules
 from syncpoint.settings import Settings, StartupError
 from syncpoint.sources.archive import File, Tree
+from syncpoint.store.database import Database
 from syncpoint.web import form_keys
 from tests.support import accounts, forms, recordings
 from tests.support.histories import noisy, points
@@ -25,6 +27,7 @@ from tests.support.service import Service
 EXPECTED = {
     ("anyone", "any"): """
         GET /healthz /readyz /static/{name} /badges/{series_id}.svg /login /invitation/{secret}
+            /shared/{secret}
         POST /login /invitation/{secret}""",
     ("viewer", "any"): """
         GET /openapi.json ~/client ~/me ~/jobs ~/projects ~/workers ~/sources/{source_id}
@@ -35,14 +38,14 @@ EXPECTED = {
             ~/jobs/{job_id}/html
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
-            ~P/bisections ~P/bisections/{bisection_id}""",
+            ~P/bisections ~P/bisections/{bisection_id} ~P/share-links""",
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
-            ~P/jobs
+            ~P/jobs ~P/share-links ~P/schedules/{schedule_id}/resume
         PATCH ~/alerts/{alert_id}
         PUT ~P/bisections/{bisection_id}
-        DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
+        DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id} ~P/share-links/{link_id}""",
     ("admin", "own"): """
         GET ~P/webhooks
         POST ~P/webhooks ~P/webhooks/{webhook_id}/test ~P/webhooks/{webhook_id}/enable
@@ -52,7 +55,7 @@ EXPECTED = {
         GET /metrics ~/queue ~/tokens / /docs /account /workers /compare /jobs /jobs/{job_id}
             /jobs/{job_id}/results/{position}/timeline /series/{series_id} /points/compare /points/{point_id}
             /alerts /alerts/{alert_id} /projects/{project} /projects/{project}/settings
-            /projects/{project}/bisections/{bisection_id}
+            /projects/{project}/bisections/{bisection_id} /projects/{project}/share-links
         POST ~/me/password ~/tokens /logout /account/password /account/tokens
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
@@ -62,16 +65,20 @@ EXPECTED = {
         POST /jobs/{job_id}/results/{position}/tune
             /jobs/{job_id}/again /points/{point_id}/exclusion /points/{point_id}/notes /alerts/{alert_id}
             /alerts/{alert_id}/confirm /projects/{project}/mute /projects/{project}/notes/{note_id}/remove
-            /projects/{project}/settings/schedules
+            /projects/{project}/settings/schedules /projects/{project}/share-links
+            /projects/{project}/share-links/{link_id}/revoke
+            /projects/{project}/settings/schedules/{schedule_id}/resume
             /projects/{project}/settings/schedules/{schedule_id}/remove""",
     ("admin", "none"): """
-        GET ~/users /users
+        GET ~/users /users ~/users/{name}/owned /users/{name} ~/actions /actions
         POST ~/users ~/users/{name}/invitation /users /users/{name} /users/{name}/invitation /demo
+            ~/users/{name}/stop ~/users/{name}/handover /users/{name}/owned /workers/pause /workers/forget
             /projects/{project}/settings /projects/{project}/settings/webhooks
             /projects/{project}/settings/webhooks/{webhook_id}/test
             /projects/{project}/settings/webhooks/{webhook_id}/enable
             /projects/{project}/settings/webhooks/{webhook_id}/remove
-        PATCH ~/users/{name}""",
+        PATCH ~/users/{name} ~/workers/{name:path}
+        DELETE ~/workers/{name:path}""",
 }
 RANKS = ["anyone", "viewer", "submitter", "admin"]
 PROJECT = "recorded"
@@ -102,10 +109,10 @@ class Site:
     """A server with one of everything that a path can name."""
 
     def __init__(self, server, database_url):
-        self.server, self._numbers = server, itertools.count()
+        self.server, self._numbers, self._database = server, itertools.count(), Database(database_url)
         self.job = job = recordings.store(database_url, recordings.load("item"))
         server.add_points(PROJECT, points(noisy((1, 20), (1.5, 10))))
-        server.api("PATCH", f"projects/{PROJECT}", json={"badges": True})
+        server.api("PATCH", f"projects/{PROJECT}", json={"badges": True, "share_links": True})
         [alert], history = server.items(PROJECT, "alerts"), server.items(PROJECT, "history", benchmark="step")
         archive = Tree([("a.py", File(b"", "file"))]).to_archive()
         ends = {"good": {"commit": "a" * 40, "position": 0}, "bad": {"commit": "b" * 40, "position": 1}}
@@ -123,7 +130,13 @@ class Site:
         self._invited = server.api("POST", "users", 201, json={"name": "invited"})["name"]
 
     def address(self, path, owner):
-        return re.sub(r"{(\w+)}", lambda name: str(self._value(name[1], path, owner)), path)
+        return re.sub(r"{([\w:]+)}", lambda name: str(self._value(name[1], path, owner)), path)
+
+    def stopped_worker(self):
+        seen(self._database, worker := WorkerInfo(f"w{next(self._numbers)}", "H100"))
+        self.server.api("PATCH", f"workers/{worker.name}", json={"paused": True})
+        sign_out(self._database, worker)
+        return worker.name
 
     def request(self, client, method, path, owner):
         address = self.address(path, owner)
@@ -139,6 +152,13 @@ class Site:
         match name:
             case "name":
                 return {"static": "page.js", "examples": "matmul"}.get(path.split("/")[1], self._invited)
+            case "name:path":
+                return self.stopped_worker()
+            case "link_id":
+                return self._add("share-links", job=self.job)
+            case "secret" if path.startswith("/shared"):
+                link = self.server.api("POST", f"projects/{PROJECT}/share-links", 201, json={"job": self.job})
+                return link["url"].rpartition("/")[2]
             case "secret":
                 link = self.server.api("POST", f"users/{self._invited}/invitation", 201)["invitation"]
                 return link["url"].rpartition("/")[2]
@@ -309,6 +329,8 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
         "/account/tokens": {"name": "a token"},
         "/users": {"name": "added-once"},
         "/users/{name}": {"role": "viewer"},
+        "/workers/pause": {"name": site.stopped_worker(), "paused": "True"},
+        "/workers/forget": {"name": site.stopped_worker()},
         "/submit": {"project": PROJECT, "name": "b", "stmt": "if x < 1:\r\n\tprint('µ & \"</pre>')"},
         "/import": {"project": PROJECT, "commit": "abc"},
         "/points/{point_id}/exclusion": {"excluded": "False"},
@@ -322,6 +344,8 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
     uploads = {"/import": {"file": ("times.csv", b"benchmark,time_ms\nuploaded,1.5\n")}}
     # These need a suite's job, or an alert between two jobs. A post that is refused may be tried again.
     refused = ("/jobs/{job_id}/results/{position}/fix", "/alerts/{alert_id}/confirm")
+    # And these need something to be ticked, or to be named in the query.
+    refused += ("/users/{name}/owned", "/projects/{project}/share-links")
     client = accounts.logged_in(site.server, accounts.add_user(site.server, "admin"))
     before = posts_run(site)
     # Accepting an invitation changes the client's cookie, so it comes last.

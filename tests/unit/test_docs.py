@@ -42,7 +42,7 @@ def test_every_field_of_a_job_file_is_documented():
 
 
 def test_every_route_and_field_of_the_api_is_documented():
-    routes = [f"{route.path}`" for router in routers(api) for route in router.routes]
+    routes = [f"{route.path_format}`" for router in routers(api) for route in router.routes]
     fields = [
         f"`{name}`"
         for model in (Job, Result, Finding, Diagnosis, Comparison, Suite, PointDetail, Standing, AlertDetail)

@@ -129,7 +129,7 @@ def list_webhooks(request: CurrentRequest, project: str) -> Page[Webhook]:
     openapi_extra=json_body(NewWebhook),
 )
 def add_webhook(request: CurrentRequest, project: str, body: RawBody) -> Webhook:
-    return webhooks.add(request.database, project, parse(NewWebhook, body))
+    return webhooks.add(request.database, project, parse(NewWebhook, body), request.caller.name)
 
 
 @router.post(
@@ -141,7 +141,7 @@ def test_webhook(request: CurrentRequest, project: str, webhook_id: str) -> Webh
 
 @router.post("/{project}/webhooks/{webhook_id}/enable", dependencies=[allow("admin", "project")])
 def enable_webhook(request: CurrentRequest, project: str, webhook_id: str) -> Webhook:
-    return webhooks.enable(request.database, project, webhook_id)
+    return webhooks.enable(request.database, project, webhook_id, request.caller.name)
 
 
 @router.delete("/{project}/webhooks/{webhook_id}", dependencies=[allow("admin", "project")], status_code=204)

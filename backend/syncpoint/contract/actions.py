@@ -29,6 +29,10 @@ ActionKind = Literal[
     "disabled",
     "enabled",
     "handed_over",
+    "stopped",
+    "added_user",
+    "invited",
+    "changed_role",
 ]
 # For the kinds that do not read as "KIND benchmark". The detail names the rest.
 _SUMMARIES: dict[ActionKind, str] = {
@@ -46,6 +50,10 @@ _SUMMARIES: dict[ActionKind, str] = {
     "disabled": "disabled a user",
     "enabled": "enabled a user",
     "handed_over": "handed over what a user owned",
+    "stopped": "stopped what a user owned",
+    "added_user": "added a user",
+    "invited": "made a password link",
+    "changed_role": "changed a role",
 }
 
 

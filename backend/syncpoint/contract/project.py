@@ -57,8 +57,11 @@ class Webhook(BaseModel):
     all_branches: bool
     # Only in the response that created it.
     secret: str | None = None
-    # When its receiver answered 410 Gone. It gets no message until it is enabled again.
+    # None if it was added before owners were recorded.
+    created_by: str | None = None
+    # When it was stopped, or its receiver answered 410 Gone. It gets no message until it is enabled again.
     disabled_at: datetime | None = None
+    stopped_because: str | None = None
     # Its receiver asked for a pause, and messages wait until then.
     paused_until: datetime | None = None
     deliveries: list[Delivery] = []
@@ -97,3 +100,5 @@ class Schedule(BaseModel):
     device: str | None = None
     # Why runs are being skipped, while `last_job` is unfinished.
     held_up: str | None = None
+    # Why it submits nothing until it is resumed or handed over.
+    stopped_because: str | None = None

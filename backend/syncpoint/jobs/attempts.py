@@ -12,7 +12,7 @@ from syncpoint.contract.benchmark import Case
 from syncpoint.contract.comparison import Mismatch, Verdict, overall, worst_mismatch
 from syncpoint.contract.job import Status, SuiteCase
 from syncpoint.contract.result import Result
-from syncpoint.jobs import workers
+from syncpoint.jobs import pauses, workers
 from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.store import results
 from syncpoint.store.database import Database, changed_rows
@@ -37,6 +37,8 @@ def claim(database: Database, job_id: str, worker: WorkerInfo) -> Claim | None:
     with database.transaction() as session:
         job = session.scalar(select(JobRow).where(JobRow.id == job_id, JobRow.status == "queued"))
         if not (job and workers.suits(worker, job.wanted_device, job.wanted_worker)):
+            return None
+        if pauses.forbids_claim(session, worker):
             return None
         taking = (
             update(JobRow)

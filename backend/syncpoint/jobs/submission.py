@@ -14,7 +14,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import dispatch
-from syncpoint.store import data_files, projects, sources
+from syncpoint.store import data_files, owners, projects, sources
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
 from syncpoint.store.tables import JobRow, ProjectRow, now
 
@@ -50,6 +50,7 @@ def submit(
     jobs = {new_job_id(): one for one in spec.for_each_device()}
     first = next(iter(jobs))
     with database.transaction() as session:
+        owners.require(session, caller, "submitter")
         project = project_of(session, spec, may_create_project)
         shared = job_columns(spec, project.main_branch, caller) | {
             "project_id": project.id,

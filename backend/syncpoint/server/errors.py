@@ -16,11 +16,13 @@ from syncpoint.contract.parsing import FieldError, InvalidInputError, field_erro
 from syncpoint.jobs.submission import KeyReusedError, QueueFullError
 from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError
 from syncpoint.store.database import NotFoundError, is_out_of_space
+from syncpoint.store.owners import OwnerError
 from syncpoint.web.rendering import render
 
 # These exceptions' messages are written for the user.
 _STATUSES: dict[type[Exception], int] = {
     ForbiddenError: 403,
+    OwnerError: 403,
     NotFoundError: 404,
     KeyReusedError: 409,
     LockoutError: 409,

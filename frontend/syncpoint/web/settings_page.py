@@ -102,7 +102,9 @@ def add_webhook(page: SettingsPage) -> Response:
     try:
         # No redirect, since only this response has the secret.
         return page.show(
-            new_webhook=webhooks.add(page.database, page.project, validate(NewWebhook, page.posted))
+            new_webhook=webhooks.add(
+                page.database, page.project, validate(NewWebhook, page.posted), page.caller.name
+            )
         )
     except InvalidInputError as error:
         return page.show(by_field(error))
@@ -115,7 +117,9 @@ def test_webhook(page: SettingsPage, webhook_id: str) -> Response:
 
 @router.post("/webhooks/{webhook_id}/enable", dependencies=[allow("admin")])
 def enable_webhook(page: SettingsPage, webhook_id: str) -> Response:
-    return page.apply(lambda: webhooks.enable(page.database, page.project, webhook_id), "webhooks")
+    return page.apply(
+        lambda: webhooks.enable(page.database, page.project, webhook_id, page.caller.name), "webhooks"
+    )
 
 
 @router.post("/webhooks/{webhook_id}/remove", dependencies=[allow("admin")])

@@ -21,5 +21,6 @@ from syncpoint.store.tables.jobs import (
 )
 from syncpoint.store.tables.points import EnvironmentRow, PointRow, RunRow
 from syncpoint.store.tables.projects import ProjectRow
+from syncpoint.store.tables.share_links import ShareLinkRow
 from syncpoint.store.tables.webhooks import DeliveryRow, WebhookRow
-from syncpoint.store.tables.workers import WorkerRow
+from syncpoint.store.tables.workers import WorkerPauseRow, WorkerRow

@@ -152,5 +152,7 @@ class ScheduleRow(Base):
     next_at: Mapped[datetime]
     last_job_id: Mapped[str | None]
     created_by: Mapped[str]
+    # While this is set, it submits nothing.
+    stopped_because: Mapped[str | None]
 
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
