@@ -36,6 +36,8 @@ class Caller(NamedTuple):
     token_id: int | None = None
     project: str | None = None
     expires_at: datetime | None = None
+    # The former names of the token's project, which CI may still use.
+    former_names: tuple[str, ...] = ()
 
     def has(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -49,7 +51,7 @@ class Caller(NamedTuple):
         return self.has("submitter")
 
     def can_access(self, project: str | None) -> bool:
-        return self.project in (None, project)
+        return self.project in (None, project) or project in self.former_names
 
     def require_access(self, project: str) -> None:
         if not self.can_access(project):
@@ -58,7 +60,7 @@ class Caller(NamedTuple):
     def may_create(self, project: str) -> bool:
         """Lets a project's token create its project, since only an admin can have made such a token."""
         if self.project:
-            return project == self.project
+            return self.can_access(project)
         return self.is_admin or project in (SANDBOX, EXAMPLES)
 
 
@@ -93,10 +95,11 @@ def of_login(database: Database, secret: str) -> Caller | None:
 def _find(database: Database, query: Select[*tuple[Any, ...]], secret: str) -> Caller | None:
     with database.reading() as session:
         row = session.execute(query, {"digest": digest(secret)}).first()
-    if row is None:
-        return None
-    user_id, name, role, token_role, *token = row
-    return Caller(user_id, name, lower_role(role, token_role or role), *token)
+        if row is None:
+            return None
+        user_id, name, role, token_role, token_id, project, expires_at = row
+        former = tuple(projects.former_names(session, project)) if project else ()
+    return Caller(user_id, name, lower_role(role, token_role or role), token_id, project, expires_at, former)
 
 
 def require_existing_or_creatable(database: Database, caller: Caller, project: str) -> None:

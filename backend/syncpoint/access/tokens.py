@@ -47,6 +47,8 @@ def create(database: Database, caller: Caller, requested: NewToken) -> Token:
 
 
 def store(session: Session, user_id: int, requested: NewToken, secret: str) -> Token:
+    if requested.project and (project := projects.named(session, requested.project)):
+        requested = requested.model_copy(update={"project": project.name})
     session.add(row := TokenRow(**requested.model_dump(), user_id=user_id, digest=digest(secret)))
     session.flush()
     return _describe(row).model_copy(update={"secret": secret})
@@ -81,12 +83,15 @@ def record_use(database: Database, token_id: int) -> None:
 
 def _describe(row: TokenRow) -> Token:
     has_expired = row.expires_at is not None and row.expires_at <= now()
+    project = row.project or ""
     return Token(
         id=row.id,
         name=row.name,
         user=row.user.name,
         role=lower_role(row.role, row.user.role),
-        project=row.project,
+        project=f"{projects.name_before_deletion(project)} (deleted)"
+        if projects.is_deleted(project)
+        else row.project,
         status="revoked" if row.revoked_at else "expired" if has_expired else "active",
         created_at=row.created_at,
         expires_at=row.expires_at,

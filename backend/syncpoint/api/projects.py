@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from syncpoint.access.errors import ForbiddenError
 from syncpoint.api import exports
 from syncpoint.api.context import CurrentRequest, RawBody, RowCursor, RowId
 from syncpoint.api.openapi import json_body
@@ -18,7 +19,7 @@ from syncpoint.jobs import demo, schedules
 from syncpoint.notify import webhooks
 from syncpoint.store import audit_log, projects
 from syncpoint.store.database import Database
-from syncpoint.trends import analysis, dashboard, notes
+from syncpoint.trends import analysis, dashboard, notes, project_changes
 
 router = APIRouter(prefix="/api/v1/projects", tags=["projects"])
 
@@ -45,7 +46,12 @@ def get_project(request: CurrentRequest, project: str) -> Project:
 
 @router.patch("/{project}", dependencies=[allow("admin", "project")], openapi_extra=json_body(ProjectUpdate))
 def update_project(request: CurrentRequest, project: str, body: RawBody) -> Project:
-    return projects.change(request.database, project, parse(ProjectUpdate, body))
+    """Changes a project's settings, renames it or archives it. Its old name keeps working."""
+    changes, own = parse(ProjectUpdate, body), request.caller.project
+    if own and changes.name not in (None, own):
+        # It could take the name for which another team's token was made, and so get that team's results.
+        raise ForbiddenError("A project's token cannot rename its project. Use an admin's own token.")
+    return project_changes.change(request.database, project, changes, request.caller.name)
 
 
 @router.get("/{project}/trends", dependencies=[allow("viewer", "project")], response_model=Page[Standing])

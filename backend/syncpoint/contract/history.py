@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from syncpoint.contract.fields import Comment, Moment, Name, Spec
 from syncpoint.contract.metrics import Direction
@@ -96,6 +96,7 @@ class Standing(OfMetric):
     failure: str | None
     failed_job: str | None
     muted: bool
+    archived: bool = Field(default=False, description="Whether the benchmark or its project is archived")
     # Dated more than a day ahead, and so left out of all the figures above.
     future_points: int = 0
 

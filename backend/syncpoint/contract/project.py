@@ -4,9 +4,10 @@ import re
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from syncpoint.contract.fields import Address, Moment, Name, Repository, Spec, one_line
+from syncpoint.contract.spec import ProjectName
 
 WebhookFormat = Literal["json", "slack"]
 
@@ -20,11 +21,17 @@ class Project(BaseModel):
     repository: str | None
     badges: bool
     share_links: bool = False
+    archived: bool = Field(default=False, description="If so, it is off the home page and raises no alerts")
+    former_names: list[str] = Field(default=[], description="Requests under these names reach it too")
 
 
 class ProjectUpdate(Spec):
     """An omitted field stays as it is, and empty text clears it."""
 
+    name: ProjectName | None = Field(default=None, description="Renames it. Its old name keeps working")
+    archived: bool | None = Field(
+        default=None, description="Takes it off the home page, mutes its alerts and pauses its schedules"
+    )
     main_branch: Name | None = None
     description: (
         Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(one_line)]

@@ -12,7 +12,7 @@ from syncpoint.jobs.sweeper import sweep
 from syncpoint.notify import alert_notifications
 from syncpoint.notify.delivery import WebhookSender
 from syncpoint.store import form_posts
-from syncpoint.trends import analysis, confirmation
+from syncpoint.trends import analysis, confirmation, deletions
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,10 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         "send notifications": WebhookSender(database).dispatch,
         "forget lost workers": lambda: workers.forget_lost(database),
     }
-    hourly = {"expire old traces, sources and data": lambda: expiry.expire(database, service.settings)}
+    hourly = {
+        "purge what was deleted": lambda: deletions.purge_due(database),
+        "expire old traces, sources and data": lambda: expiry.expire(database, service.settings),
+    }
     for tasks, seconds in (
         ({"dispatch jobs": Dispatcher(database, service.broker).wait_and_dispatch}, POLL_SECONDS),
         ({"look for lost jobs": lambda: sweep(database, service.settings.lease)}, _SWEEP_SECONDS),

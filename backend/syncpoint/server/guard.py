@@ -21,6 +21,7 @@ from syncpoint.api.context import Service, ServiceRequest
 from syncpoint.api.errors import error_response
 from syncpoint.api.rules import Rule, declared
 from syncpoint.server import cross_site, errors, forms, limits
+from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.web.login import read_cookie
 from syncpoint.web.rendering import this_address
@@ -125,6 +126,11 @@ def _authorize(database: Database, caller: Caller, rule: Rule, path_params: Mapp
         needed = "an admin" if rule.role == "admin" else "a submitter or an admin"
         whose = f"this token of {caller.name}" if caller.token_id else caller.name
         raise ForbiddenError(f"Only {needed} may do this, and {whose} has the role {caller.role}.")
+    if caller.project and projects.is_deleted(caller.project):
+        name = projects.name_before_deletion(caller.project)
+        raise ForbiddenError(
+            f"This token's project, {name!r}, has been deleted. An admin may be able to undo that."
+        )
     if caller.project and rule.scope == "none":
         raise ForbiddenError(f"This token is only for the API of the project {caller.project!r}.")
     if rule.scope == "project":

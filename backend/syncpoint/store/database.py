@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
 
 from syncpoint.settings import StartupError
+from syncpoint.store import deleted_rows
 from syncpoint.store.tables import Base
 
 Item = TypeVar("Item")
@@ -56,6 +57,8 @@ class Database:
             raise StartupError(f"SYNCPOINT_DATABASE_URL should look like {_EXAMPLES}.")
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self._readers, self._reading_engine = sessionmaker(reader, autoflush=False), reader
+        for sessions in (self._sessions, self._readers):
+            event.listen(sessions, "do_orm_execute", deleted_rows.hide)
 
     def close(self) -> None:
         for engine in (self.engine, self._reading_engine):

@@ -9,7 +9,7 @@ from syncpoint.contract.history import ELSEWHERE
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
 from syncpoint.report.environment import machine_facts
-from syncpoint.store import point_keys, points, projects, series
+from syncpoint.store import former_names, point_keys, points, projects, series
 from syncpoint.store.tables import JobRow, ResultRow, RunRow, SeriesRow, TrendRow, now
 
 # A series counts as failing after this many failures, since a single one may be chance.
@@ -22,8 +22,10 @@ _MOST_FAILURES_COUNTED = 20
 _Failures = list[tuple[str | None, str | None]]
 
 
-def series_key(job: JobRow, case: Case, result: Result) -> series.SeriesKey:
-    return series.SeriesKey(
+def series_key(session: Session, job: JobRow, case: Case, result: Result) -> series.SeriesKey:
+    """Locks the project, so that the benchmark is not renamed before the result is stored."""
+    projects.lock(session, job.project_id)
+    key = series.SeriesKey(
         project_id=job.project_id,
         benchmark=case.benchmark.name,
         params=case.params,
@@ -34,13 +36,13 @@ def series_key(job: JobRow, case: Case, result: Result) -> series.SeriesKey:
         kind="gpu" if result.device_type == "cuda" else "cpu",
         schedule=job.schedule,
     )
+    return former_names.BenchmarkNames(session, job.project_id).current(key, job.benchmarks)
 
 
 def add(session: Session, job: JobRow, key: series.SeriesKey, result: Result) -> None:
     """Adds the result's metrics as runs, or counts its failure. The result's row must already be stored."""
     if result.is_skipped:
         return
-    projects.lock(session, job.project_id)
     failed = _latest_failures(session, key.id) if result.error else []
     if not result.error:
         _add_runs(session, job, key, result)

@@ -17,7 +17,8 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
 from syncpoint.store import points
 from syncpoint.store.database import chunks, dialect_insert
-from syncpoint.store.tables import SeriesRow, SubmitterRow, TrendRow
+from syncpoint.store.tables import ProjectRow, SeriesRow, SubmitterRow, TrendRow
+from syncpoint.store.tables.history import ArchivedBenchmarkRow
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,9 @@ def ensure(
 ) -> dict[tuple[str, str], int]:
     """Creates what is missing, and returns the trend ids by series id and metric. Lock the project first."""
     by_id = {key.id: key for key in keys}
-    known = _trends(session, by_id)
+    known = trends_of(session, by_id)
     with_trends = {series_id for series_id, _ in known}
-    if unknown := [_row(one) for one in by_id.values() if one.id not in with_trends]:
+    if unknown := [row_of(one) for one in by_id.values() if one.id not in with_trends]:
         session.connection().execute(insert(SeriesRow), unknown)
     if submitter and keys:
         rows = [{"series_id": key.id, "name": submitter, "project_id": key.project_id} for key in keys]
@@ -84,12 +85,22 @@ def ensure(
     ]
     if new:
         session.connection().execute(insert(TrendRow), new)
-        known = _trends(session, by_id)
-        _choose_headlines(known.values(), by_id)
+        known = trends_of(session, by_id)
+        choose_headlines(known.values(), by_id)
     return {key: known[key].id for key in metrics}
 
 
-def _row(series: SeriesKey) -> dict[str, Any]:
+def key_of(row: SeriesRow) -> SeriesKey:
+    return SeriesKey(**{part.name: getattr(row, part.name) for part in fields(SeriesKey)})
+
+
+def is_archived(session: Session, project_id: int, benchmark: str) -> bool:
+    """Says whether the benchmark or its whole project is archived."""
+    own = select(ArchivedBenchmarkRow.benchmark).filter_by(project_id=project_id, benchmark=benchmark)
+    return bool(session.scalar(select(ProjectRow.archived | own.exists()).where(ProjectRow.id == project_id)))
+
+
+def row_of(series: SeriesKey) -> dict[str, Any]:
     settings = assignments(series.params | series.options | series.env)
     label = f"{series.benchmark} {settings} {series.schedule or ''}".casefold()
     # Padding sorts numbers by size, so that 256 comes before 1024.
@@ -101,7 +112,7 @@ def _row(series: SeriesKey) -> dict[str, Any]:
     }
 
 
-def _trends(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], TrendRow]:
+def trends_of(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], TrendRow]:
     query = select(TrendRow).options(lazyload(TrendRow.series))
     return {
         (trend.series_id, trend.metric): trend
@@ -118,7 +129,7 @@ def _fill_in(session: Session, trend: TrendRow, stated: Scale, series: SeriesKey
         points.mark_changed(session, [trend.id])
 
 
-def _choose_headlines(trends: Collection[TrendRow], keys: Mapping[str, SeriesKey]) -> None:
+def choose_headlines(trends: Collection[TrendRow], keys: Mapping[str, SeriesKey]) -> None:
     """Marks the trend that represents each series in lists: its first headline, or else its first metric."""
 
     def rank(trend: TrendRow) -> tuple[int, int]:

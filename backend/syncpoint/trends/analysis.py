@@ -61,7 +61,9 @@ def analyse(database: Database, trend_id: int) -> None:
     """Analyses a trend without a lock. If its points change meanwhile, it stores nothing and stays due."""
     future_cutoff = future_dates.cutoff()
     with database.reading() as session:
-        trend = session.get_one(TrendRow, trend_id)
+        # It may have been deleted, or joined to another.
+        if not (trend := session.get(TrendRow, trend_id)):
+            return
         included = [point for point in points.of_trend(session, trend_id) if not point.excluded]
         counted = [point for point in included if point.time <= future_cutoff]
         alerts = list(session.scalars(select(AlertRow).where(AlertRow.trend_id == trend_id)))
@@ -92,6 +94,7 @@ def _summary(counted: Sequence[Point], future: Sequence[Point], today: datetime)
         "due_at": min(due, default=None),
         "points": len(counted),
         "future_points": len(future),
+        "first_time": counted[0].time if counted else None,
         "latest_value": latest and latest.value,
         "latest_commit": latest and latest.commit,
         "latest_time": latest and latest.time,

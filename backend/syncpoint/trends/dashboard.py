@@ -23,6 +23,7 @@ from syncpoint.store.tables import (
     TrendRow,
     now,
 )
+from syncpoint.store.tables.history import IS_ARCHIVED, ArchivedBenchmarkRow
 from syncpoint.trends import alert_groups, period_change, series
 
 _EVERY_BRANCH = "*"
@@ -59,6 +60,8 @@ class View(BaseModel):
     health: Health | None = None
     # Lists only the trends that have points dated in the future.
     future: bool = False
+    # Lists the archived benchmarks in place of the others.
+    archived: bool = False
     # Defaults to 30 days, or to the shortest longer period that includes the latest point.
     period: Period | None = None
     sort: Literal["name", "value", "change", "time"] = "name"
@@ -89,6 +92,7 @@ class Overview:
     regressions: alert_groups.GroupPage
     choices: dict[str, list[str]]
     with_future_points: int = 0
+    has_archived: bool = False
 
 
 def overview(database: Database, project: str | None, view: View, offset: int, limit: int) -> Overview:
@@ -104,6 +108,7 @@ def overview(database: Database, project: str | None, view: View, offset: int, l
             regressions=listing.regressions(),
             choices=listing.choices(),
             with_future_points=listing.with_future_points,
+            has_archived=listing.has_archived(),
         )
 
 
@@ -170,6 +175,7 @@ class _Listing:
             *self._in_project(TrendRow),
             _has_metric(view.metric),
             (TrendRow.revision > 0) | failed_lately,
+            self._is_archived() if view.archived else ~self._is_archived(),
             *_filters(view),
         )
         counts = self._trends.with_only_columns(
@@ -184,6 +190,14 @@ class _Listing:
         self.counts = {None: total, "stopped": stopped, "failing": failing, "reporting": reporting}
         self._period: Period = view.period or period_reaching(latest)
         self.view = view.model_copy(update={"period": self._period})
+
+    def has_archived(self) -> bool:
+        own = select(ArchivedBenchmarkRow.benchmark).where(*self._in_project(ArchivedBenchmarkRow))
+        return self._session.scalar(own.limit(1)) is not None
+
+    def _is_archived(self) -> ColumnElement[bool]:
+        """An archived project's own page lists its benchmarks as ever."""
+        return IS_ARCHIVED if self._project_id else IS_ARCHIVED | ProjectRow.archived
 
     def _in_project(self, table: Any) -> list[ColumnElement[bool]]:
         return [table.project_id == self._project_id] if self._project_id else []
@@ -238,7 +252,12 @@ def _describe(session: Session, trends: Select[int], period: Period) -> list[Lis
         MuteRow.project_id == SeriesRow.project_id, MuteRow.benchmark == SeriesRow.benchmark
     )
     details = _with_change(_TRENDS, period).with_only_columns(
-        TrendRow, PeriodChangeRow, _has_health("stopped"), muted.exists(), unresolved.scalar_subquery()
+        TrendRow,
+        PeriodChangeRow,
+        _has_health("stopped"),
+        muted.exists(),
+        IS_ARCHIVED,
+        unresolved.scalar_subquery(),
     )
     rows = session.execute(details.where(TrendRow.id.in_(ids)))
     listed = {row[0].id: _listed(*row) for row in rows}
@@ -246,7 +265,12 @@ def _describe(session: Session, trends: Select[int], period: Period) -> list[Lis
 
 
 def _listed(
-    trend: TrendRow, change: PeriodChangeRow | None, has_stopped: bool, muted: bool, alerts: int
+    trend: TrendRow,
+    change: PeriodChangeRow | None,
+    has_stopped: bool,
+    muted: bool,
+    archived: bool,
+    alerts: int,
 ) -> ListedTrend:
     before, after = (change.before, change.after) if change else (None, None)
     is_failing = trend.series.failures >= job_history.FAILURES_IN_A_ROW
@@ -265,6 +289,7 @@ def _listed(
         failure=trend.series.failure,
         failed_job=trend.series.failed_job_id,
         muted=muted,
+        archived=archived or trend.series.project.archived,
         future_points=trend.future_points,
     )
     return ListedTrend(standing, change.sparkline if change else "", alerts)

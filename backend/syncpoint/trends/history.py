@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.history import HistoryItem, PointDetail, Run
 from syncpoint.contract.job import Page
-from syncpoint.store import future_dates, projects
+from syncpoint.store import former_names, future_dates, projects
 from syncpoint.store.database import Database, NotFoundError, chunks
 from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
 from syncpoint.trends import pagination, points, series
@@ -30,7 +30,7 @@ class Filters:
         """Returns the conditions for a query of trends joined to their series."""
         wanted = [SeriesRow.project_id == project_id]
         for column, value in (
-            (SeriesRow.id, self.series),
+            (SeriesRow.id, self.series and former_names.current_series(session, self.series)),
             (SeriesRow.benchmark, self.benchmark),
             (SeriesRow.device, self.device),
             (SeriesRow.branch, self.branch),
@@ -113,9 +113,9 @@ def _trend_ids(session: Session, project: str, filters: Filters) -> Any:
 
 def find(session: Session, point_id: int) -> tuple[Point, TrendRow]:
     row = session.execute(select(PointRow.trend_id, *points.COLUMNS).where(PointRow.id == point_id)).first()
-    if row is None:
+    if not (row and (trend := session.get(TrendRow, row.trend_id))):
         raise NotFoundError(f"There is no point with the id {point_id}.")
-    return Point(*row[1:]), session.get_one(TrendRow, row.trend_id)
+    return Point(*row[1:]), trend
 
 
 def _fields(trend: dict[str, Any], point: Point) -> dict[str, Any]:

@@ -7,10 +7,17 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.history import Series
 from syncpoint.contract.metrics import METRICS
+from syncpoint.store import former_names
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import SeriesRow, TrendRow
 
 _MOST_RELATED = 200
+
+
+def current_id(database: Database, series_id: str) -> str:
+    """Follows a link from before a rename or a merge."""
+    with database.reading() as session:
+        return former_names.current_series(session, series_id)
 
 
 def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
@@ -27,7 +34,7 @@ def trends_of(session: Session, series_id: str) -> list[TrendRow]:
     query = select(TrendRow).where(TrendRow.series_id == series_id).order_by(TrendRow.id)
     if found := list(session.scalars(query)):
         return found
-    raise NotFoundError(f"There is no series with the id {series_id!r}.")
+    raise NotFoundError(f"There is no series with the id {series_id!r}. It may have been deleted.")
 
 
 def related(database: Database, series: Series, metric: str) -> list[Series]:

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Response
 
 from syncpoint.api.context import CurrentRequest
 from syncpoint.api.rules import PUBLIC
+from syncpoint.report.long_names import shortened
 from syncpoint.report.units import case_label, printable, quantity
 from syncpoint.store import projects
 from syncpoint.store.database import NotFoundError
-from syncpoint.trends import dashboard
+from syncpoint.trends import dashboard, series
 from syncpoint.web.rendering import render
 
 router = APIRouter()
@@ -22,6 +23,7 @@ _CHARACTER_PIXELS, _PADDING_PIXELS = 6.6, 12
 @router.get("/badges/{series_id}.svg", dependencies=[PUBLIC])
 def badge(request: CurrentRequest, series_id: str, metric: str | None = None) -> Response:
     try:
+        series_id = series.current_id(request.database, series_id)
         standing, _, alerts = dashboard.of_series(request.database, series_id, metric, "all")
         is_public = projects.describe(request.database, standing.project).badges
     except NotFoundError:
@@ -32,9 +34,10 @@ def badge(request: CurrentRequest, series_id: str, metric: str | None = None) ->
             "There is no such badge, or its project has not turned badges on.", 404, media_type="text/plain"
         )
     name = case_label(standing.benchmark, standing.params)
-    label = printable(f"{name if len(name) <= _MAX_LABEL else name[:_MAX_LABEL] + '…'} {standing.metric}")
+    label = printable(f"{shortened(name, _MAX_LABEL)} {standing.metric}")
     value = "no results" if standing.value is None else printable(quantity(standing.value, standing.unit))
-    state = standing.health if standing.health != "reporting" else "regressed" if alerts else ""
+    state: str = standing.health if standing.health != "reporting" else "regressed" if alerts else ""
+    state = "archived" if standing.archived else state
     value += state and f" ({state})"
     widths = _width(label), _width(value)
     return render(request, "badge.svg", 200, _HEADERS, label=label, value=value, state=state, widths=widths)

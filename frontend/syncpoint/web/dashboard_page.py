@@ -12,7 +12,7 @@ from syncpoint.api.rules import allow
 from syncpoint.jobs import demo, reading
 from syncpoint.notify import webhooks
 from syncpoint.store import projects
-from syncpoint.trends import analysis, dashboard
+from syncpoint.trends import analysis, dashboard, deletions, suggested_joins
 from syncpoint.web.examples import EXAMPLES
 from syncpoint.web.rendering import link, redirect, render
 
@@ -37,11 +37,13 @@ def start_demo(request: CurrentRequest) -> Response:
 @router.get("/projects/{project}", dependencies=[allow("viewer")])
 def dashboard_page(request: CurrentRequest, query: Annotated[_DashboardQuery, Query()]) -> Response:
     database, project = request.database, request.path_params.get("project")
+    project = project and projects.describe(database, project).name
     waiting = analysis.catch_up(database, project, _CATCH_UP_SECONDS)
     if query.export:
         return project_routes.download(database, query.export, project, query)
     every_project = projects.described(database)
-    if not every_project:
+    deleted = deletions.undoable(database, project) if request.caller.is_admin else []
+    if not (every_project or deleted):
         return render(request, "welcome.html", examples=EXAMPLES)
     offset = (query.page - 1) * _ROWS
     overview = dashboard.overview(database, project, query, offset, _ROWS)
@@ -56,6 +58,8 @@ def dashboard_page(request: CurrentRequest, query: Annotated[_DashboardQuery, Qu
         asked=query,
         offset=offset,
         waiting=waiting,
+        deleted=len(deleted),
+        suggested_joins=suggested_joins.of_project(database, project) if project else [],
         with_disabled_webhooks=[name for name in with_disabled if project in (None, name)],
         unfinished=reading.unfinished(database, project),
     )

@@ -12,9 +12,20 @@ from syncpoint.contract.fields import Moment
 from syncpoint.contract.history import HistoryItem, Mute, Period
 from syncpoint.contract.parsing import validate
 from syncpoint.report import history as words
+from syncpoint.report import long_names
 from syncpoint.store import projects
 from syncpoint.store.tables import now
-from syncpoint.trends import analysis, chart, dashboard, history, notes, period_change, series, triage
+from syncpoint.trends import (
+    analysis,
+    chart,
+    dashboard,
+    history,
+    notes,
+    period_change,
+    series,
+    suggested_joins,
+    triage,
+)
 from syncpoint.web.figures import trend
 from syncpoint.web.rendering import link, on_this_site, redirect, render
 
@@ -22,6 +33,8 @@ router = APIRouter()
 
 _CATCH_UP_SECONDS = 1
 _ROWS = 25
+# It fits a phone.
+_LONGEST_LEGEND = 44
 
 
 class _HistoryQuery(BaseModel):
@@ -40,7 +53,7 @@ class _HistoryQuery(BaseModel):
 def history_page(
     request: CurrentRequest, series_id: str, view: Annotated[_HistoryQuery, Query()]
 ) -> Response:
-    database = request.database
+    database, series_id = request.database, series.current_id(request.database, series_id)
     analysis.catch_up(database, None, _CATCH_UP_SECONDS, series_id)
     found, metrics, headline = series.find(database, series_id)
     metric = view.metric if view.metric in metrics else headline
@@ -61,6 +74,7 @@ def history_page(
     names = words.distinguishing([found, *related])
     standing = dashboard.of_series(database, series_id, metric, view.period).standing
     main = standing if metric == headline else dashboard.of_series(database, series_id, None, "all").standing
+    joins = suggested_joins.of_project(database, found.project)
     return render(
         request,
         "history.html",
@@ -69,11 +83,14 @@ def history_page(
         project=projects.describe(database, found.project),
         standing=standing,
         lapse=words.lapse(standing, main) if found.kind != "imported" else None,
+        suggested_joins=[one for one in joins if found.benchmark in (one.old, one.new)],
         metrics=metrics,
         metric=metric,
         view=view,
         line=line,
-        figure=trend.figure(lines, [names[one.series.id] for one in lines], view.x),
+        figure=trend.figure(
+            lines, long_names.distinct([names[one.series.id] for one in lines], _LONGEST_LEGEND), view.x
+        ),
         is_thinned=any(len(one.points) > trend.MOST_POINTS for one in lines),
         related=related,
         names=names,

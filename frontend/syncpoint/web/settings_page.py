@@ -14,7 +14,7 @@ from syncpoint.jobs import schedules
 from syncpoint.notify import webhooks
 from syncpoint.store import audit_log, projects
 from syncpoint.store.tables import now
-from syncpoint.trends import period_change, triage
+from syncpoint.trends import period_change, project_changes, triage
 from syncpoint.web.rendering import by_field, link, redirect, render
 
 router = APIRouter(prefix="/projects/{project}/settings")
@@ -78,9 +78,12 @@ def settings_page(page: SettingsPage) -> Response:
 
 @router.post("", dependencies=[allow("admin")])
 def change_settings(page: SettingsPage) -> Response:
-    return page.apply(
-        lambda: projects.change(page.database, page.project, validate(ProjectUpdate, page.posted)), "saved"
-    )
+    def change() -> None:
+        project_changes.change(
+            page.database, page.project, validate(ProjectUpdate, page.posted), page.caller.name
+        )
+
+    return page.apply(change, "saved")
 
 
 @router.post("/schedules", dependencies=[allow("submitter")])

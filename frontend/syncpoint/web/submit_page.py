@@ -11,13 +11,15 @@ from syncpoint.api.rules import allow
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.models import COMPILE_MODES, DTYPES
 from syncpoint.contract.narrowing import exactly
+from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading, workers
 from syncpoint.store import projects
 from syncpoint.store.database import NotFoundError
+from syncpoint.web import new_project
 from syncpoint.web.examples import EXAMPLES, Example
 from syncpoint.web.job_form import FormError, JobForm
-from syncpoint.web.rendering import link, redirect, render
+from syncpoint.web.rendering import by_field, link, redirect, render
 
 router = APIRouter()
 
@@ -59,12 +61,17 @@ async def _pressed(request: Request) -> str | None:
     return sent if isinstance(sent, str) else None
 
 
+async def _confirmed_project(request: Request) -> str:
+    return str((await request.form()).get("new_project", ""))
+
+
 @router.post("/submit", dependencies=[allow("submitter")])
 def submit_form(
     request: CurrentRequest,
     form: Annotated[JobForm, Form()],
     chosen: Annotated[tuple[str, bytes | None] | None, Depends(_chosen_file)],
     pressed: Annotated[str | None, Depends(_pressed)],
+    confirmed: Annotated[str, Depends(_confirmed_project)],
 ) -> Response:
     try:
         if chosen and form.kind == "script":
@@ -74,11 +81,14 @@ def submit_form(
             form = form.with_upload(name, content)
         if pressed:
             form = form.with_another_baseline() if pressed == "add" else form.without_baseline(pressed)
-            return render_form(request, form, {})
+            return render_form(request, form, {}, confirmed_project=confirmed)
         spec = form.to_spec()
         callers.require_existing_or_creatable(request.database, request.caller, spec.project)
+        new_project.check(request.database, spec.project, confirmed)
     except FormError as error:
-        return render_form(request, form, error.by_field)
+        return render_form(request, form, error.by_field, confirmed_project=confirmed)
+    except InvalidInputError as error:
+        return render_form(request, form, by_field(error))
     except NotFoundError as error:
         return render_form(request, form, {"project": str(error)})
     return submit_and_show(request, spec, _existing_job(request, form.parent))
@@ -107,7 +117,11 @@ def submit_and_show(request: CurrentRequest, spec: JobSpec, parent: str | None =
 
 
 def render_form(
-    request: CurrentRequest, form: JobForm, errors: dict[str, str], finding: Finding | None = None
+    request: CurrentRequest,
+    form: JobForm,
+    errors: dict[str, str],
+    finding: Finding | None = None,
+    confirmed_project: str = "",
 ) -> Response:
     devices = list(dict.fromkeys(workers.live_devices(request.database)))
     return render(
@@ -116,6 +130,7 @@ def render_form(
         form=form,
         errors=errors,
         finding=finding,
+        confirmed_project=confirmed_project,
         is_a_fix=bool(form.compare) and form.track == "False" and not form.is_a_ranking,
         examples=EXAMPLES,
         projects=projects.names(request.database),

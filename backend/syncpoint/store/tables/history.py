@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from syncpoint.store.clock import now
@@ -37,6 +37,44 @@ class SeriesRow(Base):
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
 
 
+class FormerSeriesRow(Base):
+    """The id that a series had before a rename or a merge, which links and badges still use."""
+
+    __tablename__ = "former_series"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    series_id: Mapped[str] = mapped_column(ForeignKey("series.id"), index=True)
+
+
+class FormerBenchmarkNameRow(Base):
+    __tablename__ = "former_benchmark_names"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    # Its current name.
+    benchmark: Mapped[str]
+    # The new path of its file, by the old one, if that moved too.
+    files: Mapped[dict[str, Any]]
+
+
+class ArchivedBenchmarkRow(Base):
+    __tablename__ = "archived_benchmarks"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    benchmark: Mapped[str] = mapped_column(primary_key=True)
+
+
+# For a query that has the series.
+IS_ARCHIVED = (
+    select(ArchivedBenchmarkRow.benchmark)
+    .where(
+        ArchivedBenchmarkRow.project_id == SeriesRow.project_id,
+        ArchivedBenchmarkRow.benchmark == SeriesRow.benchmark,
+    )
+    .exists()
+)
+
+
 class SubmitterRow(Base):
     __tablename__ = "submitters"
     __table_args__ = (Index(None, "project_id", "name"),)
@@ -67,6 +105,7 @@ class TrendRow(Base):
 
     # As of the last analysis, and without excluded points or those dated in the future.
     points: Mapped[int] = mapped_column(default=0)
+    first_time: Mapped[datetime | None]
     latest_value: Mapped[float | None]
     latest_commit: Mapped[str | None]
     latest_time: Mapped[datetime | None]

@@ -1,0 +1,39 @@
+"""Leads from a renamed benchmark's former name, and from its series' former ids, to the current ones."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from syncpoint.store.series import SeriesKey
+from syncpoint.store.tables import SeriesRow
+from syncpoint.store.tables.history import FormerBenchmarkNameRow, FormerSeriesRow
+
+
+class BenchmarkNames:
+    """A project's former benchmark names. Lock the project first, or a rename may come in between."""
+
+    def __init__(self, session: Session, project_id: int) -> None:
+        own = select(FormerBenchmarkNameRow).where(FormerBenchmarkNameRow.project_id == project_id)
+        self.former = {row.name: row for row in session.scalars(own)}
+
+    def current(self, key: SeriesKey, measured_with: Collection[str] = ()) -> SeriesKey:
+        """Returns the key to store a result under. A job that measures both names has two benchmarks."""
+        former = self.former.get(key.benchmark)
+        if former is None or former.benchmark in measured_with:
+            return key
+        return renamed(key, former.benchmark, former.files)
+
+
+def renamed(key: SeriesKey, benchmark: str, files: Mapping[str, str]) -> SeriesKey:
+    """`files` has the new path of each file that moved."""
+    moved = {"file": files[key.options["file"]]} if key.options.get("file") in files else {}
+    return replace(key, benchmark=benchmark, options=key.options | moved)
+
+
+def current_series(session: Session, series_id: str) -> str:
+    """Returns the given id, unless its series has moved and no new one has taken its place."""
+    is_in_use = select(SeriesRow.id).where(SeriesRow.id == series_id).exists()
+    moved = select(FormerSeriesRow.series_id).where(FormerSeriesRow.id == series_id, ~is_in_use)
+    return session.scalar(moved) or series_id

@@ -1,0 +1,181 @@
+"""Moves series to another name or project, and joins each with the series that is there already.
+
+A series' id is the hash of its name, so all that refers to it moves too. The caller must have locked the
+projects.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy.orm import Session, aliased
+
+from syncpoint.contract.parsing import invalid
+from syncpoint.report.units import case_label
+from syncpoint.store import points, series
+from syncpoint.store.database import chunks, dialect_insert, upsert
+from syncpoint.store.series import SeriesKey
+from syncpoint.store.tables import (
+    AlertRow,
+    PeriodChangeRow,
+    PointRow,
+    RemarkRow,
+    ResultRow,
+    RunRow,
+    SeriesRow,
+    SubmitterRow,
+    TrendRow,
+)
+from syncpoint.store.tables.history import FormerSeriesRow
+
+_FAILURE_COLUMNS = ("failures", "failure", "failed_job_id", "failed_at")
+
+
+class Overlap(NamedTuple):
+    series: int
+    points: int
+
+
+class Moves:
+    def __init__(self, session: Session, moves: Mapping[SeriesRow, SeriesKey], field: str) -> None:
+        """Writes nothing. If two series cannot be joined, the error names `field`."""
+        self._session, self._moves = session, moves
+        self._new_ids = {row.id: key.id for row, key in moves.items()}
+        self._keys = {key.id: key for key in moves.values()}
+        # By series id and metric, as they will be.
+        self._trends = series.trends_of(session, self._keys)
+        self._existing = {series_id for series_id, _ in self._trends}
+        self._moved: list[TrendRow] = []
+        self._pairs: list[tuple[TrendRow, TrendRow]] = []
+        for old in series.trends_of(session, self._new_ids).values():
+            kept = self._trends.setdefault((self._new_ids[old.series_id], old.metric), old)
+            if kept is old:
+                self._moved.append(old)
+            else:
+                _check_scales(old, kept, self._keys[self._new_ids[old.series_id]], field)
+                self._pairs.append((old, kept))
+
+    def overlap(self) -> Overlap:
+        shared = {(old.series_id, key) for old, kept in self._pairs for key in self._shared(old, kept)}
+        return Overlap(sum(new_id in self._existing for new_id in self._new_ids.values()), len(shared))
+
+    def apply(self, excludes_old_runs: bool = False, is_deletion: bool = False) -> None:
+        """Where both sides have a commit, their runs are combined, unless `excludes_old_runs`."""
+        if not self._moves:
+            return
+        session = self._session
+        new_rows = {
+            key.id: series.row_of(key) | {name: getattr(row, name) for name in _FAILURE_COLUMNS}
+            for row, key in self._moves.items()
+            if key.id not in self._existing
+        }
+        if new_rows:
+            session.connection().execute(insert(SeriesRow), list(new_rows.values()))
+        for old, kept in self._pairs:
+            kept.unit, kept.direction = kept.unit or old.unit, kept.direction or old.direction
+            self._join_points(old, kept, excludes_old_runs)
+            self._join_alerts(old, kept)
+            session.execute(delete(PeriodChangeRow).where(PeriodChangeRow.trend_id == old.id))
+            session.execute(delete(TrendRow).where(TrendRow.id == old.id))
+        for trend in self._moved:
+            trend.series_id = self._new_ids[trend.series_id]
+        series.choose_headlines(self._trends.values(), self._keys)
+        session.flush()
+        # Also stops an analysis that is under way from storing what it found.
+        points.mark_changed(session, {trend.id for trend in self._trends.values()})
+        self._move_former_ids()
+        for old_ids in chunks(self._new_ids):
+            self._move_submitters(old_ids)
+            self._move_results(old_ids, is_deletion)
+            session.execute(delete(SeriesRow).where(SeriesRow.id.in_(old_ids)))
+
+    def _shared(self, old: TrendRow, kept: TrendRow) -> Sequence[str]:
+        other = aliased(PointRow)
+        both = select(PointRow.point_key).join(other, other.point_key == PointRow.point_key)
+        return self._session.scalars(both.where(PointRow.trend_id == old.id, other.trend_id == kept.id)).all()
+
+    def _join_points(self, old: TrendRow, kept: TrendRow, excludes_old_runs: bool) -> None:
+        session, shared = self._session, self._shared(old, kept)
+        write = session.connection().execute
+        twin = aliased(RunRow)
+        at_point = select(twin.key).where(twin.trend_id == kept.id, twin.point_key == RunRow.point_key)
+        same_key = at_point.where(twin.key == RunRow.key)
+        for keys in chunks(shared):
+            own = (RunRow.trend_id == old.id) & RunRow.point_key.in_(keys)
+            # The same figure was imported on both sides.
+            write(delete(RunRow).where(own, same_key.where(twin.value == RunRow.value).exists()))
+            if excludes_old_runs:
+                write(
+                    update(RunRow).where(own, at_point.where(~twin.excluded).exists()).values(excluded=True)
+                )
+            # One job measured both.
+            distinct_key = RunRow.key + f"-{old.series_id[:6]}"
+            write(update(RunRow).where(own, same_key.exists()).values(key=distinct_key))
+            write(delete(PointRow).where(PointRow.trend_id == old.id, PointRow.point_key.in_(keys)))
+        for table in (RunRow, PointRow):
+            write(update(table).where(table.trend_id == old.id).values(trend_id=kept.id))
+        for keys in chunks(shared):
+            # It changes no run, and computes the points again.
+            included = (RunRow.trend_id == kept.id) & RunRow.point_key.in_(keys) & ~RunRow.excluded
+            points.set_excluded(session, False, included)
+
+    def _join_alerts(self, old: TrendRow, kept: TrendRow) -> None:
+        """Where both sides raised an alert for one step, one remains, with the triage and remarks of both."""
+        session = self._session
+        alerts = session.scalars(select(AlertRow).where(AlertRow.trend_id.in_((old.id, kept.id)))).all()
+        known = {_step_of(alert): alert for alert in alerts if alert.trend_id == kept.id}
+        for alert in [alert for alert in alerts if alert.trend_id == old.id]:
+            if same := known.get(_step_of(alert)):
+                same.triage = same.triage or alert.triage
+                session.execute(update(RemarkRow).filter_by(alert_id=alert.id).values(alert_id=same.id))
+                session.delete(alert)
+            else:
+                alert.trend_id = kept.id
+        session.flush()
+
+    def _move_former_ids(self) -> None:
+        moves = [{"old": old, "new": new} for old, new in self._new_ids.items()]
+        earlier = update(FormerSeriesRow).where(FormerSeriesRow.series_id == bindparam("old"))
+        self._session.connection().execute(earlier.values(series_id=bindparam("new")), moves)
+        rows = ({"id": old, "series_id": new} for old, new in self._new_ids.items())
+        upsert(self._session, FormerSeriesRow, ["id"], rows)
+
+    def _move_submitters(self, old_ids: Collection[str]) -> None:
+        session, own = self._session, SubmitterRow.series_id.in_(old_ids)
+        rows = [
+            {"series_id": self._new_ids[row.series_id], "name": row.name, "project_id": row.project_id}
+            for row in session.scalars(select(SubmitterRow).where(own))
+        ]
+        if rows:
+            session.connection().execute(dialect_insert(session, SubmitterRow).on_conflict_do_nothing(), rows)
+            session.execute(delete(SubmitterRow).where(own))
+
+    def _move_results(self, old_ids: Collection[str], is_deletion: bool) -> None:
+        """A deleted benchmark's results stay with their jobs, but link to no history."""
+        session = self._session
+
+        def moved(ids: Collection[int]) -> Iterator[dict[str, Any]]:
+            stored = select(ResultRow.id, ResultRow.series_id, ResultRow.document)
+            for result_id, series_id, document in session.execute(stored.where(ResultRow.id.in_(ids))):
+                new_id = self._new_ids[series_id or ""]
+                link = None if is_deletion or document["error"] else new_id
+                yield {"id": result_id, "series_id": new_id, "document": document | {"series": link}}
+
+        for ids in chunks(
+            session.scalars(select(ResultRow.id).where(ResultRow.series_id.in_(old_ids))).all()
+        ):
+            session.execute(update(ResultRow), list(moved(ids)))
+
+
+def _check_scales(old: TrendRow, kept: TrendRow, key: SeriesKey, field: str) -> None:
+    for name in ("unit", "direction"):
+        one, other = getattr(old, name), getattr(kept, name)
+        if one and other and one != other:
+            subject = f"{old.metric} of {case_label(key.benchmark, key.params)}"
+            raise invalid(
+                field, f"cannot be joined: {subject} has the {name} {other!r} there, and {one!r} here"
+            )
+
+
+def _step_of(alert: AlertRow) -> tuple[str | None, str, bool]:
+    return alert.host, alert.point_key, alert.after > alert.before
