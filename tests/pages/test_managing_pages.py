@@ -21,7 +21,7 @@ def test_a_suggested_join_shows_the_step_and_a_deletion_is_undone(visit, sqlite_
     sqlite_server.items("managed", "trends")
     page = visit("/projects/managed", viewport={"width": 390, "height": 800})
     page.get_by_role("link", name="Join…").click()
-    expect(page.locator(".headline")).to_contain_text("This moves 1 series and 20 points")
+    expect(page.locator("main")).to_contain_text("This moves 1 series and 20 points")
     page.get_by_role("button", name="Join").click()
     expect(page.locator("#regressions")).to_contain_text("1 open regression")
     mover = page.locator(".movers a")

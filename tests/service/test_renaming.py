@@ -1,9 +1,16 @@
 """Renaming, joining and archiving benchmarks and projects, and merging projects."""
 
+import dataclasses
 import hashlib
 
 import pytest
 
+from syncpoint.contract.benchmark import SuiteBenchmark
+from syncpoint.contract.corrections import Rename
+from syncpoint.contract.spec import JobSpec
+from syncpoint.jobs import attempts, submission
+from syncpoint.jobs.workers import WorkerInfo
+from syncpoint.trends import benchmarks
 from tests.support import accounts, recordings
 from tests.support.histories import Worker, altered, noisy, points
 
@@ -175,3 +182,50 @@ def test_what_is_archived_leaves_the_home_page_and_its_alerts_until_it_is_brough
         assert (series not in home, not server.items(project, "alerts")) == (archived, archived)
         assert trends(server, project, archived=archived and bool(path))["step"]["archived"] == archived
     assert [kind for _, kind, _ in actions(server, project)] == ["unarchived", "archived"]
+
+
+def test_a_job_that_measured_both_names_loses_neither_result(server):
+    worker, result = Worker(server), recordings.build(recordings.load("item"))[0]
+
+    def measure_both(commit):
+        spec = JobSpec(project="twins", commit=commit, benchmarks=[STEP, STEP | {"name": "train"}])
+        claim = attempts.claim(
+            worker.database, submission.submit(worker.database, spec), WorkerInfo("w", result.device)
+        )
+        for position, case in enumerate(spec.cases()):
+            attempts.add_result(
+                worker.database, claim, position, case, altered(result, {"busy": 1 + position})
+            )
+        attempts.finish(worker.database, claim, "succeeded", None, "")
+
+    measure_both("c0")
+    rename(server, "twins", "step", "train")
+    [point] = server.items("twins", "history", metric="busy")
+    assert point["value"] == 2 * result.metrics["busy"].median
+    assert [run["excluded"] for run in server.api("GET", f"points/{point['id']}")["each_run"]] == [
+        True,
+        False,
+    ]
+    measure_both("c1")
+    assert {name: row["points"] for name, row in trends(server, "twins").items()} == {"step": 1, "train": 2}
+
+
+def test_a_test_whose_file_moved_is_joined_and_followed(database):
+    result = recordings.build(recordings.load("item"))[0]
+
+    def measure(file, commit):
+        benchmark = SuiteBenchmark.model_construct(name=f"{file}::test_step", file=file, stmt="pass")
+        spec = JobSpec(project="moved", commit=commit, benchmarks=[STEP])
+        claim = attempts.claim(database, submission.submit(database, spec), WorkerInfo("w", result.device))
+        attempts.add_result(
+            database, claim, 0, dataclasses.replace(spec.cases()[0], benchmark=benchmark), result
+        )
+
+    measure("old.py", "c0")
+    measure("new.py", "c1")
+    asked = Rename.model_validate({"from": "old.py::test_step", "to": "new.py::test_step"})
+    assert benchmarks.rename(database, "moved", asked, "admin").joined_series == 1
+    measure("old.py", "c2")
+    assert [(one.name, one.series) for one in benchmarks.listed(database, "moved")] == [
+        ("new.py::test_step", 1)
+    ]

@@ -33,9 +33,9 @@ def deleting(deletion: Deletion) -> list[str]:
     return [f"This deletes {_all_of(deletion.contents)}.", *effects, undoing]
 
 
-def renaming(old: str, renamed: Renamed) -> list[str]:
-    new, apart = renamed.benchmark, renamed.contents.series - renamed.joined_series
-    sentences = [f"This moves {contents(renamed.contents)} to {new}."]
+def renaming(renamed: Renamed) -> list[str]:
+    apart = renamed.contents.series - renamed.joined_series
+    sentences = [f"This moves {contents(renamed.contents)} to the new name."]
     if renamed.joined and renamed.joined_series:
         series = plural(renamed.joined_series, "series", "series")
         sentences.append(
@@ -44,7 +44,7 @@ def renaming(old: str, renamed: Renamed) -> list[str]:
     if renamed.joined and apart:
         series = plural(apart, "series", "series")
         sentences.append(
-            f"{series} will stay apart, since {new} has none with the same "
+            f"{series} will stay apart, since the new name has none with the same "
             "parameters, settings, branch and device."
         )
     if renamed.shared_points:
@@ -52,7 +52,7 @@ def renaming(old: str, renamed: Renamed) -> list[str]:
             f"The two names have {plural(renamed.shared_points, 'point')} in common. There, the new name's "
             "value counts, and the old name's runs are kept as excluded runs."
         )
-    sentences.append(f"Later results under the name {old} are added to {new}.")
+    sentences.append("Later results under the old name are added to the new name's history.")
     return [*sentences, "A join cannot be undone." if renamed.joined else "You can rename it back."]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.store.series import SeriesKey
@@ -32,8 +32,8 @@ def renamed(key: SeriesKey, benchmark: str, files: Mapping[str, str]) -> SeriesK
     return replace(key, benchmark=benchmark, options=key.options | moved)
 
 
-def current_series(session: Session, series_id: str) -> str:
-    """Returns the given id, unless its series has moved and no new one has taken its place."""
-    is_in_use = select(SeriesRow.id).where(SeriesRow.id == series_id).exists()
-    moved = select(FormerSeriesRow.series_id).where(FormerSeriesRow.id == series_id, ~is_in_use)
-    return session.scalar(moved) or series_id
+def current_series(series_id: str) -> ColumnElement[str]:
+    """Evaluates to the given id, unless its series has moved and no new one has taken its place."""
+    in_use = select(SeriesRow.id).where(SeriesRow.id == series_id).correlate(None)
+    moved = select(FormerSeriesRow.series_id).where(FormerSeriesRow.id == series_id)
+    return func.coalesce(in_use.scalar_subquery(), moved.scalar_subquery())

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import select, update
 
 from syncpoint.contract.history import PERIOD_DAYS
-from syncpoint.store import future_dates, projects
+from syncpoint.store import former_names, future_dates, projects
 from syncpoint.store.database import Database, changed_rows, upsert
 from syncpoint.store.tables import AlertRow, PeriodChangeRow, TrendRow, now
 from syncpoint.trends import alert_updates, period_change, points, watching
@@ -40,7 +40,7 @@ def catch_up(database: Database, project: str | None, seconds: float, series_id:
         if project:
             query = query.where(TrendRow.project_id == projects.find(session, project).id)
         if series_id:
-            query = query.where(TrendRow.series_id == series_id)
+            query = query.where(TrendRow.series_id == former_names.current_series(series_id))
         waiting = list(session.scalars(query))
     while waiting and time.monotonic() < deadline:
         _analyse_or_postpone(database, waiting.pop())

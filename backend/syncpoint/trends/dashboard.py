@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, aliased
 from syncpoint.contract.alerts import UNRESOLVED
 from syncpoint.contract.history import PERIOD_DAYS, Health, Period, Standing
 from syncpoint.report import ratios
-from syncpoint.store import job_history, projects
+from syncpoint.store import former_names, job_history, projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import (
     AlertRow,
@@ -118,7 +118,8 @@ def standings(database: Database, project: str | None, view: View, offset: int, 
 
 
 def of_series(database: Database, series_id: str, metric: str | None, period: Period) -> ListedTrend:
-    query = _with_change(_TRENDS, period).where(TrendRow.series_id == series_id, _has_metric(metric))
+    is_own = TrendRow.series_id == former_names.current_series(series_id)
+    query = _with_change(_TRENDS, period).where(is_own, _has_metric(metric))
     with database.reading() as session:
         if found := _describe(session, query, period):
             return found[0]

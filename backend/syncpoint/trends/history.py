@@ -30,7 +30,7 @@ class Filters:
         """Returns the conditions for a query of trends joined to their series."""
         wanted = [SeriesRow.project_id == project_id]
         for column, value in (
-            (SeriesRow.id, self.series and former_names.current_series(session, self.series)),
+            (SeriesRow.id, self.series and former_names.current_series(self.series)),
             (SeriesRow.benchmark, self.benchmark),
             (SeriesRow.device, self.device),
             (SeriesRow.branch, self.branch),

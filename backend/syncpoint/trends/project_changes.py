@@ -34,7 +34,7 @@ from syncpoint.trends import benchmarks, contents
 from syncpoint.trends.series_moves import Moves
 
 # A merge is one transaction, for which SQLite's other writers wait.
-_MOST_MERGED = {"results": 20_000, "figures": 200_000, "trends": 5_000}
+_MOST_MERGED = {"results": 20_000, "figures": 100_000, "trends": 5_000}
 
 
 def change(database: Database, name: str, changes: ProjectUpdate, author: str) -> Project:

@@ -14,12 +14,6 @@ from syncpoint.store.tables import SeriesRow, TrendRow
 _MOST_RELATED = 200
 
 
-def current_id(database: Database, series_id: str) -> str:
-    """Follows a link from before a rename or a merge."""
-    with database.reading() as session:
-        return former_names.current_series(session, series_id)
-
-
 def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
     """Returns the series, its metrics, and its main metric."""
     with database.reading() as session:
@@ -31,7 +25,12 @@ def find(database: Database, series_id: str) -> tuple[Series, list[str], str]:
 
 
 def trends_of(session: Session, series_id: str) -> list[TrendRow]:
-    query = select(TrendRow).where(TrendRow.series_id == series_id).order_by(TrendRow.id)
+    """Also takes the id that a series had before a rename or a merge."""
+    query = (
+        select(TrendRow)
+        .where(TrendRow.series_id == former_names.current_series(series_id))
+        .order_by(TrendRow.id)
+    )
     if found := list(session.scalars(query)):
         return found
     raise NotFoundError(f"There is no series with the id {series_id!r}. It may have been deleted.")

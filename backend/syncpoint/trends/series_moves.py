@@ -4,10 +4,11 @@ A series' id is the hash of its name, so all that refers to it moves too. The ca
 projects.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import Integer, bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from syncpoint.contract.parsing import invalid
@@ -29,6 +30,28 @@ from syncpoint.store.tables import (
 from syncpoint.store.tables.history import FormerSeriesRow
 
 _FAILURE_COLUMNS = ("failures", "failure", "failed_job_id", "failed_at")
+
+# These run for each pair of trends, of which there may be thousands, so they are built once.
+_OLD, _KEPT = bindparam("old", type_=Integer), bindparam("kept", type_=Integer)
+_kept_point, _kept_run = aliased(PointRow), aliased(RunRow)
+_IS_SHARED = (PointRow.trend_id == _OLD) & PointRow.point_key.in_(
+    select(_kept_point.point_key).where(_kept_point.trend_id == _KEPT)
+)
+_SHARED_KEYS = select(PointRow.point_key).where(_IS_SHARED)
+_DROP_SHARED_POINTS = delete(PointRow).where(_IS_SHARED)
+_AT_POINT = select(_kept_run.key).where(_kept_run.trend_id == _KEPT, _kept_run.point_key == RunRow.point_key)
+_SAME_KEY = _AT_POINT.where(_kept_run.key == RunRow.key)
+_OLD_RUNS = update(RunRow).where(RunRow.trend_id == _OLD)
+# The same figure was imported on both sides.
+_DROP_REPEATED_RUNS = delete(RunRow).where(
+    RunRow.trend_id == _OLD, _SAME_KEY.where(_kept_run.value == RunRow.value).exists()
+)
+_EXCLUDE_SHARED_RUNS = _OLD_RUNS.where(_AT_POINT.where(~_kept_run.excluded).exists()).values(excluded=True)
+# One job measured both.
+_TELL_RUNS_APART = _OLD_RUNS.where(_SAME_KEY.exists()).values(key=RunRow.key + bindparam("suffix"))
+_MOVE_ROWS = [
+    update(table).where(table.trend_id == _OLD).values(trend_id=_KEPT) for table in (RunRow, PointRow)
+]
 
 
 class Overlap(NamedTuple):
@@ -56,7 +79,7 @@ class Moves:
                 self._pairs.append((old, kept))
 
     def overlap(self) -> Overlap:
-        shared = {(old.series_id, key) for old, kept in self._pairs for key in self._shared(old, kept)}
+        shared = {(old.series_id, key) for old, kept in self._pairs for key in self._shared_keys(old, kept)}
         return Overlap(sum(new_id in self._existing for new_id in self._new_ids.values()), len(shared))
 
     def apply(self, excludes_old_runs: bool = False, is_deletion: bool = False) -> None:
@@ -73,10 +96,11 @@ class Moves:
             session.connection().execute(insert(SeriesRow), list(new_rows.values()))
         for old, kept in self._pairs:
             kept.unit, kept.direction = kept.unit or old.unit, kept.direction or old.direction
-            self._join_points(old, kept, excludes_old_runs)
-            self._join_alerts(old, kept)
-            session.execute(delete(PeriodChangeRow).where(PeriodChangeRow.trend_id == old.id))
-            session.execute(delete(TrendRow).where(TrendRow.id == old.id))
+        self._join_points(excludes_old_runs)
+        self._join_alerts()
+        for ids in chunks(old.id for old, _ in self._pairs):
+            session.execute(delete(PeriodChangeRow).where(PeriodChangeRow.trend_id.in_(ids)))
+            session.execute(delete(TrendRow).where(TrendRow.id.in_(ids)))
         for trend in self._moved:
             trend.series_id = self._new_ids[trend.series_id]
         series.choose_headlines(self._trends.values(), self._keys)
@@ -89,48 +113,45 @@ class Moves:
             self._move_results(old_ids, is_deletion)
             session.execute(delete(SeriesRow).where(SeriesRow.id.in_(old_ids)))
 
-    def _shared(self, old: TrendRow, kept: TrendRow) -> Sequence[str]:
-        other = aliased(PointRow)
-        both = select(PointRow.point_key).join(other, other.point_key == PointRow.point_key)
-        return self._session.scalars(both.where(PointRow.trend_id == old.id, other.trend_id == kept.id)).all()
+    def _shared_keys(self, old: TrendRow, kept: TrendRow) -> Sequence[str]:
+        return self._session.connection().scalars(_SHARED_KEYS, {"old": old.id, "kept": kept.id}).all()
 
-    def _join_points(self, old: TrendRow, kept: TrendRow, excludes_old_runs: bool) -> None:
-        session, shared = self._session, self._shared(old, kept)
-        write = session.connection().execute
-        twin = aliased(RunRow)
-        at_point = select(twin.key).where(twin.trend_id == kept.id, twin.point_key == RunRow.point_key)
-        same_key = at_point.where(twin.key == RunRow.key)
-        for keys in chunks(shared):
-            own = (RunRow.trend_id == old.id) & RunRow.point_key.in_(keys)
-            # The same figure was imported on both sides.
-            write(delete(RunRow).where(own, same_key.where(twin.value == RunRow.value).exists()))
-            if excludes_old_runs:
-                write(
-                    update(RunRow).where(own, at_point.where(~twin.excluded).exists()).values(excluded=True)
-                )
-            # One job measured both.
-            distinct_key = RunRow.key + f"-{old.series_id[:6]}"
-            write(update(RunRow).where(own, same_key.exists()).values(key=distinct_key))
-            write(delete(PointRow).where(PointRow.trend_id == old.id, PointRow.point_key.in_(keys)))
-        for table in (RunRow, PointRow):
-            write(update(table).where(table.trend_id == old.id).values(trend_id=kept.id))
-        for keys in chunks(shared):
-            # It changes no run, and computes the points again.
-            included = (RunRow.trend_id == kept.id) & RunRow.point_key.in_(keys) & ~RunRow.excluded
-            points.set_excluded(session, False, included)
+    def _join_points(self, excludes_old_runs: bool) -> None:
+        write, changed = self._session.connection().execute, defaultdict[str, set[int]](set)
+        for old, kept in self._pairs:
+            pair = {"old": old.id, "kept": kept.id}
+            if shared := self._shared_keys(old, kept):
+                write(_DROP_REPEATED_RUNS, pair)
+                if excludes_old_runs:
+                    write(_EXCLUDE_SHARED_RUNS, pair)
+                write(_TELL_RUNS_APART, pair | {"suffix": f"-{old.series_id[:6]}"})
+                write(_DROP_SHARED_POINTS, pair)
+            for statement in _MOVE_ROWS:
+                write(statement, pair)
+            for point_key in shared:
+                changed[point_key].add(kept.id)
+        for point_key, trend_ids in changed.items():
+            for ids in chunks(trend_ids):
+                # It changes no run, and computes the points again.
+                included = (RunRow.point_key == point_key) & RunRow.trend_id.in_(ids) & ~RunRow.excluded
+                points.set_excluded(self._session, False, included)
 
-    def _join_alerts(self, old: TrendRow, kept: TrendRow) -> None:
+    def _join_alerts(self) -> None:
         """Where both sides raised an alert for one step, one remains, with the triage and remarks of both."""
-        session = self._session
-        alerts = session.scalars(select(AlertRow).where(AlertRow.trend_id.in_((old.id, kept.id)))).all()
-        known = {_step_of(alert): alert for alert in alerts if alert.trend_id == kept.id}
-        for alert in [alert for alert in alerts if alert.trend_id == old.id]:
-            if same := known.get(_step_of(alert)):
+        session, new_ids = self._session, {old.id: kept.id for old, kept in self._pairs}
+        alerts = [
+            alert
+            for ids in chunks({*new_ids, *new_ids.values()})
+            for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(ids)))
+        ]
+        known = {(alert.trend_id, *_step_of(alert)): alert for alert in alerts}
+        for alert in [alert for alert in alerts if alert.trend_id in new_ids]:
+            if same := known.get((new_ids[alert.trend_id], *_step_of(alert))):
                 same.triage = same.triage or alert.triage
                 session.execute(update(RemarkRow).filter_by(alert_id=alert.id).values(alert_id=same.id))
                 session.delete(alert)
             else:
-                alert.trend_id = kept.id
+                alert.trend_id = new_ids[alert.trend_id]
         session.flush()
 
     def _move_former_ids(self) -> None:

@@ -10,7 +10,7 @@ from syncpoint.report.long_names import shortened
 from syncpoint.report.units import case_label, printable, quantity
 from syncpoint.store import projects
 from syncpoint.store.database import NotFoundError
-from syncpoint.trends import dashboard, series
+from syncpoint.trends import dashboard
 from syncpoint.web.rendering import render
 
 router = APIRouter()
@@ -23,7 +23,6 @@ _CHARACTER_PIXELS, _PADDING_PIXELS = 6.6, 12
 @router.get("/badges/{series_id}.svg", dependencies=[PUBLIC])
 def badge(request: CurrentRequest, series_id: str, metric: str | None = None) -> Response:
     try:
-        series_id = series.current_id(request.database, series_id)
         standing, _, alerts = dashboard.of_series(request.database, series_id, metric, "all")
         is_public = projects.describe(request.database, standing.project).badges
     except NotFoundError:

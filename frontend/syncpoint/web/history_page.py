@@ -53,7 +53,7 @@ class _HistoryQuery(BaseModel):
 def history_page(
     request: CurrentRequest, series_id: str, view: Annotated[_HistoryQuery, Query()]
 ) -> Response:
-    database, series_id = request.database, series.current_id(request.database, series_id)
+    database = request.database
     analysis.catch_up(database, None, _CATCH_UP_SECONDS, series_id)
     found, metrics, headline = series.find(database, series_id)
     metric = view.metric if view.metric in metrics else headline

@@ -48,7 +48,7 @@ def ask_to_rename(request: CurrentRequest, project: str, name: str, to: str = ""
         request,
         "confirm.html",
         question=f"{verb} {name} to {renamed.benchmark}?",
-        sentences=words.renaming(name, renamed),
+        sentences=words.renaming(renamed),
         fields={"name": name, "to": renamed.benchmark},
         verb=verb,
         back=link("projects", project, "benchmark", name=name),
