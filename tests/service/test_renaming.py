@@ -7,10 +7,11 @@ import pytest
 
 from syncpoint.contract.benchmark import SuiteBenchmark
 from syncpoint.contract.corrections import Rename
+from syncpoint.contract.project import NewSchedule, ProjectUpdate
 from syncpoint.contract.spec import JobSpec
-from syncpoint.jobs import attempts, submission
+from syncpoint.jobs import attempts, reading, schedules, submission
 from syncpoint.jobs.workers import WorkerInfo
-from syncpoint.trends import benchmarks
+from syncpoint.trends import benchmarks, project_changes
 from tests.support import accounts, recordings
 from tests.support.histories import Worker, altered, noisy, points
 
@@ -229,3 +230,15 @@ def test_a_test_whose_file_moved_is_joined_and_followed(database):
     assert [(one.name, one.series) for one in benchmarks.listed(database, "moved")] == [
         ("new.py::test_step", 1)
     ]
+
+
+def test_a_schedule_pauses_in_the_archive_and_follows_a_rename(database):
+    job = submission.submit(database, JobSpec(project="first", benchmarks=[STEP]))
+    schedules.add(database, "first", NewSchedule(job=job), "admin")
+    project_changes.change(database, "first", ProjectUpdate(name="second", archived=True), "admin")
+    project_changes.forget_former_name(database, "second", "first", "admin")
+    schedules.run_due(database)
+    assert reading.unfinished(database, None) == 1
+    project_changes.change(database, "second", ProjectUpdate(archived=False), "admin")
+    schedules.run_due(database)
+    assert reading.unfinished(database, "second") == 2

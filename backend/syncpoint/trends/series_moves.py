@@ -124,7 +124,7 @@ class Moves:
                 write(_DROP_REPEATED_RUNS, pair)
                 if excludes_old_runs:
                     write(_EXCLUDE_SHARED_RUNS, pair)
-                write(_TELL_RUNS_APART, pair | {"suffix": f"-{old.series_id[:6]}"})
+                write(_TELL_RUNS_APART, pair | {"suffix": f".{old.series_id[:6]}"})
                 write(_DROP_SHARED_POINTS, pair)
             for statement in _MOVE_ROWS:
                 write(statement, pair)

@@ -84,10 +84,23 @@ def _of_main_branch(project: ProjectRow) -> Select[str]:
 
 
 def _spans(session: Session, project: ProjectRow) -> list[_Span]:
-    latest = map(func.max, (TrendRow.latest_time, TrendRow.points, TrendRow.overdue_at))
-    query = _of_main_branch(project).add_columns(func.min(TrendRow.first_time), *latest)
-    rows = session.execute(query.group_by(SeriesRow.benchmark).order_by(SeriesRow.benchmark))
-    return [span for span in map(_Span._make, rows) if span.first]
+    """Returns only the names that ended before another began, and those that began after one ended."""
+    trends, first, last = (
+        _of_main_branch(project),
+        func.min(TrendRow.first_time),
+        func.max(TrendRow.latest_time),
+    )
+    ends = trends.with_only_columns(func.max(TrendRow.first_time), func.min(TrendRow.latest_time))
+    last_start, first_end = session.execute(ends).one()
+    if not (last_start and first_end and first_end <= last_start):
+        return []
+    query = trends.add_columns(first, last, func.max(TrendRow.points), func.max(TrendRow.overdue_at))
+    query = query.group_by(SeriesRow.benchmark).having((last <= last_start) | (first >= first_end))
+    return [
+        span
+        for span in map(_Span._make, session.execute(query.order_by(first, SeriesRow.benchmark)))
+        if span.first
+    ]
 
 
 def _shapes(session: Session, project: ProjectRow, names: Collection[str]) -> dict[str, set[str]]:
