@@ -35,15 +35,19 @@ EXPECTED = {
             ~/jobs/{job_id}/html
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
+            ~P/benchmarks ~P/benchmarks/suggested-joins
             ~P/bisections ~P/bisections/{bisection_id}""",
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
             ~P/jobs
-        PATCH ~/alerts/{alert_id}
+        PATCH ~/alerts/{alert_id} ~P/benchmarks
         PUT ~P/bisections/{bisection_id}
         DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
+    ("admin", "any"): "GET ~/deletions",
     ("admin", "own"): """
+        POST ~P/benchmarks/rename ~/deletions/{deletion_id}/undo
+        DELETE ~P/benchmarks ~P/benchmarks/former-names ~P/former-names
         GET ~P/webhooks
         POST ~P/webhooks ~P/webhooks/{webhook_id}/test ~P/webhooks/{webhook_id}/enable
         PATCH ~P
@@ -57,6 +61,7 @@ EXPECTED = {
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
     ("submitter", "none"): """
+        GET /projects/{project}/benchmark POST /projects/{project}/benchmark/archive
         GET /submit /import /jobs/{job_id}/results/{position}/fix
         POST /submit /import /examples/{name} /jobs/{job_id}/results/{position}/fix /jobs/{job_id}/cancel
         POST /jobs/{job_id}/results/{position}/tune
@@ -65,6 +70,13 @@ EXPECTED = {
             /projects/{project}/settings/schedules
             /projects/{project}/settings/schedules/{schedule_id}/remove""",
     ("admin", "none"): """
+        GET /deleted /projects/{project}/manage /projects/{project}/merge /projects/{project}/delete
+            /projects/{project}/benchmark/rename /projects/{project}/benchmark/delete
+        POST ~P/merge /deleted/{deletion_id}/undo /projects/{project}/rename /projects/{project}/merge
+            /projects/{project}/archive /projects/{project}/delete /projects/{project}/forget-name
+            /projects/{project}/benchmark/rename /projects/{project}/benchmark/delete
+            /projects/{project}/benchmark/forget-name
+        DELETE ~P
         GET ~/users /users
         POST ~/users ~/users/{name}/invitation /users /users/{name} /users/{name}/invitation /demo
             /projects/{project}/settings /projects/{project}/settings/webhooks
@@ -128,6 +140,8 @@ class Site:
     def request(self, client, method, path, owner):
         address = self.address(path, owner)
         extras = {
+            ("DELETE", "/api/v1/projects/{project}"): {"params": {"dry_run": True}},
+            ("GET", "/projects/{project}/benchmark"): {"params": {"name": "step"}},
             ("POST", "/api/v1/jobs"): {"json": JOB},
             ("POST", "/login"): {"data": {"token": self.server.token}},
             ("GET", "/api/v1/comparison"): {"params": {"baseline": self.job, "candidate": f"{self.job}/0"}},
@@ -144,6 +158,9 @@ class Site:
                 return link["url"].rpartition("/")[2]
             case "token_id":
                 return accounts.new_token(owner, role="viewer")["id"]
+            case "deletion_id":
+                self.server.add_points(PROJECT, points([1.0], benchmark=(junk := f"b{next(self._numbers)}")))
+                return self.server.api("DELETE", f"projects/{PROJECT}/benchmarks?name={junk}")["id"]
             case "note_id":
                 return self._add("notes", text="A note")
             case "schedule_id":
@@ -315,6 +332,10 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
         "/points/{point_id}/notes": {"text": "Once"},
         "/alerts/{alert_id}": {"comment": "Once"},
         "/projects/{project}/mute": {"benchmark": "step", "muted": "False"},
+        "/projects/{project}/rename": {"name": PROJECT},
+        "/projects/{project}/archive": {"archived": "False"},
+        "/projects/{project}/delete": {"name": "not confirmed"},
+        "/projects/{project}/benchmark/archive": {"name": "step", "archived": "False"},
         "/projects/{project}/settings": {"description": "Once"},
         "/projects/{project}/settings/schedules": {"job": site.job, "name": "once", "start": "2999-01-01"},
         "/projects/{project}/settings/webhooks": {"url": f"{site.server.url}/healthz"},
@@ -322,6 +343,11 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
     uploads = {"/import": {"file": ("times.csv", b"benchmark,time_ms\nuploaded,1.5\n")}}
     # These need a suite's job, or an alert between two jobs. A post that is refused may be tried again.
     refused = ("/jobs/{job_id}/results/{position}/fix", "/alerts/{alert_id}/confirm")
+    # These would take away what the others need.
+    refused += tuple(
+        f"/projects/{{project}}/{path}"
+        for path in ("merge", "forget-name", "benchmark/rename", "benchmark/delete", "benchmark/forget-name")
+    )
     client = accounts.logged_in(site.server, accounts.add_user(site.server, "admin"))
     before = posts_run(site)
     # Accepting an invitation changes the client's cookie, so it comes last.

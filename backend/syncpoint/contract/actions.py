@@ -13,6 +13,8 @@ ActionKind = Literal[
     "removed_note",
     "renamed",
     "joined",
+    "merged",
+    "forgot_name",
     "archived",
     "unarchived",
     "deleted",
@@ -33,6 +35,8 @@ ActionKind = Literal[
 # For the kinds that do not read as "KIND benchmark". The detail names the rest.
 _SUMMARIES: dict[ActionKind, str] = {
     "removed_note": "removed a note on {}",
+    "merged": "merged two projects",
+    "forgot_name": "forgot a former name of {}",
     "undeleted": "undid the deletion of {}",
     "undid_import": "undid an import",
     "replaced_import": "replaced an import",

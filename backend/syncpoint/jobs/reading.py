@@ -26,7 +26,9 @@ def job(database: Database, job_id: str, with_samples: bool = True, with_diagnos
         found = (
             [] if row.status == "queued" else results.of_job(session, job_id, with_samples, with_diagnosis)
         )
-        fields |= {"spec": row.spec, "output": row.output, "siblings": _siblings(session, row)}
+        # Jobs that are derived from this one must go to its project, whatever that is named now.
+        spec = row.spec | {"project": row.project.name}
+        fields |= {"spec": spec, "output": row.output, "siblings": _siblings(session, row)}
         return Job(**fields, results=found, warnings=_warnings(row), **row.discovery or {})
 
 

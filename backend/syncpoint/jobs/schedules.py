@@ -69,7 +69,8 @@ def remove(database: Database, project: str, schedule_id: str) -> None:
 def run_due(database: Database) -> None:
     """Runs that were missed while the server was down become one, and none queues behind its predecessor."""
     with database.transaction() as session:
-        due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_at <= now())).all()
+        active = select(ScheduleRow).where(ScheduleRow.project.has(archived=False))
+        due = session.scalars(active.where(ScheduleRow.next_at <= now())).all()
     for schedule in due:
         try:
             job_id = _submit(database, schedule)
@@ -94,7 +95,9 @@ def _submit(database: Database, schedule: ScheduleRow) -> str | None:
         document = session.scalars(select(JobRow.spec).where(JobRow.id == schedule.job_id)).one()
     # The key keeps it to one job, if several servers find it due or this one stops half way.
     key = f"schedule {schedule.id} {schedule.next_at.isoformat()}"
-    spec = derive.scheduled(JobSpec.model_validate(document), schedule.device)
+    spec = derive.scheduled(
+        JobSpec.model_validate(document | {"project": schedule.project.name}), schedule.device
+    )
     return submission.submit(
         database, spec, key, caller=schedule.created_by, schedule=schedule.name, parent=schedule.job_id
     )

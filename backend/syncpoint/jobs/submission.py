@@ -4,7 +4,7 @@ import logging
 import math
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.data_files import MAX_DATA_BYTES, too_large
@@ -20,7 +20,6 @@ from syncpoint.store.tables import JobRow, ProjectRow, now
 
 _log = logging.getLogger(__name__)
 
-_PROJECT = select(ProjectRow).where(ProjectRow.name == bindparam("name"))
 _QUEUED = select(func.count()).where(JobRow.status == "queued")
 
 
@@ -74,7 +73,7 @@ def submit(
 
 
 def project_of(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
-    project = session.scalar(_PROJECT, {"name": spec.project})
+    project = projects.named(session, spec.project)
     if not (project or may_create):
         raise NotFoundError(
             f"There is no project named {spec.project!r}, and only an admin's job creates one."

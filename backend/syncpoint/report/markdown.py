@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from syncpoint.contract.job import Job
 from syncpoint.report import comparison, gate, sentences
+from syncpoint.report.long_names import shortened
 from syncpoint.report.units import plural, printable, short_commit
 
 _LONGEST_LABEL = 300
@@ -71,7 +72,7 @@ def _table_line(cells: list[str]) -> str:
 
 
 def _code(text: str) -> str:
-    text = " ".join(printable(text[:_LONGEST_LABEL]).split())
+    text = " ".join(printable(shortened(text, _LONGEST_LABEL)).split())
     if not re.search(r"[`|\\<>&]", text):
         return f"`{text}`"
     # Renderers disagree on how these are escaped between backticks in a table.

@@ -25,7 +25,7 @@ def add(
     # The time until somebody pressed Ctrl-C is no figure of the script's.
     is_cut_off = result.script and not result.script.step and result.script.ending == "interrupted"
     is_tracked = job.spec.get("track", True) and not (is_cut_off or case.benchmark.tune)
-    series = job_history.series_key(job, case, result) if is_tracked else None
+    series = job_history.series_key(session, job, case, result) if is_tracked else None
     series_id = series.id if series else None
     document = result.model_dump(mode="json")
     document["series"] = None if result.error else series_id

@@ -14,7 +14,7 @@ from syncpoint.imports.reading import read_file
 from syncpoint.imports.units import Converted, figures_of
 from syncpoint.report.history import future_in_batch
 from syncpoint.report.units import case_label
-from syncpoint.store import future_dates, point_keys, points, projects, series
+from syncpoint.store import former_names, future_dates, point_keys, points, projects, series
 from syncpoint.store.database import Database
 from syncpoint.store.tables import ProjectRow, now
 
@@ -91,7 +91,7 @@ def _store(
     with database.transaction() as session:
         project = projects.find_or_create(session, project_name, given[0].branch if given else None)
         projects.lock(session, project.id)
-        keys = _series_keys(project, given)
+        keys = _series_keys(project, given, former_names.BenchmarkNames(session, project.id))
         distinct = {key.id: key for key in keys}.values()
         trends = series.ensure(session, distinct, _scales(keys, figures), submitter)
         of_commits = point_keys.of_commits(session, project.id, commits)
@@ -118,15 +118,17 @@ def _store(
     return Stored(added=added, already_there=sum(map(len, results)) - added, series=len(distinct))
 
 
-def _series_keys(project: ProjectRow, given: Sequence[NewPoint]) -> list[series.SeriesKey]:
+def _series_keys(
+    project: ProjectRow, given: Sequence[NewPoint], names: former_names.BenchmarkNames
+) -> list[series.SeriesKey]:
     """Returns each point's key. Points of one series share the object, so its id is hashed once."""
     known: dict[tuple[str, ...], series.SeriesKey] = {}
     keys = []
     for point in given:
         branch, device = point.branch or project.main_branch, point.device or UNSTATED_DEVICE
         if (case := (point.benchmark, repr(point.params), branch, device)) not in known:
-            known[case] = series.SeriesKey(
-                project.id, point.benchmark, point.params, branch, device, "imported"
+            known[case] = names.current(
+                series.SeriesKey(project.id, point.benchmark, point.params, branch, device, "imported")
             )
         keys.append(known[case])
     return keys

@@ -9,7 +9,7 @@ from syncpoint.contract.actions import ActionKind
 from syncpoint.contract.alerts import AlertStatus, AlertUpdate
 from syncpoint.contract.history import Mute, PointDetail
 from syncpoint.contract.parsing import invalid
-from syncpoint.store import audit_log, points, projects
+from syncpoint.store import audit_log, points, projects, series
 from syncpoint.store.database import Database, changed_rows, insert_if_new
 from syncpoint.store.tables import AlertRow, MuteRow, RemarkRow, RunRow, SeriesRow, TrendRow
 from syncpoint.trends import alerts, history
@@ -27,7 +27,10 @@ def status_of(alert: AlertRow, is_muted: bool) -> AlertStatus:
 
 
 def is_muted(session: Session, project_id: int, benchmark: str) -> bool:
-    return session.get(MuteRow, (project_id, benchmark)) is not None
+    """What is archived counts as muted."""
+    return bool(session.get(MuteRow, (project_id, benchmark))) or series.is_archived(
+        session, project_id, benchmark
+    )
 
 
 def update(database: Database, alert_id: int, changes: AlertUpdate, author: str) -> None:
@@ -67,7 +70,7 @@ def mute(database: Database, project: str, request: Mute, author: str) -> None:
             )
         trends = select(TrendRow.id).join(SeriesRow).where(of_benchmark)
         for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(trends))):
-            alert.status = status_of(alert, request.muted)
+            alert.status = status_of(alert, is_muted(session, project_id, request.benchmark))
 
 
 def set_excluded(

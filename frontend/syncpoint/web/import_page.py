@@ -17,6 +17,7 @@ from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
 from syncpoint.store import projects
 from syncpoint.store.database import NotFoundError
 from syncpoint.trends import ingestion
+from syncpoint.web import new_project
 from syncpoint.web.rendering import by_field, render
 
 router = APIRouter()
@@ -28,6 +29,7 @@ _MAX_EDITABLE_ROWS = 200
 class _ImportForm(BaseModel):
     file: UploadFile | str = ""
     project: str = ""
+    new_project: str = ""
     commit: str = ""
     time: str = ""
     branch: str = ""
@@ -73,6 +75,8 @@ def upload(request: CurrentRequest, form: Annotated[_ImportForm, Form()]) -> Res
         if isinstance(form.file, str) or not form.file.filename:
             raise invalid("file", "Choose a file.")
         callers.require_existing_or_creatable(request.database, request.caller, project)
+        if not choices.dry_run:
+            new_project.check(request.database, project, form.new_project)
         with request.service.import_lock:
             data = form.file.file.read()
             answer = ingestion.add_file(request.database, project, data, choices, request.caller.name)

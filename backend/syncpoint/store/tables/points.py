@@ -36,7 +36,7 @@ class RunRow(_Measurement, Base):
     # See store/point_keys.py. It comes first in the primary key, so that one commit's results for
     # thousands of series touch only a few pages of the index.
     point_key: Mapped[str] = mapped_column("place", key="point_key", primary_key=True)
-    trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), primary_key=True)
+    trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), primary_key=True, index=True)
     # The job's id, or a hash of what was imported. The same for each metric of one run.
     key: Mapped[str] = mapped_column(primary_key=True)
 

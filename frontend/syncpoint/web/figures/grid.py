@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.metrics import HEADLINES
 from syncpoint.contract.result import Result
-from syncpoint.report import comparison
+from syncpoint.report import comparison, long_names
 from syncpoint.report.units import assignments, scale_for, seconds, uncertainty, value_text
 from syncpoint.web.figures import Figure, axis, colour, plain, time_axis
 
@@ -116,7 +116,7 @@ def are_numbers(values: list[Any]) -> bool:
 
 
 def x_axis(name: str, values: list[Any]) -> dict[str, Any]:
-    labels = [plain(value_text(value)[:40]) for value in values]
+    labels = [plain(label) for label in long_names.distinct(list(map(value_text, values)), 40)]
     if not are_numbers(values):
         return axis(
             plain(name), tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5]

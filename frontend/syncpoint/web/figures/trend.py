@@ -150,7 +150,7 @@ def _curve(
     return {
         "type": "scatter",
         "mode": "lines+markers",
-        "name": plain(name[:60]),
+        "name": plain(name),
         "x": x.of(points),
         "y": [point.value / divisor for point in points],
         "ids": [str(point.id) for point in points],
