@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from syncpoint.api.context import CurrentRequest
 from syncpoint.api.rules import PUBLIC
+from syncpoint.report.long_names import shortened
 from syncpoint.report.units import case_label, printable, quantity
 from syncpoint.store import projects
 from syncpoint.store.database import NotFoundError
@@ -32,9 +33,10 @@ def badge(request: CurrentRequest, series_id: str, metric: str | None = None) ->
             "There is no such badge, or its project has not turned badges on.", 404, media_type="text/plain"
         )
     name = case_label(standing.benchmark, standing.params)
-    label = printable(f"{name if len(name) <= _MAX_LABEL else name[:_MAX_LABEL] + '…'} {standing.metric}")
+    label = printable(f"{shortened(name, _MAX_LABEL)} {standing.metric}")
     value = "no results" if standing.value is None else printable(quantity(standing.value, standing.unit))
-    state = standing.health if standing.health != "reporting" else "regressed" if alerts else ""
+    state: str = standing.health if standing.health != "reporting" else "regressed" if alerts else ""
+    state = "archived" if standing.archived else state
     value += state and f" ({state})"
     widths = _width(label), _width(value)
     return render(request, "badge.svg", 200, _HEADERS, label=label, value=value, state=state, widths=widths)
