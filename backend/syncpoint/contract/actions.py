@@ -13,6 +13,8 @@ ActionKind = Literal[
     "removed_note",
     "renamed",
     "joined",
+    "merged",
+    "forgot_name",
     "archived",
     "unarchived",
     "deleted",
@@ -29,10 +31,16 @@ ActionKind = Literal[
     "disabled",
     "enabled",
     "handed_over",
+    "stopped",
+    "added_user",
+    "invited",
+    "changed_role",
 ]
 # For the kinds that do not read as "KIND benchmark". The detail names the rest.
 _SUMMARIES: dict[ActionKind, str] = {
     "removed_note": "removed a note on {}",
+    "merged": "merged two projects",
+    "forgot_name": "forgot a former name of {}",
     "undeleted": "undid the deletion of {}",
     "undid_import": "undid an import",
     "replaced_import": "replaced an import",
@@ -46,6 +54,10 @@ _SUMMARIES: dict[ActionKind, str] = {
     "disabled": "disabled a user",
     "enabled": "enabled a user",
     "handed_over": "handed over what a user owned",
+    "stopped": "stopped what a user owned",
+    "added_user": "added a user",
+    "invited": "made a password link",
+    "changed_role": "changed a role",
 }
 
 

@@ -4,9 +4,10 @@ import re
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from syncpoint.contract.fields import Address, Moment, Name, Repository, Spec, one_line
+from syncpoint.contract.spec import ProjectName
 
 WebhookFormat = Literal["json", "slack"]
 
@@ -20,11 +21,17 @@ class Project(BaseModel):
     repository: str | None
     badges: bool
     share_links: bool = False
+    archived: bool = Field(default=False, description="If so, it is off the home page and raises no alerts")
+    former_names: list[str] = Field(default=[], description="Requests under these names reach it too")
 
 
 class ProjectUpdate(Spec):
     """An omitted field stays as it is, and empty text clears it."""
 
+    name: ProjectName | None = Field(default=None, description="Renames it. Its old name keeps working")
+    archived: bool | None = Field(
+        default=None, description="Takes it off the home page, mutes its alerts and pauses its schedules"
+    )
     main_branch: Name | None = None
     description: (
         Annotated[str, StringConstraints(strip_whitespace=True, max_length=500), AfterValidator(one_line)]
@@ -57,8 +64,11 @@ class Webhook(BaseModel):
     all_branches: bool
     # Only in the response that created it.
     secret: str | None = None
-    # When its receiver answered 410 Gone. It gets no message until it is enabled again.
+    # None if it was added before owners were recorded.
+    created_by: str | None = None
+    # When it was stopped, or its receiver answered 410 Gone. It gets no message until it is enabled again.
     disabled_at: datetime | None = None
+    stopped_because: str | None = None
     # Its receiver asked for a pause, and messages wait until then.
     paused_until: datetime | None = None
     deliveries: list[Delivery] = []
@@ -97,3 +107,5 @@ class Schedule(BaseModel):
     device: str | None = None
     # Why runs are being skipped, while `last_job` is unfinished.
     held_up: str | None = None
+    # Why it submits nothing until it is resumed or handed over.
+    stopped_because: str | None = None

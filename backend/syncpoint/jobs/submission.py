@@ -4,7 +4,7 @@ import logging
 import math
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.data_files import MAX_DATA_BYTES, too_large
@@ -14,13 +14,12 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
 from syncpoint.jobs import dispatch, queue
-from syncpoint.store import data_files, job_index, projects, sources
+from syncpoint.store import data_files, job_index, owners, projects, sources
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
 from syncpoint.store.tables import JobRow, ProjectRow, now
 
 _log = logging.getLogger(__name__)
 
-_PROJECT = select(ProjectRow).where(ProjectRow.name == bindparam("name"))
 _QUEUED = select(func.count()).where(JobRow.status == "queued")
 
 
@@ -50,6 +49,7 @@ def submit(
     jobs = {new_job_id(): one for one in spec.for_each_device()}
     first = next(iter(jobs))
     with database.transaction() as session:
+        owners.require(session, caller, "submitter")
         project = project_of(session, spec, may_create_project)
         shared = job_columns(spec, project.main_branch, caller) | {
             "project_id": project.id,
@@ -75,7 +75,7 @@ def submit(
 
 
 def project_of(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
-    project = session.scalar(_PROJECT, {"name": spec.project})
+    project = projects.named(session, spec.project)
     if not (project or may_create):
         raise NotFoundError(
             f"There is no project named {spec.project!r}, and only an admin's job creates one."

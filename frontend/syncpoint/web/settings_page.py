@@ -14,7 +14,7 @@ from syncpoint.jobs import schedules
 from syncpoint.notify import webhooks
 from syncpoint.store import audit_log, projects
 from syncpoint.store.tables import now
-from syncpoint.trends import period_change, triage
+from syncpoint.trends import period_change, project_changes, triage
 from syncpoint.web.rendering import by_field, link, redirect, render
 
 router = APIRouter(prefix="/projects/{project}/settings")
@@ -78,9 +78,12 @@ def settings_page(page: SettingsPage) -> Response:
 
 @router.post("", dependencies=[allow("admin")])
 def change_settings(page: SettingsPage) -> Response:
-    return page.apply(
-        lambda: projects.change(page.database, page.project, validate(ProjectUpdate, page.posted)), "saved"
-    )
+    def change() -> None:
+        project_changes.change(
+            page.database, page.project, validate(ProjectUpdate, page.posted), page.caller.name
+        )
+
+    return page.apply(change, "saved")
 
 
 @router.post("/schedules", dependencies=[allow("submitter")])
@@ -102,7 +105,9 @@ def add_webhook(page: SettingsPage) -> Response:
     try:
         # No redirect, since only this response has the secret.
         return page.show(
-            new_webhook=webhooks.add(page.database, page.project, validate(NewWebhook, page.posted))
+            new_webhook=webhooks.add(
+                page.database, page.project, validate(NewWebhook, page.posted), page.caller.name
+            )
         )
     except InvalidInputError as error:
         return page.show(by_field(error))
@@ -115,7 +120,9 @@ def test_webhook(page: SettingsPage, webhook_id: str) -> Response:
 
 @router.post("/webhooks/{webhook_id}/enable", dependencies=[allow("admin")])
 def enable_webhook(page: SettingsPage, webhook_id: str) -> Response:
-    return page.apply(lambda: webhooks.enable(page.database, page.project, webhook_id), "webhooks")
+    return page.apply(
+        lambda: webhooks.enable(page.database, page.project, webhook_id, page.caller.name), "webhooks"
+    )
 
 
 @router.post("/webhooks/{webhook_id}/remove", dependencies=[allow("admin")])
