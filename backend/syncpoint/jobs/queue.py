@@ -5,15 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.jobs import workers
 from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.report.units import plural
-from syncpoint.store import audit_log
-from syncpoint.store.returning import returning
-from syncpoint.store.tables import JobRow, ProjectRow, WorkerRow, now
+from syncpoint.store import audit_log, cancelling
+from syncpoint.store.tables import JobRow, ProjectRow, WorkerRow
 
 # Fairness looks back over this many of a worker's jobs. A sender with none among them counts as never served.
 _REMEMBERED_STARTS = 200
@@ -47,7 +46,6 @@ class Backlog(NamedTuple):
 
 _SENDER = [getattr(JobRow, name) for name in Sender._fields]
 _IS_QUEUED = JobRow.status == "queued"
-_CAN_BE_CANCELLED = JobRow.status.in_(("queued", "running")) & ~JobRow.cancel_requested
 
 
 def oldest(session: Session, limit: int) -> list[QueuedJob]:
@@ -94,21 +92,9 @@ def in_fair_order(
         served.append(sender)
 
 
-def cancel(session: Session, caller: str | None, *conditions: ColumnElement[bool]) -> Counter[int]:
-    """Ends the matching queued jobs, and tells the running ones to stop. Returns their number by project."""
-    jobs = update(JobRow).where(*conditions).execution_options(synchronize_session=False)
-    # This first write locks the rows, so no job can change state before the second.
-    asking = jobs.where(_CAN_BE_CANCELLED).values(cancel_requested=True, cancelled_by=caller)
-    cancelled = Counter(project_id for (project_id,) in returning(session, asking, JobRow.project_id))
-    if cancelled:
-        ending = jobs.where(_IS_QUEUED, JobRow.cancel_requested)
-        session.execute(ending.values(status="cancelled", finished_at=now()))
-    return cancelled
-
-
 def cancel_all(session: Session, caller: str, project_id: int | None, submitter: str | None) -> int:
     """Cancels the unfinished jobs that fit, records that in each one's project, and returns their number."""
-    cancelled = cancel(session, caller, *_fitting(project_id, submitter))
+    cancelled = cancelling.cancel(session, caller, *_fitting(project_id, submitter))
     for its_project, count in sorted(cancelled.items()):
         detail = plural(count, "job") + (f" of {submitter}" if submitter else "")
         audit_log.record(session, its_project, caller, "cancelled_jobs", None, detail)
@@ -117,14 +103,18 @@ def cancel_all(session: Session, caller: str, project_id: int | None, submitter:
 
 def cancellable(session: Session, project_id: int | None, submitter: str | None) -> Counter[str]:
     """Counts, by status, the jobs that `cancel_all` would cancel."""
-    query = select(JobRow.status, func.count()).where(_CAN_BE_CANCELLED, *_fitting(project_id, submitter))
+    query = select(JobRow.status, func.count()).where(
+        cancelling.CAN_BE_CANCELLED, *_fitting(project_id, submitter)
+    )
     return Counter(dict(session.execute(query.group_by(JobRow.status)).all()))
 
 
 def largest_backlogs(session: Session, limit: int) -> list[Backlog]:
     jobs = func.count()
     query = select(ProjectRow.name, JobRow.submitted_by, JobRow.submitter, jobs).join_from(JobRow, ProjectRow)
-    query = query.where(_CAN_BE_CANCELLED).group_by(ProjectRow.name, JobRow.submitted_by, JobRow.submitter)
+    query = query.where(cancelling.CAN_BE_CANCELLED).group_by(
+        ProjectRow.name, JobRow.submitted_by, JobRow.submitter
+    )
     return [
         Backlog(*row) for row in session.execute(query.order_by(jobs.desc(), ProjectRow.name).limit(limit))
     ]

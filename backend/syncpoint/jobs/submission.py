@@ -13,8 +13,8 @@ from syncpoint.contract.job import new_job_id
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.suite import Suite
-from syncpoint.jobs import dispatch, queue
-from syncpoint.store import data_files, job_index, owners, projects, sources
+from syncpoint.jobs import dispatch
+from syncpoint.store import cancelling, data_files, job_index, owners, projects, sources
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
 from syncpoint.store.tables import JobRow, ProjectRow, now
 
@@ -160,5 +160,5 @@ def _branch(spec: JobSpec, main_branch: str) -> str:
 def cancel(database: Database, job_id: str, caller: str | None = None) -> None:
     """A queued job ends now, and a running one once its process is gone. A finished one stays as it is."""
     with database.transaction() as session:
-        if queue.cancel(session, caller, JobRow.id == job_id):
+        if cancelling.cancel(session, caller, JobRow.id == job_id):
             _log.info("job %s: cancelled by %s", job_id, caller or "the server")
