@@ -106,7 +106,8 @@ def year(server, originals):
     with database.transaction() as session:
         job = session.execute(select(JobRow.__table__).where(JobRow.id == first)).one()._asdict()
         names = [f"tests/benchmarks/test_models.py::test_forward[model-{at}]" for at in range(NAMES)]
-        session.execute(insert(JobNamesRow), [{"id": at, "text": name} for at, name in enumerate(names)])
+        listed = [JobNamesRow(project_id=job["project_id"], digest=b"", text=name) for name in names]
+        session.add_all(listed)
     began = now() - timedelta(days=365)
     for start in range(0, JOBS_A_YEAR, 10_000):
         jobs, entries = [], []
@@ -120,7 +121,7 @@ def year(server, originals):
                 "created_at": began + timedelta(days=365 * at / JOBS_A_YEAR),
             }
             jobs.append(job | shared | {"id": f"{at:016x}", "benchmarks": [names[at % NAMES]]})
-            own = {"names_id": at % NAMES, "device": job_index.device_words(job["device"])}
+            own = {"names_id": listed[at % NAMES].id, "device": job_index.device_words(job["device"])}
             entries.append(shared | own | {"pull_request": at // 100 + 1})
         with database.engine.begin() as connection:
             connection.execute(insert(JobRow), jobs)

@@ -10,7 +10,10 @@ from syncpoint.store.tables.jobs import JobIndexRow, JobNamesRow, JobRow
 
 _COPIED = ("number", "branch", "submitter", "submitted_by", "created_at")
 _SOURCE = select(
-    *(getattr(JobRow, name) for name in (*_COPIED, "commit", "benchmarks", "device", "wanted_device"))
+    *(
+        getattr(JobRow, name)
+        for name in (*_COPIED, "project_id", "commit", "benchmarks", "device", "wanted_device")
+    )
 )
 
 
@@ -20,7 +23,7 @@ def add(session: Session, job_id: str, pull_request: int | None) -> None:
         session,
         JobIndexRow,
         **{name: getattr(job, name) for name in _COPIED},
-        names_id=_names_id(session, job.benchmarks),
+        names_id=_names_id(session, job.project_id, job.benchmarks),
         commit=job.commit and job.commit.casefold(),
         pull_request=pull_request,
         device=device_words(job.device or job.wanted_device or ""),
@@ -31,7 +34,7 @@ def refresh(session: Session, job_id: str) -> None:
     """Call it after a change to the job's device or benchmarks."""
     job = session.execute(_SOURCE.where(JobRow.id == job_id)).one()
     if entry := session.get(JobIndexRow, job.number):
-        entry.names_id = _names_id(session, job.benchmarks)
+        entry.names_id = _names_id(session, job.project_id, job.benchmarks)
         entry.device = device_words(job.device or job.wanted_device or "")
 
 
@@ -40,9 +43,12 @@ def device_words(name: str) -> str:
     return f" {' '.join(name.casefold().replace('-', ' ').split())} "
 
 
-def _names_id(session: Session, names: list[str]) -> int:
+def _names_id(session: Session, project_id: int, names: list[str]) -> int:
     # An uploaded suite's names may hold a NUL or half a surrogate pair, which a text column cannot.
     text = "\n".join(dict.fromkeys(names)).casefold().replace("\0", "").encode(errors="replace")
-    names_id = int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True)
-    insert_if_new(session, JobNamesRow, id=names_id, text=text.decode())
-    return names_id
+    key = {"project_id": project_id, "digest": hashlib.sha256(text).digest()}
+    if (known := session.scalar(select(JobNamesRow.id).filter_by(**key).limit(1))) is not None:
+        return known
+    session.add(row := JobNamesRow(**key, text=text.decode()))
+    session.flush()
+    return row.id

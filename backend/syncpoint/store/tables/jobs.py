@@ -112,12 +112,14 @@ class JobRow(Base):
 
 
 class JobNamesRow(Base):
-    """A list of benchmarks' names, stored once however many jobs have it."""
+    """A list of benchmarks' names, which a project's jobs share. Two writers may each store the same one."""
 
     __tablename__ = "job_names"
 
-    # The hash of the text.
-    id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    # Of the text, which may be too long to index.
+    digest: Mapped[bytes] = mapped_column(index=True)
     # Case-folded, with one name to a line.
     text: Mapped[str]
 
@@ -128,7 +130,7 @@ class JobIndexRow(Base):
     __tablename__ = "job_index"
 
     number: Mapped[int] = mapped_column(ForeignKey("jobs.number", ondelete="CASCADE"), primary_key=True)
-    names_id: Mapped[int] = mapped_column(BigInteger)
+    names_id: Mapped[int]
     # Case-folded.
     commit: Mapped[str | None]
     branch: Mapped[str]
