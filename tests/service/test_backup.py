@@ -91,7 +91,7 @@ def test_a_restore_has_every_row_and_queues_the_running_job_again(original, data
     before, after = contents(f"sqlite:///{original.backup}"), contents(database_url)
     assert before["workers"] and not after["workers"] and after["artifacts"] and after["alerts"]
     assert after["form_posts"]
-    assert {name for name in before if before[name] != after[name]} == {"workers", "jobs"}
+    assert {name for name in before if before[name] != after[name]} == {"workers", "jobs", "job_index"}
     [changed] = set(after["jobs"]) - set(before["jobs"])
     assert original.running in changed and "'queued'" in changed
 

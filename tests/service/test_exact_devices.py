@@ -3,10 +3,11 @@
 from alembic import command
 from sqlalchemy import update
 
+from syncpoint.contract.job_search import JobQuery
 from syncpoint.contract.project import NewSchedule
 from syncpoint.contract.result import Metric, Result
 from syncpoint.contract.spec import JobSpec
-from syncpoint.jobs import attempts, dispatch, reading, schedules, submission
+from syncpoint.jobs import attempts, dispatch, schedules, search, submission
 from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.store.schema import alembic_config
 from syncpoint.store.tables import ScheduleRow, now
@@ -96,4 +97,6 @@ def test_an_alert_is_confirmed_on_its_own_model(database):
         measure(database, RTX, (2 if number >= 6 else 1) + number / 1000, commit=f"c{number}")
     analysis.catch_up(database, "p", 60)
     confirmation.start(database, 1, "admin")
-    assert takers(database, reading.newest(database, "p", "queued", None, 1).items[0].id) == [RTX]
+    assert takers(database, search.page(database, JobQuery(project="p", status="queued"), 1).items[0].id) == [
+        RTX
+    ]

@@ -35,7 +35,7 @@ EXPECTED = {
     ("submitter", "any"): "POST ~/sources ~/data/missing PUT ~/data/{data_id}",
     ("viewer", "own"): """
         GET ~/jobs/{job_id} ~/jobs/{job_id}/summary ~/jobs/{job_id}/report ~/jobs/{job_id}/figures
-            ~/jobs/{job_id}/html
+            ~/jobs/{job_id}/html ~/jobs/{job_id}/results
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
             ~P/benchmarks ~P/benchmarks/suggested-joins
@@ -43,7 +43,7 @@ EXPECTED = {
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
-            ~P/jobs ~P/share-links ~P/schedules/{schedule_id}/resume
+            ~/jobs/cancel ~P/jobs ~P/share-links ~P/schedules/{schedule_id}/resume
         PATCH ~/alerts/{alert_id} ~P/benchmarks
         PUT ~P/bisections/{bisection_id}
         DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id} ~P/share-links/{link_id}""",
@@ -60,6 +60,7 @@ EXPECTED = {
             /jobs/{job_id}/results/{position}/timeline /series/{series_id} /points/compare /points/{point_id}
             /alerts /alerts/{alert_id} /projects/{project} /projects/{project}/settings
             /projects/{project}/bisections/{bisection_id} /projects/{project}/share-links
+            /projects/{project}/pulls/{number}
         POST ~/me/password ~/tokens /logout /account/password /account/tokens
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
@@ -67,7 +68,8 @@ EXPECTED = {
         GET /projects/{project}/benchmark POST /projects/{project}/benchmark/archive
         GET /submit /import /jobs/{job_id}/results/{position}/fix
         POST /submit /import /examples/{name} /jobs/{job_id}/results/{position}/fix /jobs/{job_id}/cancel
-        POST /jobs/{job_id}/results/{position}/tune
+        GET /queue/cancel
+        POST /queue/cancel /jobs/{job_id}/results/{position}/tune
             /jobs/{job_id}/again /points/{point_id}/exclusion /points/{point_id}/notes /alerts/{alert_id}
             /alerts/{alert_id}/confirm /projects/{project}/mute /projects/{project}/notes/{note_id}/remove
             /projects/{project}/settings/schedules /projects/{project}/share-links
@@ -133,6 +135,7 @@ class Site:
             "project": PROJECT,
             "job_id": job,
             "position": 0,
+            "number": 1,
             "alert_id": alert["id"],
             "series_id": alert["series"],
             "point_id": history[0]["id"],
@@ -156,6 +159,7 @@ class Site:
             ("DELETE", "/api/v1/projects/{project}"): {"params": {"dry_run": True}},
             ("GET", "/projects/{project}/benchmark"): {"params": {"name": "step"}},
             ("POST", "/api/v1/jobs"): {"json": JOB},
+            ("POST", "/api/v1/jobs/cancel"): {"json": {"project": PROJECT}},
             ("POST", "/login"): {"data": {"token": self.server.token}},
             ("GET", "/api/v1/comparison"): {"params": {"baseline": self.job, "candidate": f"{self.job}/0"}},
         }
@@ -350,6 +354,7 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
         "/workers/forget": {"name": site.stopped_worker()},
         "/submit": {"project": PROJECT, "name": "b", "stmt": "if x < 1:\r\n\tprint('µ & \"</pre>')"},
         "/import": {"project": PROJECT, "commit": "abc"},
+        "/queue/cancel": {"project": PROJECT},
         "/points/{point_id}/exclusion": {"excluded": "False"},
         "/points/{point_id}/notes": {"text": "Once"},
         "/alerts/{alert_id}": {"comment": "Once"},

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
+from syncpoint.contract.job_search import JobQuery
 from syncpoint.contract.project import NewSchedule
 from syncpoint.contract.spec import JobSpec
-from syncpoint.jobs import reading, schedules, submission
+from syncpoint.jobs import schedules, search, submission
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
 from syncpoint.store.tables import JobRow, ScheduleRow, now
@@ -42,7 +43,10 @@ def test_missed_runs_become_one_job_whatever_the_number_of_servers(database_url,
     with database.transaction() as session:
         session.execute(update(ScheduleRow).values(next_at=now()))
     schedules.run_due(database)
-    assert [job.schedule for job in reading.newest(database, "p", None, None, 9).items] == ["nightly", None]
+    assert [job.schedule for job in search.page(database, JobQuery(project="p"), 9).items] == [
+        "nightly",
+        None,
+    ]
 
 
 def test_a_schedule_whose_job_cannot_be_submitted_holds_up_no_other(database, tmp_path):

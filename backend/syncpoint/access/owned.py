@@ -11,11 +11,11 @@ from sqlalchemy.orm import QueryableAttribute, Session
 from syncpoint.access.callers import TOKEN_IS_LIVE
 from syncpoint.contract.ownership import Owned, OwnedKind
 from syncpoint.report.units import joined, plural
+from syncpoint.store.cancelling import CAN_BE_CANCELLED
 from syncpoint.store.database import Database
 from syncpoint.store.tables import JobRow, ProjectRow, ScheduleRow, TokenRow, UserRow, WebhookRow, now
 from syncpoint.store.tables.share_links import ShareLinkRow
 
-IS_UNFINISHED = JobRow.status.in_(("queued", "running")) & ~JobRow.cancel_requested
 LINK_IS_LIVE = ShareLinkRow.revoked_at.is_(None) & (
     ShareLinkRow.expires_at.is_(None) | (ShareLinkRow.expires_at > bindparam("now", callable_=now))
 )
@@ -71,7 +71,7 @@ def _item(kind: OwnedKind, key: object, name: str, project: str | None, detail: 
 def _jobs(session: Session, name: str | None) -> _Owners:
     groups = (JobRow.submitted_by, ProjectRow.id, ProjectRow.name)
     query = select(*groups, func.count(), func.count().filter(JobRow.status == "running"))
-    query = query.join_from(JobRow, ProjectRow).where(IS_UNFINISHED, _whose(JobRow.submitted_by, name))
+    query = query.join_from(JobRow, ProjectRow).where(CAN_BE_CANCELLED, _whose(JobRow.submitted_by, name))
     for owner, key, project, jobs, running in session.execute(query.group_by(*groups).order_by(groups[2])):
         detail = f"{jobs - running:,} queued, {running:,} running"
         yield owner, _item("jobs", key, plural(jobs, "job"), project, detail, can_hand_over=False)

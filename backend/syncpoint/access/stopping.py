@@ -7,9 +7,10 @@ from sqlalchemy import ColumnElement, Text, cast, select, update
 from sqlalchemy.orm import QueryableAttribute, Session
 
 from syncpoint.access.callers import TOKEN_IS_LIVE, lower_role
-from syncpoint.access.owned import IS_UNFINISHED, LINK_IS_LIVE, counted
+from syncpoint.access.owned import LINK_IS_LIVE, counted
 from syncpoint.contract.access import Role
 from syncpoint.contract.ownership import OwnedKind
+from syncpoint.store import cancelling
 from syncpoint.store.database import changed_rows, chunks
 from syncpoint.store.tables import DeliveryRow, JobRow, ScheduleRow, TokenRow, UserRow, WebhookRow, now
 from syncpoint.store.tables.share_links import ShareLinkRow
@@ -70,7 +71,7 @@ def chosen(session: Session, user: UserRow, name: OwnedKind, keys: Collection[st
 def _stop(session: Session, name: OwnedKind, which: ColumnElement[bool], admin: str, reason: str) -> int:
     match name:
         case "jobs":
-            return _cancel_jobs(session, which, admin)
+            return cancelling.cancel(session, admin, which).total()
         case "webhook":
             return _disable_webhooks(session, which, reason)
         case "schedule":
@@ -84,15 +85,6 @@ def _stop(session: Session, name: OwnedKind, which: ColumnElement[bool], admin: 
         case "token":
             stopping = update(TokenRow).where(TOKEN_IS_LIVE).values(revoked_at=now())
     return changed_rows(session, stopping.where(which))
-
-
-def _cancel_jobs(session: Session, which: ColumnElement[bool], admin: str) -> int:
-    """A queued job ends now, and a running one when its worker next renews the lease."""
-    jobs = update(JobRow).where(which)
-    count = changed_rows(session, jobs.where(IS_UNFINISHED).values(cancel_requested=True, cancelled_by=admin))
-    waiting = jobs.where(JobRow.status == "queued", JobRow.cancel_requested)
-    changed_rows(session, waiting.values(status="cancelled", finished_at=now()))
-    return count
 
 
 def _disable_webhooks(session: Session, which: ColumnElement[bool], reason: str) -> int:

@@ -33,7 +33,7 @@ def add(database: Database, project: str, new: NewSchedule, caller: str) -> Sche
             raise invalid("job", "cannot be repeated, since its data files have expired")
         if job.measured_elsewhere and JobSpec.model_validate(job.spec).runs_unstored_code:
             raise invalid("job", "cannot be repeated, since its script's files were never uploaded")
-    results = reading.job(database, new.job, with_samples=False, with_diagnosis=False).results
+    results = reading.device_results(database, reading.summary(database, new.job))
     with database.transaction() as session:
         owners.require(session, caller, "submitter")
         schedule_id = new_job_id()

@@ -211,7 +211,12 @@ def _told_apart(label: str, case: Result | SuiteCase) -> str:
 
 
 def outcome_of(job: Job, position: int) -> Outcome:
-    result = job.results[position]
+    outcome = outcome_alone(job.results[position])
+    return "new" if outcome == "measured" and job.found and job.found[position] in job.new else outcome
+
+
+def outcome_alone(result: Result) -> Outcome:
+    """Without its job, which alone knows whether the benchmark is new."""
     if result.failures:
         return "error"
     if result.is_skipped:
@@ -220,7 +225,7 @@ def outcome_of(job: Job, position: int) -> Outcome:
         return "too large"
     if result.comparison:
         return result.comparison.verdict
-    return "new" if job.found and job.found[position] in job.new else "measured"
+    return "measured"
 
 
 def job_failure(job: Job) -> str | None:

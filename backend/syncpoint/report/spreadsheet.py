@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from syncpoint.contract.comparison import Comparison
-from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.result import Result
 
@@ -22,8 +21,8 @@ _ACTIVE_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
 _CHUNK_CHARACTERS = 64_000
 
 
-def job_rows(job: Job) -> Iterator[dict[str, Any]]:
-    for result in job.results:
+def job_rows(results: Iterable[Result]) -> Iterator[dict[str, Any]]:
+    for result in results:
         yield from _ranked_rows(result) if result.ranking else result_rows(result, result.comparison)
 
 

@@ -52,10 +52,10 @@ def bisection_page(request: CurrentRequest, project: str, bisection_id: Bisectio
 
 def _explained(database: Database, culprit: Culprit) -> _Explained:
     with contextlib.suppress(NotFoundError):
-        job = reading.job(database, culprit.job, with_samples=False, with_diagnosis=False)
+        job = reading.without_results(database, culprit.job)
         if (suite := JobSpec.model_validate(job.spec).suite) and suite.base:
             # One function can make several benchmarks.
-            every = filter(None, (result.comparison for result in job.results))
+            every = filter(None, (result.comparison for result in reading.each_result(database, job)))
             compared = next((one for one in every if one.metrics.get(culprit.metric) == culprit.change), None)
             return _Explained(culprit, compared, code_changes.of_trees(database, suite.base, suite.source))
     return _Explained(culprit)

@@ -39,8 +39,8 @@ def form_page(
     if job is None:
         spec, results = _example(example or "").spec, []
     else:
-        stored = reading.job(request.database, job, with_samples=False, with_diagnosis=False)
-        spec, results = JobSpec.model_validate(stored.spec), stored.results
+        stored = reading.without_results(request.database, job)
+        spec, results = JobSpec.model_validate(stored.spec), reading.device_results(request.database, stored)
     if benchmark >= len(spec.benchmarks):
         raise HTTPException(404)
     form = JobForm.of(derive.edit(spec, spec.benchmarks[benchmark], results), parent=job or "")
