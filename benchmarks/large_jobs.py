@@ -86,7 +86,7 @@ def large_job(server, originals):
     page, api = f"/jobs/{claim.job_id}", f"/api/v1/jobs/{claim.job_id}"
     stored_jobs.add_copies(database, claim, cases, originals, range(RESULTS))
     quick = [["A poll of its page while it runs", median_time(server, page, 21)]]
-    quick.append(["`cancel`", median_time(server, f"{api}/cancel", 11, "POST")])
+    quick.append(["`cancel`", median_time(server, f"{api}/cancel?results=false", 11, "POST")])
     attempts.finish(database, claim, "succeeded", None, "")
     quick.append(["A page of 50 results", median_time(server, f"{api}/results?cursor=900", 5)])
     print_table([f"A job with {RESULTS:,} results", "Median"], quick)

@@ -115,10 +115,10 @@ def test_settings_keep_what_was_typed(open_page, project):
     page.get_by_role("button", name="Add the webhook").click()
     expect(page.locator("#url-help")).to_contain_text("https://")
     expect(page.get_by_label("Webhook address")).to_have_value("hooks.test/x")
-    page.get_by_label("On", exact=True).check()
+    page.get_by_role("group", name="README badges").get_by_label("On", exact=True).check()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved.")).to_be_visible()
-    expect(page.get_by_label("On", exact=True)).to_be_checked()
+    expect(page.get_by_role("group", name="README badges").get_by_label("On", exact=True)).to_be_checked()
 
 
 def test_every_page_fits_a_phone_and_keeps_users_text_as_text(open_page, embedded):

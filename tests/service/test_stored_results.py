@@ -39,8 +39,8 @@ def test_a_large_job_is_whole_when_fetched_and_partial_where_it_must_be_cheap(sq
     stored_jobs.add_copies(database, claim, spec.cases(), [original], range(size))
     latest, earlier = server.http.get(page).text, server.http.get(page, params={"first": 0}).text
     assert "(n=60)" in latest and "(n=40)" not in latest and "Results 1 to 20" in earlier
-    cancelled = server.api("POST", f"{path}/cancel")
-    assert cancelled["results"] == [] and "60 results" in cancelled["warnings"][0]
+    assert server.api("POST", f"{path}/cancel?results=false")["results"] == []
+    assert len(server.api("POST", f"{path}/cancel")["results"]) == 60
     attempts.finish(database, claim, "cancelled", None, "")
 
     streamed = server.http.get(f"/api/v1/{path}")

@@ -29,6 +29,7 @@ _JOB_COLUMNS = [*(name for name in JobSummary.model_fields if name != "progress"
 
 WithSamples = Annotated[bool, Query(description="Whether each metric has its raw samples")]
 WithDiagnosis = Annotated[bool, Query(description="Whether each result has its `diagnosis`")]
+WithResults = Annotated[bool, Query(description="`false` leaves `results` and `frontiers` empty")]
 
 
 class _ListQuery(JobQuery):
@@ -103,7 +104,7 @@ def get_job(
     job_id: str,
     samples: WithSamples = True,
     diagnosis: WithDiagnosis = True,
-    results: Annotated[bool, Query(description="`false` leaves `results` and `frontiers` empty")] = True,
+    results: WithResults = True,
 ) -> Response:
     """The job with all of its results. Those of a large job can also be read a page at a time."""
     job = reading.without_results(request.database, job_id)
@@ -182,18 +183,10 @@ def get_trace(request: CurrentRequest, job_id: str, position: RowId) -> Response
 
 
 @router.post("/{job_id}/cancel", dependencies=[allow("submitter", "job")], response_model=Job)
-def cancel_job(request: CurrentRequest, job_id: str) -> Response:
-    """Cancels a job, and answers with it. A finished one stays as it is.
-
-    If it has more than 50 results, the answer leaves them out, and says so in its `warnings`.
-    """
+def cancel_job(request: CurrentRequest, job_id: str, results: WithResults = True) -> Response:
+    """Cancels a job, and answers with it. A finished one stays as it is."""
     submission.cancel(request.database, job_id, request.caller.name)
-    job = reading.without_results(request.database, job_id)
-    if job.progress.done <= reading.LARGE_JOB_RESULTS:
-        return job_streams.of_job(job, reading.each_result(request.database, job, True, True))
-    where = f"GET {router.prefix}/{job.id}"
-    job.warnings.append(f"This answer leaves out the job's {job.progress.done:,} results. {where} has them.")
-    return job_streams.of_job(job, ())
+    return get_job(request, job_id, results=results)
 
 
 def cancel_all(request: CurrentRequest, wanted: JobsToCancel) -> int:

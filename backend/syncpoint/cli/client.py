@@ -134,7 +134,7 @@ class Client:
         return self._call("GET", f"{_path_of(job_id)}/results/{position}/trace", bytes)
 
     def cancel(self, job_id: str) -> Job:
-        return self._job("POST", f"{_path_of(job_id)}/cancel")
+        return self._job("POST", f"{_path_of(job_id)}/cancel", params={"results": False})
 
     def cancel_all(self, project: str | None, submitter: str | None) -> int:
         wanted = {"project": project, "submitter": submitter}

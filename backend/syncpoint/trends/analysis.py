@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
 
 from syncpoint.contract.history import PERIOD_DAYS
 from syncpoint.store import former_names, future_dates, projects
@@ -50,6 +51,9 @@ def catch_up(database: Database, project: str | None, seconds: float, series_id:
 def _analyse_or_postpone(database: Database, trend_id: int) -> None:
     try:
         analyse(database, trend_id)
+    except OperationalError:
+        # That is no fault of this trend's. With a full disk, each would log a traceback.
+        raise
     except Exception:
         # One history that cannot be analysed must not block the others.
         _log.exception("trend %s could not be analysed", trend_id)

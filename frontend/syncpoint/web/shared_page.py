@@ -22,7 +22,7 @@ from syncpoint.jobs import reading, stored_comparisons
 from syncpoint.report import history as words
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import now
-from syncpoint.trends import chart, dashboard, period_change, series
+from syncpoint.trends import analysis, chart, dashboard, period_change, series
 from syncpoint.web import assets, job_details, standalone
 from syncpoint.web.figures import trend
 
@@ -32,6 +32,7 @@ _HEADERS = {"referrer-policy": "no-referrer", "x-robots-tag": "noindex, nofollow
 # What a job says of people, of workers and of other jobs.
 _WITHHELD = ("submitter", "submitted_by", "cancelled_by", "worker", "parent")
 _ROWS = 25
+_CATCH_UP_SECONDS = 1
 # A link may be posted in public. Its readers take turns, and wait without using the server's threads.
 _TURNS = anyio.CapacityLimiter(1)
 
@@ -91,6 +92,7 @@ def _comparison(database: Database, link: ShareLink, view: _View) -> str:
 def _history(database: Database, link: ShareLink, view: _View) -> str:
     found, metrics, headline = series.find(database, link.subject.series or "")
     _require_in_project(link, found.project)
+    analysis.catch_up(database, None, _CATCH_UP_SECONDS, found.id)
     metric = next(name for name in (view.metric, link.subject.metric, headline) if name in metrics)
     since = period_change.start_of(view.period, now())
     # Notes name their authors, and may be about the whole project.

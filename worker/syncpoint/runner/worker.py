@@ -20,6 +20,7 @@ from syncpoint.runner.data_cache import DataCache
 from syncpoint.runner.health import Health
 from syncpoint.runner.observer import StoppedError
 from syncpoint.settings import Settings, StartupError
+from syncpoint.store import network_folders
 from syncpoint.store.database import Database
 from syncpoint.store.schema import is_current
 
@@ -38,6 +39,7 @@ _OTHER_VERSION = "a server of this version to migrate the database"
 class Worker:
     def __init__(self, settings: Settings, name: str, health: Health) -> None:
         settings.make_folders()
+        network_folders.warn_of(settings.sqlite_folders)
         self._database = Database(settings.database_url, _LONGEST_PAUSE_SECONDS)
         self._broker, self._health = Broker(settings.broker_url), health
         self._data_cache = DataCache(settings.data_cache_bytes)
