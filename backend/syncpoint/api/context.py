@@ -1,6 +1,8 @@
 """The request that every route receives, and the parameter types that routes share."""
 
+import io
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -11,14 +13,27 @@ from syncpoint.jobs.broker import Broker
 from syncpoint.settings import DEFAULT_URL, Settings
 from syncpoint.store.database import Database
 
+_LARGE_BODY_BYTES = 500_000
+
+
+class OneAtATime:
+    """Lets large bodies take turns, since one may need hundreds of megabytes. A small one never waits."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def turn(self, body_bytes: int) -> AbstractContextManager[object]:
+        return self._lock if body_bytes > _LARGE_BODY_BYTES else nullcontext()
+
 
 @dataclass(frozen=True)
 class Service:
     database: Database
     broker: Broker
     settings: Settings
-    # A server reads one import at a time, since a large one takes hundreds of megabytes.
-    import_lock: threading.Lock = field(default_factory=threading.Lock)
+    # An imported file may take a minute, so other large bodies do not wait behind it.
+    files: OneAtATime = field(default_factory=OneAtATime)
+    documents: OneAtATime = field(default_factory=OneAtATime)
 
 
 class ServiceRequest(Request):
@@ -48,12 +63,16 @@ async def _with_service(request: Request) -> ServiceRequest:
     return ServiceRequest(request)
 
 
-async def _body(request: Request) -> bytes:
-    return await request.body()
+async def read_body(request: Request) -> bytes:
+    # `request.body()` would keep every piece until it has joined them, which doubles the memory.
+    body = io.BytesIO()
+    async for piece in request.stream():
+        body.write(piece)
+    return body.getvalue()
 
 
 CurrentRequest = Annotated[ServiceRequest, Depends(_with_service)]
-RawBody = Annotated[bytes, Depends(_body)]
+RawBody = Annotated[bytes, Depends(read_body)]
 RowId = Annotated[int, Path(ge=0, lt=2**31)]
 RowCursor = Annotated[int | None, Query(ge=0, lt=2**31)]
 FormText = Annotated[str, Form()]

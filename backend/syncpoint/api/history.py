@@ -4,21 +4,16 @@ import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
-from fastapi.responses import JSONResponse
-from pydantic import Field
 
 from syncpoint.api import exports
 from syncpoint.api.context import CurrentRequest, RawBody, RowId
-from syncpoint.api.errors import Error
-from syncpoint.api.openapi import file_body, json_body
+from syncpoint.api.openapi import json_body
 from syncpoint.api.rules import allow
 from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.history import Exclusion, HistoryItem, PointDetail
 from syncpoint.contract.job import Page
-from syncpoint.contract.mapping import Mapped, RefusedFileError, StoredFile
-from syncpoint.contract.parsing import checked_project, invalid, parse
-from syncpoint.contract.points import ImportChoices, NewPoints, Stored
-from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
+from syncpoint.contract.parsing import checked_project, invalid, parse, parse_points
+from syncpoint.contract.points import NewPoints, Stored
 from syncpoint.trends import history, ingestion, pagination, triage
 
 router = APIRouter(prefix="/api/v1", tags=["history"])
@@ -70,35 +65,12 @@ def get_history(
     openapi_extra=json_body(NewPoints),
 )
 def add_points(request: CurrentRequest, project: str, body: RawBody) -> Stored:
-    with request.service.import_lock:
-        batch = parse(NewPoints, body)
-        return ingestion.add_points(
-            request.database, checked_project(project), batch.points, batch.submitter or request.caller.name
-        )
-
-
-class RefusedFile(Error):
-    mapping: list[Mapped] = Field(default_factory=list)
-
-
-@router.post(
-    "/projects/{project}/imports",
-    dependencies=[allow("submitter", "project", max_bytes=MAX_ARCHIVE_BYTES, creates_project=True)],
-    response_model=StoredFile,
-    responses={422: {"model": RefusedFile}},
-    openapi_extra=file_body(),
-)
-def import_file(
-    request: CurrentRequest, project: str, choices: Annotated[ImportChoices, Query()], body: RawBody
-) -> StoredFile | Response:
-    try:
-        with request.service.import_lock:
-            return ingestion.add_file(
-                request.database, checked_project(project), body, choices, request.caller.name
-            )
-    except RefusedFileError as error:
-        refusal = RefusedFile(message=str(error), fields=error.fields, mapping=error.mapping)
-        return JSONResponse(refusal.model_dump(), 422)
+    """Stores a batch of points, whole or not at all. It is listed with the imports, and can be undone."""
+    name, author = checked_project(project), request.caller.name
+    with request.service.documents.turn(len(body)):
+        submitter, given = parse_points(body)
+        points = ingestion.packed(given)
+    return ingestion.add_packed(request.database, name, points, submitter or author, author)
 
 
 @router.get("/points/{point_id}", dependencies=[allow("viewer", "point")])

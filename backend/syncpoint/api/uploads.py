@@ -22,7 +22,7 @@ router = APIRouter(prefix="/api/v1", tags=["jobs"])
 )
 def upload_job(request: CurrentRequest, project: str, body: RawBody, response: Response) -> JobSummary:
     caller = request.caller
-    with request.service.import_lock:
+    with request.service.documents.turn(len(body)):
         upload = parse_upload(body, checked_project(project))
         job_id, is_new = uploads.add(request.database, upload, caller.name, caller.may_create(project))
     response.status_code = 201 if is_new else 200

@@ -4,6 +4,7 @@ Exit status: 0 stored, or readable with --dry-run; 2 refused, with nothing store
 """
 
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, get_args
@@ -11,12 +12,13 @@ from typing import IO, Any, get_args
 import click
 
 from syncpoint.ci.git import Git
-from syncpoint.cli.client import ClientError, connect
+from syncpoint.cli.client import Client, ClientError, connect
 from syncpoint.cli.common import CommandError, project_name
 from syncpoint.cli.terminal import plain
 from syncpoint.contract.mapping import Mapped, Role, StoredFile
-from syncpoint.contract.points import FileFormat
+from syncpoint.contract.points import FileFormat, file_name
 from syncpoint.report.history import imported
+from syncpoint.report.imports import question
 from syncpoint.report.mapping import previewed
 from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
 
@@ -46,6 +48,11 @@ _MAX_SAMPLE = 24
 )
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="For numbers like 1,234.")
 @click.option("--format", type=click.Choice(get_args(FileFormat)), help="[default: detected]")
+@click.option(
+    "--replace/--keep-both",
+    default=None,
+    help="For a file that an earlier import read with another unit, direction or date order. [default: ask]",
+)
 @click.option("--dry-run", is_flag=True, help="Show how the file is read, and store nothing.")
 def import_file(file: IO[bytes], project: str, **choices: Any) -> None:
     """Add the results of another benchmarking tool, or a CSV file, to a project's history."""
@@ -56,7 +63,7 @@ def import_file(file: IO[bytes], project: str, **choices: Any) -> None:
     choices["time"] = choices["time"] or _time_in_git(choices["commit"])
     client = connect()
     try:
-        answer = client.import_file(project, data, {name: given for name, given in choices.items() if given})
+        answer = _send(client, project, data, choices | {"name": file_name(file.name)})
     except ClientError as error:
         if not error.fields:
             raise
@@ -68,8 +75,30 @@ def import_file(file: IO[bytes], project: str, **choices: Any) -> None:
     _show(stored.mapping, to_stderr=False)
     for line in (*stored.notes, previewed(stored) if choices["dry_run"] else imported(stored)):
         click.echo(plain(line).plain)
+    if choices["dry_run"] and stored.replaces and not choices["replace"]:
+        click.echo(plain(_with_its_flag([], "replace", question(stored.replaces))).plain)
+    if stored.id and stored.added:
+        click.echo(f"Undo it at {client.project_page(project)}/imports/{stored.id}")
     if not choices["dry_run"]:
         click.echo(f"{client.project_page(project)}?branch=*")
+
+
+def _send(client: Client, project: str, data: bytes, choices: dict[str, Any]) -> bytes:
+    """Offers to replace an earlier import, if somebody is there to answer."""
+    given = {name: value for name, value in choices.items() if value or (name, value) == ("replace", False)}
+    try:
+        return client.import_file(project, data, given)
+    except ClientError as error:
+        problems = {field["field"]: field["message"] for field in error.fields}
+        # An older server keeps no list of imports.
+        if "name" in problems:
+            return _send(client, project, data, choices | {"name": None})
+        if "replace" not in problems or "replace" in given or not sys.stdin.isatty():
+            raise
+        click.echo(plain(f"{problems['replace'][0].upper()}{problems['replace'][1:]}.").plain, err=True)
+        if not click.confirm("Replace the earlier import?", err=True):
+            raise
+    return client.import_file(project, data, given | {"replace": True})
 
 
 def _show(mapping: Sequence[Mapped], to_stderr: bool) -> None:
@@ -113,4 +142,6 @@ def _with_its_flag(mapping: Sequence[Mapped], field: str, message: str) -> str:
     # The API asks for roles under `unit`, which can answer for them too.
     if field == "unit" and any("column" in entry.needs for entry in mapping):
         return f"--column or --unit: {message}"
+    if field == "replace":
+        return f"--replace or --keep-both: {message}"
     return message if field == "file" else f"--{field.partition('[')[0].replace('_', '-')}: {message}"

@@ -22,6 +22,7 @@ from pydantic import (
     field_validator,
 )
 
+from syncpoint.contract import job_size
 from syncpoint.contract.fields import (
     Code,
     Env,
@@ -47,6 +48,8 @@ MAX_COMBINATIONS = 1_000
 MAX_BASELINES = 11
 # The validation context of a job that is being submitted. A stored one may break a rule that came after it.
 SUBMITTED = "submitted"
+# That of a job which was measured elsewhere, perhaps by an older client. Only the limits on its size apply.
+UPLOADED = "uploaded"
 # The ways to say what is timed, each with the fields that belong to it alone.
 _KINDS = {"model": ("model", "mode", "pretrained"), "script": ("script",), "stmt": ("setup", "stmt")}
 _LONGEST_DERIVED_NAME = 60
@@ -203,9 +206,12 @@ class BenchmarkSpec(Spec):
     @field_validator("params")
     @classmethod
     def _forms_a_grid(cls, params: dict[str, list[Any]], info: ValidationInfo) -> dict[str, list[Any]]:
+        # An empty list must not hide the size of the others.
+        check_grid_size(math.prod(len(values) or 1 for values in params.values()))
         for name, values in params.items():
             _check_parameter(name, values)
-        check_grid_size(math.prod(map(len, params.values())))
+        if info.context in (SUBMITTED, UPLOADED):
+            job_size.check_settings(job_size.of_grid(params))
         if info.data.get("model"):
             check_model_params(params, info.data.get("mode"))
         return params
@@ -286,6 +292,29 @@ class BenchmarkSpec(Spec):
     def work(self) -> dict[str, str]:
         """What it declares of a call's work, as Python expressions."""
         return {name: str(amount) for name in WORK_FIELDS if (amount := getattr(self, name))}
+
+    def expanded_size(self) -> tuple[int, int]:
+        """Returns the characters of settings, and of code, over all of its combinations and baselines."""
+        count = math.prod(map(len, self.params.values()))
+        settings = code = 0
+        for side in (self, *self.baselines()):
+            # A baseline may have one value where the grid has many, and still gets a result for each.
+            repeats = count // math.prod(map(len, side.params.values()))
+            others = canonical_json([side.name, side.options(), side.env])
+            settings += repeats * job_size.of_grid(side.params) + count * len(others)
+            code += count * len(side.setup + (side.stmt or "") + ((side.script and side.script.code) or ""))
+        return settings, code
+
+    def baselines(self) -> list["BenchmarkSpec"]:
+        return [against.over(dict(self)) for against in self.entries_against()]
+
+    def entries_against(self) -> Sequence[Against]:
+        return [self.against] if isinstance(self.against, Against) else self.implementations
+
+    def cases(self) -> list["Case"]:
+        """All combinations share the baselines, each of which has a copy of the grid."""
+        baselines = self.baselines()
+        return [Case.of(self, params, baselines) for params in self.combinations()]
 
     def combinations(self) -> Iterator[dict[str, JsonValue]]:
         for values in itertools.product(*self.params.values()):
@@ -402,7 +431,8 @@ def _check_baseline_uses(against: Against, grid: Set[str], baseline: BenchmarkSp
 def check_grid_size(combinations: int) -> None:
     if combinations > MAX_COMBINATIONS:
         raise ValueError(
-            f"{combinations:,} combinations are more than the limit of {MAX_COMBINATIONS:,} a job"
+            f"{f'{combinations:,}' if combinations < 10**18 else 'so many'} combinations are more than "
+            f"the limit of {MAX_COMBINATIONS:,} a job"
         )
 
 
@@ -417,14 +447,22 @@ class Case:
     baselines: "tuple[Case, ...]" = ()
 
     @classmethod
-    def of(cls, benchmark: BenchmarkSpec, params: dict[str, JsonValue]) -> Self:
-        def of_baseline(against: Against) -> Case:
+    def of(
+        cls,
+        benchmark: BenchmarkSpec,
+        params: dict[str, JsonValue],
+        baselines: Sequence[BenchmarkSpec] | None = None,
+    ) -> Self:
+        """`baselines` are the benchmark's, if they are already at hand."""
+        others = []
+        for against, baseline in zip(
+            benchmark.entries_against(), baselines or benchmark.baselines(), strict=True
+        ):
             own = {name: values[0] for name, values in against.params.items()}
-            return cls(against.over(dict(benchmark)), params | own if against.inherit_params else own)
-
+            others.append(cls(baseline, params | own if against.inherit_params else own))
         if isinstance(benchmark.against, Against):
-            return cls(benchmark, params, of_baseline(benchmark.against))
-        return cls(benchmark, params, baselines=tuple(map(of_baseline, benchmark.implementations)))
+            return cls(benchmark, params, others[0])
+        return cls(benchmark, params, baselines=tuple(others))
 
     def identity(self) -> str:
         """Equal for cases that measure the same thing."""

@@ -1,9 +1,11 @@
 """Describes how an imported file is read: each column's role, and each figure's unit and direction."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from syncpoint.contract.imports import Replaceable
 from syncpoint.contract.parsing import FieldError, InvalidInputError
 from syncpoint.contract.points import Stored
 
@@ -51,6 +53,10 @@ class Mapped(BaseModel):
 class StoredFile(Stored):
     """After a dry run, nothing is `added` or `already_there`."""
 
+    id: int | None = Field(default=None, description="The import's id, for undoing it. None after a dry run")
+    replaces: list[Replaceable] = Field(
+        default=[], description="What it replaced, or after a dry run what it could"
+    )
     # The number of figures in the file.
     figures: int = 0
     mapping: list[Mapped] = []
@@ -59,6 +65,8 @@ class StoredFile(Stored):
 class RefusedFileError(InvalidInputError):
     """Nothing was stored. The mapping covers as much of the file as could be read."""
 
-    def __init__(self, fields: list[FieldError], mapping: list[Mapped]) -> None:
+    def __init__(
+        self, fields: list[FieldError], mapping: list[Mapped], replaces: Sequence[Replaceable] = ()
+    ) -> None:
         super().__init__(fields)
-        self.mapping = mapping
+        self.mapping, self.replaces = mapping, list(replaces)

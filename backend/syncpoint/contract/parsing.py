@@ -2,16 +2,19 @@
 
 import difflib
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from syncpoint.contract import fail_fast, reading_cost
 from syncpoint.contract.benchmark import SUBMITTED, Against, BenchmarkSpec, Implementation
 from syncpoint.contract.fields import MAX_NESTING, is_too_deep
 from syncpoint.contract.gate import Thresholds
 from syncpoint.contract.models import MODEL_PARAMS
-from syncpoint.contract.points import NewPoint, Reading
+from syncpoint.contract.points import MAX_POINTS, NewPoint, NewPoints, Reading
 from syncpoint.contract.script import Script
 from syncpoint.contract.spec import JobSpec, ProjectName
 from syncpoint.contract.suite import Layout, Suite, SuiteScript
@@ -19,6 +22,12 @@ from syncpoint.contract.suite import Layout, Suite, SuiteScript
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_ERRORS = 50
+_MOST_KEYS = 20_000
+_LONGEST_NAME_SHOWN = 200
+# As `reading_cost` estimates it. It is far too high for points, whose keys repeat.
+_MOST_MEMORY, _MOST_MEMORY_FOR_POINTS = 100_000_000, 300_000_000
+_LARGE_COST = 1_000_000
+_ONE_LARGE_DOCUMENT = threading.Lock()
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _NESTED_MODELS: dict[object, type[BaseModel]] = {
     "against": Against,
@@ -49,11 +58,44 @@ def parse_job(data: bytes) -> JobSpec:
     return parse(JobSpec, data)
 
 
-def parse(model: type[Model], data: bytes) -> Model:
+def parse(model: type[Model], data: bytes, most_memory: int = _MOST_MEMORY) -> Model:
     """Parses and validates JSON in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    is_large = _checked_cost(model, data, most_memory) > _LARGE_COST
+    with _ONE_LARGE_DOCUMENT if is_large else nullcontext():
+        return validate(model, _loaded(model, data), stops_early=is_large)
+
+
+def parse_points(data: bytes) -> tuple[str | None, Iterator[NewPoint]]:
+    """Returns a batch's submitter, and its points. They are validated as they are taken, to save memory."""
+    is_large = _checked_cost(NewPoints, data, _MOST_MEMORY_FOR_POINTS) > _LARGE_COST
+    document = _loaded(NewPoints, data)
+    given = document.get("points") if isinstance(document, dict) else None
+    if not (is_large and isinstance(given, list) and len(given) <= MAX_POINTS):
+        batch = validate(NewPoints, document, stops_early=is_large)
+        return batch.submitter, iter(batch.points)
+
+    def each(points: list[Any]) -> Iterator[NewPoint]:
+        for index, point in enumerate(points):
+            try:
+                yield from validate(NewPoints, {"points": [point]}, stops_early=True).points
+            except InvalidInputError as error:
+                for one in error.fields:
+                    one.field = one.field.replace("points[0]", f"points[{index}]", 1)
+                raise InvalidInputError(error.fields) from None
+
+    return validate(NewPoints, document | {"points": []}).submitter, each(given)
+
+
+def _checked_cost(model: type[BaseModel], data: bytes, most_memory: int) -> int:
+    if (cost := reading_cost.of_json(data)) > most_memory:
+        raise invalid(_root_name(model), reading_cost.too_costly(cost, most_memory))
+    return cost
+
+
+def _loaded(model: type[BaseModel], data: bytes) -> Any:
     try:
         # Not strict, so that code may contain real tabs and line breaks.
-        document = json.loads(data, strict=False, object_pairs_hook=_without_repeats)
+        return json.loads(data, strict=False, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
     except UnicodeDecodeError as error:
@@ -62,8 +104,6 @@ def parse(model: type[Model], data: bytes) -> Model:
         problem = _TOO_DEEP
     except ValueError as error:
         problem = str(error)
-    else:
-        return validate(model, document)
     raise invalid(_root_name(model), problem)
 
 
@@ -71,13 +111,14 @@ def validate_job(document: Any) -> JobSpec:
     return validate(JobSpec, document)
 
 
-def validate(model: type[Model], document: Any) -> Model:
+def validate(model: type[Model], document: Any, stops_early: bool = False) -> Model:
     if is_too_deep(document):
         raise invalid(_root_name(model), _TOO_DEEP)
     try:
-        return model.model_validate(document, context=SUBMITTED)
+        validator = fail_fast.validator(model) if stops_early else model.__pydantic_validator__
+        return cast(Model, validator.validate_python(document, context=SUBMITTED))
     except ValidationError as error:
-        details = error.errors(include_input=False)[:_MOST_ERRORS]
+        details = error.errors(include_input=False, include_url=False)[:_MOST_ERRORS]
         raise InvalidInputError([field_error(detail, model) for detail in details]) from None
 
 
@@ -90,7 +131,8 @@ def checked_project(name: str) -> str:
 
 def field_error(detail: Mapping[str, Any], model: type[BaseModel] = JobSpec) -> FieldError:
     """Rewords one of pydantic's errors. `model` is the document that was being validated."""
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    place = [part if isinstance(part, int) else part[:_LONGEST_NAME_SHOWN] for part in detail["loc"]]
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if detail["type"] in ("missing", "string_too_short"):
         message = "is required"
@@ -103,7 +145,7 @@ def field_error(detail: Mapping[str, Any], model: type[BaseModel] = JobSpec) -> 
     elif detail["type"] == "model_type":
         message = "should be a JSON object"
     elif detail["type"] == "extra_forbidden":
-        message = _unknown_field(str(detail["loc"][-1]), _model_at(detail["loc"]) or model)
+        message = _unknown_field(str(place[-1]), _model_at(detail["loc"]) or model)
     return FieldError(field=_printable(path.lstrip(".")) or _root_name(model), message=_printable(message))
 
 
@@ -137,9 +179,11 @@ def _printable(text: str) -> str:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > _MOST_KEYS:
+        raise ValueError(f"has an object with more keys than the limit of {_MOST_KEYS:,}")
     document: dict[str, Any] = {}
     for name, value in pairs:
         if name in document:
-            raise ValueError(f"has the key {name!r} twice in one object")
+            raise ValueError(f"has the key {name[:_LONGEST_NAME_SHOWN]!r} twice in one object")
         document[name] = value
     return document

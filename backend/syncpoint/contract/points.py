@@ -17,6 +17,8 @@ from syncpoint.contract.fields import Moment, Name, Spec, not_a_boolean, one_lin
 from syncpoint.contract.metrics import Direction
 
 MAX_POINTS = 100_000
+# Of one import. Each metric of each series is a trend.
+MAX_TRENDS = 100_000
 UNSTATED_DEVICE = "unstated"
 _PARAMS_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
@@ -83,6 +85,11 @@ class NewPoints(Spec):
     submitter: Name | None = None
 
 
+def file_name(path: str) -> str:
+    """Makes a valid `name` of any file's path."""
+    return "".join(filter(str.isprintable, path.replace("\\", "/").rpartition("/")[2]))[-200:].strip()
+
+
 class ImportChoices(Spec):
     """The user's options for importing a file."""
 
@@ -100,6 +107,12 @@ class ImportChoices(Spec):
     direction: list[LongName] = []
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    name: LongName | None = Field(None, description="The file's name, for the list of imports")
+    replace: bool | None = Field(
+        None,
+        description="For a file that has an earlier import's figures with another unit, direction or date "
+        "order: true replaces that import, and false keeps both. Without it, such a file is refused",
+    )
     # Reads the file, and stores nothing.
     dry_run: bool = False
 

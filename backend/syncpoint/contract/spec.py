@@ -13,8 +13,11 @@ from pydantic import (
     model_validator,
 )
 
+from syncpoint.contract import job_size
 from syncpoint.contract.benchmark import (
     MAX_COMBINATIONS,
+    SUBMITTED,
+    UPLOADED,
     BenchmarkSpec,
     Case,
     check_grid_size,
@@ -26,12 +29,14 @@ from syncpoint.contract.fields import (
     Repository,
     Seconds,
     Spec,
+    canonical_json,
     not_a_boolean,
 )
 from syncpoint.contract.suite import Suite
 
 MAX_DEVICES = 16
 DEFAULT_TIMEOUT_SECONDS = 600
+_USUAL_COMBINATIONS = 100
 
 
 def _fits_in_a_path(name: str) -> str:
@@ -100,8 +105,12 @@ class JobSpec(Spec):
 
     @field_validator("suite")
     @classmethod
-    def _has_valid_scripts(cls, suite: Suite) -> Suite:
+    def _has_valid_scripts(cls, suite: Suite, info: ValidationInfo) -> Suite:
         check_listed_scripts([*suite.scripts, *suite.as_in_the_base().scripts])
+        if info.context in (SUBMITTED, UPLOADED):
+            copies = len(info.data.get("devices", ())) or 1
+            job_size.check_settings(copies * max(map(_settings_size, (suite, suite.as_in_the_base()))))
+            job_size.check_copies(copies * len(repr(suite)))
         return suite
 
     @field_validator("benchmarks")
@@ -117,6 +126,12 @@ class JobSpec(Spec):
                 for one in benchmarks
             )
         )
+        if info.context in (SUBMITTED, UPLOADED):
+            copies, settings, code = len(info.data.get("devices", ())) or 1, 0, 0
+            for own_settings, own_code in map(BenchmarkSpec.expanded_size, benchmarks):
+                job_size.check_settings(settings := settings + copies * own_settings)
+                job_size.check_code(code := code + copies * own_code)
+            job_size.check_copies(copies * sum(len(repr(one)) for one in benchmarks) if copies > 1 else 0)
         seen: set[str] = set()
         for case in _cases(benchmarks):
             if case.identity() in seen:
@@ -150,4 +165,15 @@ class JobSpec(Spec):
 
 
 def _cases(benchmarks: list[BenchmarkSpec]) -> list[Case]:
-    return [Case.of(benchmark, params) for benchmark in benchmarks for params in benchmark.combinations()]
+    return [case for benchmark in benchmarks for case in benchmark.cases()]
+
+
+def _settings_size(suite: Suite) -> int:
+    """Covers its listed scripts. Only a worker knows the other combinations, so a usual number stands in."""
+    size = _USUAL_COMBINATIONS * len(canonical_json(suite.env))
+    for script in suite.scripts:
+        count = math.prod(map(len, script.params.values()))
+        size += job_size.of_grid(script.params) + count * len(
+            canonical_json([script.args, script.env, suite.env])
+        )
+    return size

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from syncpoint.contract import figure_checks
-from syncpoint.contract.benchmark import MAX_COMBINATIONS, Case
+from syncpoint.contract import fail_fast, figure_checks
+from syncpoint.contract.benchmark import MAX_COMBINATIONS, UPLOADED, Case
 from syncpoint.contract.fields import Moment, Name, Spec, canonical_json
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS
 from syncpoint.contract.parsing import FieldError, InvalidInputError, field_error, invalid, parse
+from syncpoint.contract.reading_cost import MAX_READING_BYTES
 from syncpoint.contract.result import Result
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
@@ -43,7 +44,7 @@ def parse_upload(data: bytes, project: str) -> CheckedUpload:
     A worker's documents are trusted, so `Job` checks little more than their types. This checks the rest
     of what histories and lists rely on.
     """
-    upload = parse(Upload, data)
+    upload = parse(Upload, data, MAX_READING_BYTES)
     job = upload.job
     if not job.finished:
         raise invalid("job.status", f"is {job.status}, and only a finished job can be stored")
@@ -56,7 +57,8 @@ def parse_upload(data: bytes, project: str) -> CheckedUpload:
     # A stored job is for one device, and these chose none: the job ran where it was started.
     job.spec |= {"project": project, "devices": [], "worker": None}
     try:
-        spec, cases = JobSpec.model_validate(job.spec), job.cases()
+        spec = fail_fast.validator(JobSpec).validate_python(job.spec, context=UPLOADED)
+        cases = job.cases()
     except ValidationError as error:
         problem = field_error(error.errors()[0])
         part = "found" if error.title != JobSpec.__name__ else "spec"

@@ -1,19 +1,20 @@
 """Builds points from records: skips failed runs, asks about what is missing, and applies the options."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from pydantic import ValidationError
 
 from syncpoint.contract.parsing import field_error
-from syncpoint.contract.points import ImportChoices, NewPoint, Reading
+from syncpoint.contract.points import ImportChoices, NewPoint
+from syncpoint.imports.batch import PackedPoint, Packer
 from syncpoint.imports.context import ImportContext, listing
 from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.imports.failed_runs import skip_failures
 from syncpoint.imports.metric_resolver import MetricResolver
 from syncpoint.imports.records import Record
-from syncpoint.imports.units import converted
+from syncpoint.imports.units import Converted, converted
 
 # Rows that are dated further apart than this are a history, and not one commit's runs.
 _LONGEST_RUN = timedelta(days=1)
@@ -23,11 +24,9 @@ _QUESTIONS = {
     "unit": ("unit", "give the unit of {}, such as ms or MiB, and its direction unless a time or rate"),
     "direction": ("direction", "give the direction of {}: whether lower or higher is better"),
 }
-# Shared, since a set for each reading would treble the memory that a large file takes.
-_READING_FIELDS = set(Reading.model_fields)
 
 
-def build_points(records: list[Record], context: ImportContext) -> list[NewPoint]:
+def build_points(records: list[Record], context: ImportContext) -> list[PackedPoint]:
     """Returns the points. It empties `records` as it goes, so that a large file is not in memory twice."""
     resolver = MetricResolver(records, context)
     skip_failures(records, resolver, context)
@@ -41,15 +40,17 @@ def build_points(records: list[Record], context: ImportContext) -> list[NewPoint
         context.note("The file names several devices, which stay apart by the parameter 'device'")
         for record in records:
             record.params = {"device": record.device, **record.params}
-    firsts: dict[tuple[str, str], tuple[Reading, Record]] = {}
-    points = []
+    firsts: dict[tuple[str, str], tuple[Converted, Record]] = {}
+    points, packer, valid_names = [], Packer(), set[str]()
     records.reverse()
     while records:
         readings = _readings(record := records.pop(), resolver, context)
         for metric, reading in readings.items():
             first = firsts.setdefault((record.benchmark, metric), (reading, record))
             _check_same_unit(metric, *first, reading, record)
-        points.append(_point(record, readings, context.choices))
+        point = _point(record, readings.keys() - valid_names, context.choices)
+        valid_names.update(readings)
+        points.append(packer.pack(point, readings))
     if len({point.commit for point in points if point.time is None}) > 1:
         context.note("Some commits have no date, so nothing in the file puts them in order")
     return points
@@ -90,36 +91,39 @@ def _check_nothing_is_merged(records: Sequence[Record], context: ImportContext) 
             )
 
 
-def _readings(record: Record, resolver: MetricResolver, context: ImportContext) -> dict[str, Reading]:
-    readings: dict[str, Reading] = {}
-    for figure in record.figures:
+def _readings(record: Record, resolver: MetricResolver, context: ImportContext) -> dict[str, Converted]:
+    readings: dict[str, Converted] = {}
+    for figure in record.figures():
         metric, unit, direction = resolver.of(figure, record)
-        if metric in readings:
+        if (metric := metric.strip()) in readings:
             raise UnreadableError(
                 f"{record.location} has two figures for {metric}; give them different names"
             )
         try:
-            fields = converted(metric, figure.value, figure.low, figure.high, unit, direction)
+            reading = converted(metric, figure.value, figure.low, figure.high, unit, direction)
         except ValueError as error:
             raise UnreadableError(f"{record.location}: {error}") from None
-        if fields["low"] is None and fields["high"] is None and (figure.low, figure.high) != (None, None):
+        if reading["low"] is None and reading["high"] is None and (figure.low, figure.high) != (None, None):
             context.note("Dropped bounds that do not enclose their value", record.location)
-        readings[metric] = Reading.model_construct(_READING_FIELDS, **fields)
+        readings[metric] = reading
     return readings
 
 
-def _check_same_unit(metric: str, first: Reading, earlier: Record, reading: Reading, record: Record) -> None:
-    if (first.unit, first.direction) == (reading.unit, reading.direction):
+def _check_same_unit(
+    metric: str, first: Converted, earlier: Record, reading: Converted, record: Record
+) -> None:
+    if (first["unit"], first["direction"]) == (reading["unit"], reading["direction"]):
         return
     if (record.params, record.device, record.branch) == (earlier.params, earlier.device, earlier.branch):
-        here, there = (f"in {each.unit} and better {each.direction}" for each in (reading, first))
+        here, there = (f"in {each['unit']} and better {each['direction']}" for each in (reading, first))
         raise UnreadableError(
             f"{record.location}: {metric} of {quoted(record.benchmark)} is {here}, but in "
             f"{earlier.location} it is {there}; give unlike figures different names"
         )
 
 
-def _point(record: Record, readings: dict[str, Reading], choices: ImportChoices) -> NewPoint:
+def _point(record: Record, new_metrics: Collection[str], choices: ImportChoices) -> NewPoint:
+    """Validates all but the figures, and each metric's name only the first time that it appears."""
     fields = {
         "benchmark": record.benchmark,
         "commit": choices.commit or record.commit,
@@ -127,7 +131,7 @@ def _point(record: Record, readings: dict[str, Reading], choices: ImportChoices)
         "time": choices.time or _commit_time(record, choices.commit) or record.run_time,
         "params": record.params or None,
         "device": choices.device or record.device,
-        "metrics": readings,
+        "metrics": dict.fromkeys(sorted(new_metrics) or ["wall"], 0),
         "environment": record.environment or None,
     }
     try:

@@ -1,16 +1,21 @@
 """Keeps the state of one import: the user's answers, and the questions and notes to report back."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
 from syncpoint.contract.mapping import Mapped, Question, Role
 from syncpoint.contract.metrics import Direction
-from syncpoint.contract.points import MAX_POINTS, ImportChoices
+from syncpoint.contract.points import MAX_POINTS, MAX_TRENDS, ImportChoices
 from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.report.units import joined, plural, printable
 
 TOO_MANY_POINTS = f"the file has more than {MAX_POINTS:,} points; import it in parts"
+TOO_MANY_TRENDS = (
+    f"the file has more than {MAX_TRENDS:,} histories, counting each metric of each benchmark, "
+    "parameter, branch and device; import it in parts"
+)
 _MOST_LISTED = 4
 # A wrong unit would hide among "5 others".
 _MOST_USES_LISTED = 40
@@ -88,19 +93,30 @@ class ImportContext:
         # By the field that answers each. Reading goes on past a question, so that all are asked at once.
         self.questions: dict[str, str] = {}
         self.ask = self.questions.setdefault
+        # How dates such as 01/02/2026 were read, if the file has any.
+        self.date_order: str | None = None
+        # How many subjects of each note came after those that are kept.
+        self._further = Counter[str]()
         self._notes: dict[str, dict[str, None]] = {}
         self._uses: dict[Answers, dict[str, None]] = {}
 
     def note(self, statement: str, *subjects: str) -> None:
         """Adds a note. Each statement appears once, with all the rows that it applies to."""
-        self._notes.setdefault(statement, {}).update(dict.fromkeys(subjects))
+        kept = self._notes.setdefault(statement, {})
+        if len(kept) < MAX_POINTS:
+            kept.update(dict.fromkeys(subjects))
+        else:
+            self._further[statement] += sum(subject not in kept for subject in subjects)
 
     def note_use(self, answers: Answers, name: str) -> None:
         """Notes that the default for the whole file was applied to this column, metric or benchmark."""
         self._uses.setdefault(answers, {})[name] = None
 
     def notes(self) -> list[str]:
-        notes = [f"{text}: {listing(names)}." if names else f"{text}." for text, names in self._notes.items()]
+        notes = [
+            f"{text}: {listing(names, further=self._further[text])}." if names else f"{text}."
+            for text, names in self._notes.items()
+        ]
         for answers, names in self._uses.items():
             uses = listing(map(quoted, names), _MOST_USES_LISTED)
             notes.append(
@@ -110,8 +126,8 @@ class ImportContext:
         return list(map(printable, notes))
 
 
-def listing(names: Iterable[str], most: int = _MOST_LISTED) -> str:
+def listing(names: Iterable[str], most: int = _MOST_LISTED, further: int = 0) -> str:
     names = list(names)
     if len(names) > most:
-        names = [*names[: most - 1], plural(len(names) - most + 1, "other")]
+        names = [*names[: most - 1], plural(len(names) + further - most + 1, "other")]
     return joined(names)

@@ -26,6 +26,8 @@ _LONGEST_DATE = 80
 def read_dates(locations: Mapping[str, str], column: str, context: ImportContext) -> dict[str, datetime]:
     """Parses the keys of `locations`. All of them together decide the order of day and month."""
     order = context.choices.date_order or _order(locations, column, context)
+    if any(map(_YEAR_LAST.fullmatch, locations)):
+        context.date_order = order or context.date_order or "day-first"
     dates = {}
     for text, location in locations.items():
         try:

@@ -20,7 +20,7 @@ def skip_failures(records: list[Record], resolver: MetricResolver, context: Impo
     # The times and rates that are other than zero somewhere in the file.
     nonzero = set()
     for record in records:
-        for figure in record.figures:
+        for figure in (figures := record.figures()):
             if math.isnan(figure.value):
                 cell = f" ({figure.names[0]} {quoted(figure.written)})" if figure.written else ""
                 context.note("Skipped figures that are not numbers", record.location + cell)
@@ -29,10 +29,11 @@ def skip_failures(records: list[Record], resolver: MetricResolver, context: Impo
                 context.directions.use(*record.names_for(figure))
             elif (metric := _speed_metric(figure, record, resolver)) and figure.value:
                 nonzero.add(metric)
-        record.figures = [figure for figure in record.figures if not math.isnan(figure.value)]
+        if any(map(math.isnan, record.values)):
+            record.keep([figure for figure in figures if not math.isnan(figure.value)])
     for run in _runs_with_zeros(records):
         _skip_zeros(run, nonzero, resolver, context)
-    records[:] = [record for record in records if record.figures]
+    records[:] = [record for record in records if record.values]
 
 
 def _speed_metric(figure: Figure, record: Record, resolver: MetricResolver) -> str | None:
@@ -44,19 +45,19 @@ def _speed_metric(figure: Figure, record: Record, resolver: MetricResolver) -> s
 def _runs_with_zeros(records: Sequence[Record]) -> Iterable[list[Record]]:
     """Groups records into runs. In a long table a run is several rows, until a metric repeats."""
     runs, repeats = defaultdict(list), Counter[Hashable]()
-    has_zeros = {record.benchmark for record in records if any(each.value == 0 for each in record.figures)}
+    has_zeros = {record.benchmark for record in records if 0 in record.values}
     for record in records:
         if record.benchmark in has_zeros and not record.exported:
             case = (record.benchmark, repr(record.params), record.device, record.commit, record.run_time)
-            repeats[key := (case, *(figure.metric for figure in record.figures))] += 1
+            repeats[key := (case, *(kind.metric for kind in record.kinds))] += 1
             runs[case, repeats[key]].append(record)
-    return runs.values()
+    return [run for run in runs.values() if any(0 in record.values for record in run)]
 
 
 def _skip_zeros(
     run: list[Record], nonzero: set[str], resolver: MetricResolver, context: ImportContext
 ) -> None:
-    figures = [(record, figure) for record in run for figure in record.figures]
+    figures = [(record, figure) for record in run for figure in record.figures()]
     speeds = {
         metric: each.value for record, each in figures if (metric := _speed_metric(each, record, resolver))
     }
@@ -66,14 +67,14 @@ def _skip_zeros(
     if has_failed and not any(speeds.values()):
         for record in run:
             context.note(ZEROS_NOTE, record.location)
-            record.figures = []
+            record.keep([])
         return
     for record, figure in figures:
         metric = None if figure.value else _speed_metric(figure, record, resolver)
         location = f"{record.location} ({(*figure.names, metric)[0]})"
         if metric and has_failed:
             context.note("Skipped the zeros of a run that seems to have failed", location)
-            record.figures.remove(figure)
+            record.keep([other for other in record.figures() if other != figure])
         elif metric in nonzero:
             context.note("Kept zeros as measured, since the run's main figure is not zero", location)
 

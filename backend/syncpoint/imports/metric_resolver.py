@@ -6,8 +6,9 @@ from collections.abc import Hashable, Sequence
 
 from syncpoint.contract.mapping import Mapped
 from syncpoint.contract.metrics import IMPORT_UNITS, Direction
-from syncpoint.imports.context import ImportContext, direction_in
-from syncpoint.imports.errors import quoted, shortened
+from syncpoint.contract.points import MAX_TRENDS
+from syncpoint.imports.context import TOO_MANY_TRENDS, ImportContext, direction_in
+from syncpoint.imports.errors import UnreadableError, quoted, shortened
 from syncpoint.imports.records import Figure, Record
 from syncpoint.imports.units import Kind, conversion, usual_direction
 
@@ -25,11 +26,14 @@ class MetricResolver:
         self._known: dict[Hashable, ResolvedMetric] = {}
         # The distinct values of each field of each mapping entry, in the file's order.
         self._mapped = defaultdict[Hashable, dict[str | None, None]](dict)
-        self._metrics_with_units = {each.metric for record in records for each in record.figures if each.unit}
+        self._metrics_with_units = {each.metric for record in records for each in record.kinds if each.unit}
 
     def of(self, figure: Figure, record: Record) -> ResolvedMetric:
         key = (figure.metric, figure.names, figure.unit, figure.direction, record.benchmark)
         if key not in self._known:
+            # One history may be written in several units, so the exact count is left until they are known.
+            if len(self._known) > 2 * MAX_TRENDS:
+                raise UnreadableError(TOO_MANY_TRENDS)
             metric = _metric_name(figure, unit := self._unit(figure, record))
             self._known[key] = metric, unit, self._direction(figure, record, metric, unit)
             self._add_to_mapping(figure, record, self._known[key])

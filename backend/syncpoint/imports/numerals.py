@@ -10,6 +10,8 @@ DecimalMark = Literal["point", "comma"]
 _QUANTITY = re.compile(
     r"([+-]?[.,]?[0-9](?:[0-9.,']| [0-9])*(?:[eE][+-]?[0-9]+)?) ?((?:[^\W\d]|[%/])[^0-9±]*)?"
 )
+# With three digits after it, the point might group thousands.
+_PLAIN_FRACTION = re.compile(r"[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 # The groups of two are India's: 12,34,567.
 _FORMS: dict[DecimalMark, re.Pattern[str]] = {
@@ -51,6 +53,9 @@ class Quantity(NamedTuple):
 def quantity(text: str) -> Quantity | None:
     if len(text) > _LONGEST_QUANTITY:
         return None
+    # Most cells of a large file are like this, and the general case takes four times as long.
+    if _PLAIN_FRACTION.fullmatch(text):
+        return Quantity(None, float(text), None)
     if not text.isascii():
         # NFKC would make 10³ into 103.
         if any(unicodedata.category(character) == "No" for character in text):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 from types import ModuleType
 
+from syncpoint.contract import reading_cost
 from syncpoint.contract.mapping import Mapped
-from syncpoint.contract.points import MAX_POINTS, FileFormat, ImportChoices, NewPoint
+from syncpoint.contract.points import MAX_POINTS, FileFormat, ImportChoices
+from syncpoint.imports.batch import PackedPoint
 from syncpoint.imports.building import build_points
 from syncpoint.imports.context import TOO_MANY_POINTS, ImportContext
 from syncpoint.imports.errors import UnreadableError
@@ -40,17 +42,19 @@ _STARTS_AS_JSON = re.compile(r'\s*(\{|\[\s*[][{"])')
 @dataclass(frozen=True)
 class Imported:
     format: FileFormat
-    points: list[NewPoint]
+    points: list[PackedPoint]
     # What was skipped or assumed.
     notes: list[str]
     mapping: list[Mapped]
+    # How dates such as 01/02/2026 were read, if it has any.
+    date_order: str | None
 
 
 def read_file(data: bytes, choices: ImportChoices) -> Imported:
     """Detects the format and reads the points. It raises only UnreadableError."""
     context = ImportContext(choices)
     try:
-        file_format, found = _records(_text(data, context), context)
+        file_format, found = _records(data, context)
         records = list(islice(found, MAX_POINTS + 1))
         if len(records) > MAX_POINTS:
             raise UnreadableError(TOO_MANY_POINTS)
@@ -58,10 +62,16 @@ def read_file(data: bytes, choices: ImportChoices) -> Imported:
     except UnreadableError as error:
         error.mapping = list(context.mapping.values())
         raise
-    return Imported(file_format, points, context.notes(), list(context.mapping.values()))
+    return Imported(file_format, points, context.notes(), list(context.mapping.values()), context.date_order)
+
+
+def _check_cost(cost: int) -> None:
+    if cost > reading_cost.MAX_READING_BYTES:
+        raise UnreadableError(f"the file {reading_cost.too_costly(cost)}; import it in parts")
 
 
 def _text(data: bytes, context: ImportContext) -> str:
+    _check_cost(reading_cost.of_text(data))
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -70,19 +80,20 @@ def _text(data: bytes, context: ImportContext) -> str:
         context.note("The file is not Unicode, and was read as Windows-1252")
     if "\0" in text:
         raise UnreadableError("the file is not plain text; unpack an archive, and save a workbook as CSV")
-    if not text.strip():
+    if not text or text.isspace():
         raise UnreadableError("the file is empty")
     return text
 
 
-def _records(text: str, context: ImportContext) -> tuple[FileFormat, Iterable[Record]]:
-    chosen = context.choices.format
+def _records(data: bytes, context: ImportContext) -> tuple[FileFormat, Iterable[Record]]:
+    text, chosen = _text(data, context), context.choices.format
     if script := action_benchmark.SCRIPT_START.match(text):
         text = text[script.end() :].rstrip().removesuffix(";")
     if chosen == "csv" or not (chosen or _STARTS_AS_JSON.match(text)):
         return "csv", csv_table.records(text, context)
     if context.choices.benchmark:
         raise UnreadableError("a JSON file names its own benchmarks; leave the benchmark out", "benchmark")
+    _check_cost(reading_cost.of_json(data))
     document = parsed(text)
     detected = next((name for name, module in _JSON_FORMATS.items() if module.recognizes(document)), None)
     if (file_format := chosen or detected) is None:

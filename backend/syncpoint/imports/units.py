@@ -196,6 +196,27 @@ def usual_direction(metric: str, unit: str | None) -> Direction | None:
     return "lower" if metric in IMPORT_UNITS else _DIRECTIONS.get(conversion(unit or "").kind)
 
 
+def unit_factor(one: float, other: float, unit: str | None) -> float | None:
+    """Returns the factor between two figures in this stored unit, if a misread unit or comma explains it."""
+    if not (one and other) or (ratio := max(one / other, other / one)) <= 1:
+        return None
+    factors = _unit_factors(unit or "")
+    return ratio if float(f"{ratio:.10g}") in factors else None
+
+
+@lru_cache(maxsize=1_024)
+def _unit_factors(unit: str) -> frozenset[float]:
+    kind = conversion(unit).kind
+    sizes = {1.0, 1e3}
+    if kind == "time":
+        sizes |= set(_SECONDS.values())
+    elif unit in ("bytes", "bytes/s"):
+        sizes |= set(_BYTES.values())
+    if kind == "rate":
+        sizes |= {*_PREFIXES.values(), 60, 3_600}
+    return frozenset(float(f"{large / small:.10g}") for large in sizes for small in sizes if large > small)
+
+
 def _scaled(value: float, factor: float) -> float:
     # Rounded, so that 12.3 ms and 0.0123 s are one number, and a duplicate is recognised.
     return float(f"{value * factor:.15g}")

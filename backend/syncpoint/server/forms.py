@@ -27,7 +27,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from syncpoint.api.context import ServiceRequest
+from syncpoint.api.context import ServiceRequest, read_body
 from syncpoint.server import errors, limits
 from syncpoint.store import form_posts
 from syncpoint.store.database import Database
@@ -38,13 +38,19 @@ from syncpoint.web.rendering import this_address
 MAX_FIELDS = 5_000
 # Anyone can send this much without a login, so it is less than a route's own limit.
 _MAX_BYTES_WITHOUT_LOGIN = 2_000_000
+# As it is sent. Starlette's own limit, which answers 400.
+_MAX_FIELD_BYTES = 2**20
 _MAX_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.1
+_PIECE_BYTES = 2**18
 
 _URL_ENCODED, _MULTIPART = b"application/x-www-form-urlencoded", b"multipart/form-data"
 _URL_ENCODED_KEY = re.compile(rf"{form_keys.FIELD}=(.*)".encode())
 _MULTIPART_KEY = re.compile(
     rf'\r\ncontent-disposition: form-data; name="{form_keys.FIELD}"\r\n\r\n(.*)\r\n'.encode(), re.IGNORECASE
+)
+_IS_FILE = re.compile(
+    rb"\r\n(?:[^\r\n]{1,200}\r\n)?content-disposition:[^\r\n]{1,2000}; *filename", re.IGNORECASE
 )
 _DONE = "This form was already sent and carried out, so it was not carried out again."
 _UNKNOWN = (
@@ -81,18 +87,17 @@ class OncePerPost:
         request, respond = Request(scope, receive), self._app
         try:
             if _form_encoding(request):
-                key, parts, separator = _split_off_key(request, await request.body())
-                receive = _replaying(separator.join(parts), scope, receive)
+                key, digests, receive = await _without_key(request, receive)
                 if key:
-                    respond = await self._respond_once(request, key, parts, receive)
+                    respond = await self._respond_once(request, key, digests, receive)
         except errors.EXPECTED as error:
             respond = errors.response_for(request, error)
         await respond(scope, receive, send)
 
     async def _respond_once(
-        self, request: Request, key: bytes, parts: list[bytes], receive: Receive
+        self, request: Request, key: bytes, digests: list[bytes], receive: Receive
     ) -> Response:
-        post_id, cipher = await run_in_threadpool(_id_and_cipher, request, key, parts)
+        post_id, cipher = await run_in_threadpool(_id_and_cipher, request, key, digests)
         deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while time.monotonic() < deadline:
             earlier = await run_in_threadpool(form_posts.find, self._database, post_id)
@@ -143,6 +148,19 @@ def _form_encoding(request: Request) -> bytes | None:
     return media_type if media_type in (_URL_ENCODED, _MULTIPART) else None
 
 
+async def _without_key(request: Request, receive: Receive) -> tuple[bytes, list[bytes], Receive]:
+    """Returns the key, each other field's hash, and the body without the key.
+
+    It keeps no other copy of the body, which may be a file of 50 MB.
+    """
+    key, parts, separator = _split_off_key(request, await read_body(request))
+    for part in parts:
+        if len(part) > _MAX_FIELD_BYTES and not _IS_FILE.match(part):
+            raise HTTPException(422, f"A field is larger than the limit of {_MAX_FIELD_BYTES // 10**6} MB.")
+    digests = await run_in_threadpool(lambda: [hashlib.sha256(part).digest() for part in parts])
+    return key, digests, _replaying(separator.join(parts), request.scope, receive)
+
+
 def _split_off_key(request: Request, body: bytes) -> tuple[bytes, list[bytes], bytes]:
     """Returns the last key (empty if a script sent the form), the other encoded fields, and their separator.
 
@@ -164,13 +182,12 @@ def _split_off_key(request: Request, body: bytes) -> tuple[bytes, list[bytes], b
     return key, parts, separator
 
 
-def _id_and_cipher(request: Request, key: bytes, parts: list[bytes]) -> tuple[str, Fernet]:
+def _id_and_cipher(request: Request, key: bytes, digests: list[bytes]) -> tuple[str, Fernet]:
     """Splits one hash into the post's id and its encryption key, so the id does not reveal the key."""
     caller = request.state.caller
     context = [caller and (caller.user_id, caller.token_id), this_address(request)]
     keyed = hmac.new(key, json.dumps(context).encode(), hashlib.sha512)
-    for part in parts:
-        keyed.update(hashlib.sha256(part).digest())
+    keyed.update(b"".join(digests))
     digest = keyed.digest()
     return digest[:32].hex(), Fernet(base64.urlsafe_b64encode(digest[32:]))
 
@@ -186,9 +203,13 @@ def _response(body: bytes, status: int, headers: list[tuple[str, str]]) -> Respo
 def _replaying(body: bytes, scope: Scope, receive: Receive) -> Receive:
     """Gives the route a body that has already been read."""
     MutableHeaders(scope=scope)["content-length"] = str(len(body))
-    unread: list[Message] = [{"type": "http.request", "body": body}]
+    # In pieces, since the parser copies each, and writes a file's to disk.
+    starts = reversed(range(0, len(body) or 1, _PIECE_BYTES))
+    unread = [body[start : start + _PIECE_BYTES] for start in starts]
 
     async def replay() -> Message:
-        return unread.pop() if unread else await receive()
+        if not unread:
+            return await receive()
+        return {"type": "http.request", "body": unread.pop(), "more_body": bool(unread)}
 
     return replay

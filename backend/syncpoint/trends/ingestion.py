@@ -1,25 +1,33 @@
 """Stores points that were measured elsewhere. A batch is stored completely or not at all."""
 
 import hashlib
-import struct
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 
+from sqlalchemy import delete
+
+from syncpoint.contract.fields import canonical_json
+from syncpoint.contract.imports import Replaceable
+from syncpoint.contract.job import MAIN_BRANCH
 from syncpoint.contract.mapping import RefusedFileError, StoredFile
 from syncpoint.contract.parsing import FieldError, InvalidInputError, invalid
-from syncpoint.contract.points import UNSTATED_DEVICE, ImportChoices, NewPoint, Stored
+from syncpoint.contract.points import ImportChoices, NewPoint, Stored
+from syncpoint.imports.batch import PackedPoint, Packer
 from syncpoint.imports.errors import UnreadableError
-from syncpoint.imports.reading import read_file
-from syncpoint.imports.units import Converted, figures_of
+from syncpoint.imports.reading import Imported, read_file
+from syncpoint.imports.units import figures_of
+from syncpoint.report import imports as words
 from syncpoint.report.history import future_in_batch
-from syncpoint.report.units import case_label
-from syncpoint.store import future_dates, point_keys, points, projects, series
-from syncpoint.store.database import Database
-from syncpoint.store.tables import ProjectRow, now
+from syncpoint.report.units import joined
+from syncpoint.store import future_dates, projects, write_steps
+from syncpoint.store.database import Database, NotFoundError
+from syncpoint.store.tables import ProjectRow
+from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.write_steps import Steps
+from syncpoint.trends import import_writing
+from syncpoint.trends.import_layout import Layout
+from syncpoint.trends.rereading import Rereading
 
-# One point's converted figures, by metric.
-_Figures = Mapping[str, Converted]
+_MOST_UNITS_KEPT = 200
 
 
 def add_file(
@@ -28,125 +36,135 @@ def add_file(
     """Reads the file and stores its points, unless this is a dry run. Raises RefusedFileError."""
     try:
         read = read_file(data, choices)
-        given = read.points
-        stored = _preview(given) if choices.dry_run else add_points(database, project, given, submitter)
+        return _add_read_file(database, project, read, _record_of(data, read, choices, submitter), choices)
     except UnreadableError as error:
         fields = [FieldError(field=field, message=message) for field, message in error.problems.items()]
         raise RefusedFileError(fields, error.mapping) from None
+    except RefusedFileError:
+        raise
     except InvalidInputError as error:
         raise RefusedFileError(error.fields, read.mapping) from None
-    return StoredFile(
-        **stored.model_dump(exclude={"format", "notes"}),
+
+
+def _record_of(data: bytes, read: Imported, choices: ImportChoices, submitter: str) -> ImportRow:
+    digest = hashlib.sha256(data)
+    digest.update(
+        canonical_json([choices.commit, choices.branch, choices.device, choices.benchmark]).encode()
+    )
+    units = [(entry.name, entry.unit) for entry in read.mapping if entry.unit]
+    return ImportRow(
+        source="file",
+        name=choices.name,
         format=read.format,
-        notes=read.notes + stored.notes,
-        figures=sum(len(point.metrics) for point in read.points),
-        mapping=read.mapping,
+        digest=digest.hexdigest(),
+        units=dict(units[:_MOST_UNITS_KEPT]),
+        date_order=read.date_order,
+        created_by=submitter,
     )
 
 
-def _preview(given: Sequence[NewPoint]) -> Stored:
-    distinct = {(point.benchmark, repr(point.params), point.branch, point.device) for point in given}
-    return Stored(added=0, already_there=0, series=len(distinct), notes=_future_date_notes(given))
+def _add_read_file(
+    database: Database, project: str, read: Imported, row: ImportRow, choices: ImportChoices
+) -> StoredFile:
+    figures = sum(len(point.values) for point in read.points)
+    answer = StoredFile(
+        added=0, already_there=0, series=0, format=read.format, figures=figures, mapping=read.mapping
+    )
+    while True:
+        layout = _layout(database, project, read.points)
+        row.project_id, offers = layout.project_id, list[Replaceable]()
+        if choices.replace is not False:
+            with database.reading() as session:
+                offers = Rereading(layout, read.date_order).offers(session, row)
+        answer.series, answer.replaces = len(layout.series), offers
+        answer.notes = read.notes + _notes(layout, read.points)
+        if choices.dry_run:
+            return answer
+        if offers and not choices.replace:
+            question = FieldError(field="replace", message=words.question(offers))
+            raise RefusedFileError([question], read.mapping, offers)
+        with write_steps.for_figures(database, figures + sum(one.figures for one in offers)) as steps:
+            layout = _locked_layout(steps, project, read.points, layout)
+            row.project_id = layout.project_id
+            if import_writing.begin(steps, row):
+                stored = import_writing.Writer(steps, layout, row, offers, row.created_by or "").store(
+                    figures
+                )
+                break
+    answer.id, answer.added, answer.already_there = stored.id, stored.added, stored.already_there
+    answer.notes += [words.replaced(offers)] if offers else []
+    return answer
 
 
-def add_points(database: Database, project: str, given: Sequence[NewPoint], submitter: str) -> Stored:
-    figures = []
+def add_points(
+    database: Database, project: str, given: Iterable[NewPoint], submitter: str, author: str | None = None
+) -> Stored:
+    """`submitter` is a label that the batch may choose, and `author` is who sent it."""
+    return add_packed(database, project, packed(given), submitter, author)
+
+
+def packed(given: Iterable[NewPoint]) -> list[PackedPoint]:
+    packer, points = Packer(), []
     for index, point in enumerate(given):
         try:
-            figures.append(figures_of(point))
+            figures = figures_of(point)
         except ValueError as error:
             raise invalid(f"points[{index}].metrics", str(error)) from None
         if not (point.commit or point.time):
             raise invalid(f"points[{index}].commit", "is required, unless the point has a time")
-    # Points that share a time, as those of one day may, keep the order in which they are stored.
-    order = -1 if _is_newest_first(given) else 1
-    stored = _store(database, project, given[::order], figures[::order], submitter)
-    return stored.model_copy(update={"notes": _future_date_notes(given)})
+        points.append(packer.pack(point, figures))
+    return points
 
 
-def _future_date_notes(given: Sequence[NewPoint]) -> list[str]:
-    future_cutoff = future_dates.cutoff()
-    future = [(point.time, point.commit) for point in given if point.time and point.time > future_cutoff]
-    return [future_in_batch(len(future), *future[0])] if future else []
-
-
-def _is_newest_first(given: Sequence[NewPoint]) -> bool:
-    last: dict[str, datetime] = {}
-    rises = 0
-    for point in given:
-        if point.time:
-            before, last[point.benchmark] = last.get(point.benchmark, point.time), point.time
-            rises += (point.time > before) - (point.time < before)
-    return rises < 0
-
-
-def _store(
-    database: Database,
-    project_name: str,
-    given: Sequence[NewPoint],
-    figures: Sequence[_Figures],
-    submitter: str,
+def add_packed(
+    database: Database, project: str, points: Sequence[PackedPoint], submitter: str, author: str | None = None
 ) -> Stored:
-    arrived, commits = now(), {point.commit for point in given if point.commit}
-    with database.transaction() as session:
-        project = projects.find_or_create(session, project_name, given[0].branch if given else None)
+    figures, digest = sum(len(point.values) for point in points), hashlib.sha256()
+    for point in points:
+        digest.update(repr(point).encode())
+    row = ImportRow(source="points", digest=digest.hexdigest(), created_by=author or submitter)
+    while True:
+        with write_steps.for_figures(database, figures) as steps:
+            layout = None if steps.is_one_transaction else _layout(database, project, points)
+            layout = _locked_layout(steps, project, points, layout)
+            row.project_id = layout.project_id
+            if import_writing.begin(steps, row):
+                stored = import_writing.Writer(steps, layout, row, [], submitter).store(figures)
+                if not stored.added:
+                    with steps.writing(row.project_id) as session:
+                        session.execute(delete(ImportRow).filter_by(id=row.id))
+                break
+    notes = _notes(layout, points)
+    return Stored(
+        added=stored.added, already_there=stored.already_there, series=len(layout.series), notes=notes
+    )
+
+
+def _layout(database: Database, name: str, points: Sequence[PackedPoint]) -> Layout:
+    """Creates no project, so that points which are refused leave none behind."""
+    with database.reading() as session:
+        try:
+            project = projects.find(session, name)
+        except NotFoundError:
+            project = ProjectRow(id=0, main_branch=MAIN_BRANCH)
+        return Layout(session, project, points)
+
+
+def _locked_layout(steps: Steps, name: str, points: Sequence[PackedPoint], earlier: Layout | None) -> Layout:
+    """Creates the project if need be. In one transaction, the layout is made under the project's lock."""
+    with steps.writing(None) as session:
+        project = projects.find_or_create(session, name, points[0].branch if points else None)
         projects.lock(session, project.id)
-        keys = _series_keys(project, given)
-        distinct = {key.id: key for key in keys}.values()
-        trends = series.ensure(session, distinct, _scales(keys, figures), submitter)
-        of_commits = point_keys.of_commits(session, project.id, commits)
-        # Sorted, so that concurrent imports insert them in one order and cannot deadlock.
-        each_environment = sorted({tuple(point.environment.items()) for point in given})
-        environments = {facts: points.environment_id(session, dict(facts)) for facts in each_environment}
-        results, repeats = [], Counter[tuple[str, str, bytes]]()
-        for point, key, readings in zip(given, keys, figures, strict=True):
-            time = point.time or arrived
-            point_key = of_commits[point.commit] if point.commit else point_keys.of_run(time.isoformat())
-            # A point gets the same run key in a later batch. Equal points in one batch are separate runs.
-            content = _content(point, readings)
-            repeats[identical := (key.id, point_key, content)] += 1
-            run_key = hashlib.sha256(content + struct.pack("<d", repeats[identical])).hexdigest()[:12]
-            environment_id = environments[tuple(point.environment.items())]
-            runs = []
-            for metric, figure in readings.items():
-                run = (trends[key.id, metric], point_key, run_key, point.commit, time)
-                runs.append(
-                    points.NewRun(*run, figure["value"], figure["low"], figure["high"], "", environment_id)
-                )
-            results.append(runs)
-        added = points.add(session, results, arrived)
-    return Stored(added=added, already_there=sum(map(len, results)) - added, series=len(distinct))
+    if earlier and earlier.project_id == project.id and not steps.is_one_transaction:
+        return earlier
+    with steps.reading() as session:
+        return Layout(session, project, points)
 
 
-def _series_keys(project: ProjectRow, given: Sequence[NewPoint]) -> list[series.SeriesKey]:
-    """Returns each point's key. Points of one series share the object, so its id is hashed once."""
-    known: dict[tuple[str, ...], series.SeriesKey] = {}
-    keys = []
-    for point in given:
-        branch, device = point.branch or project.main_branch, point.device or UNSTATED_DEVICE
-        if (case := (point.benchmark, repr(point.params), branch, device)) not in known:
-            known[case] = series.SeriesKey(
-                project.id, point.benchmark, point.params, branch, device, "imported"
-            )
-        keys.append(known[case])
-    return keys
-
-
-def _content(point: NewPoint, figures: _Figures) -> bytes:
-    """Packs the point's time and values. Stored run keys depend on this exact form."""
-    values = (metric.encode() + struct.pack("<d", figures[metric]["value"]) for metric in sorted(figures))
-    return struct.pack("<d", point.time.timestamp() if point.time else 0) + b"".join(values)
-
-
-def _scales(
-    keys: Sequence[series.SeriesKey], figures: Sequence[_Figures]
-) -> dict[tuple[str, str], series.Scale]:
-    """Collects each trend's unit and direction, on which the points must agree."""
-    scales: dict[tuple[str, str], series.Scale] = {}
-    for key, readings in zip(keys, figures, strict=True):
-        for metric, figure in readings.items():
-            stated = series.Scale(figure["unit"], figure["direction"])
-            if (earlier := scales.setdefault((key.id, metric), stated)) != stated:
-                subject = f"{metric} of {case_label(key.benchmark, key.params)}"
-                scales[key.id, metric] = earlier.joined(stated, subject)
-    return scales
+def _notes(layout: Layout, points: Sequence[PackedPoint]) -> list[str]:
+    future_cutoff = future_dates.cutoff()
+    future = [(point.time, point.commit) for point in points if point.time and point.time > future_cutoff]
+    notes = [future_in_batch(len(future), *future[0])] if future else []
+    if layout.kept_directions:
+        notes.append(f"Kept the direction that was chosen for {joined(layout.kept_directions)}.")
+    return notes

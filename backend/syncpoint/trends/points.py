@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.store.database import chunks
 from syncpoint.store.tables import EnvironmentRow, PointRow
+from syncpoint.store.tables.points import is_counted
 
 
 class Point(NamedTuple):
@@ -36,7 +37,7 @@ def of_trend(
 ) -> list[Point]:
     """Returns the points, oldest commit first, including the excluded ones."""
     in_range = PointRow.time.between(since or EARLIEST, until or LATEST)
-    query = select(*COLUMNS).where(PointRow.trend_id == trend_id, in_range)
+    query = select(*COLUMNS).where(PointRow.trend_id == trend_id, in_range, is_counted(PointRow))
     return list(map(Point._make, session.execute(query.order_by(PointRow.time, PointRow.id)).all()))
 
 

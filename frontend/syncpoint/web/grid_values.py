@@ -29,6 +29,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 # These two keep the server's work small, whatever is typed: 9**9**9 would take it minutes.
 _MAX_BITS = 256
 _MAX_COMPREHENSION = 200
+# Python's parser takes 500 bytes for each value.
+_MAX_EXPRESSION_CHARACTERS = 100_000
 # Each value of a sweep such as 100,500 is within this factor of the next.
 _WIDEST_STEP = 5
 # Digits that together make a multiple of this, as 536,870,912 do, are more likely to be one size.
@@ -133,6 +135,10 @@ def _are_in_order(numbers: list[int]) -> bool:
 
 
 def _python_values(text: str, outside_strings: str) -> list[Any]:
+    if len(text) > _MAX_EXPRESSION_CHARACTERS:
+        raise ValueError(
+            f"it is not JSON, and is longer than the limit of {_MAX_EXPRESSION_CHARACTERS:,} characters"
+        )
     # In a comprehension, i-1 is arithmetic and not a word such as reduce-overhead.
     has_a_loop = re.search(r"\bfor \w++ in\b", outside_strings)
     source = text if has_a_loop else _BARE_WORD.sub(_quoted, text)

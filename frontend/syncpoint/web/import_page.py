@@ -9,9 +9,11 @@ from pydantic import BaseModel
 from syncpoint.access import callers
 from syncpoint.api.context import CurrentRequest
 from syncpoint.api.rules import allow
+from syncpoint.contract.imports import RESTORABLE_FOR, Replaceable
 from syncpoint.contract.mapping import Mapped, Question, RefusedFileError, StoredFile
 from syncpoint.contract.parsing import InvalidInputError, checked_project, invalid, validate
-from syncpoint.contract.points import FileFormat, ImportChoices
+from syncpoint.contract.points import FileFormat, ImportChoices, file_name
+from syncpoint.report import imports as words
 from syncpoint.report.mapping import ROLES, previewed
 from syncpoint.sources.archive import MAX_ARCHIVE_BYTES
 from syncpoint.store import projects
@@ -40,6 +42,7 @@ class _ImportForm(BaseModel):
     decimal: str = ""
     format: str = ""
     dry_run: str = ""
+    replace: str = ""
     # The mapping's table, with one entry a row in each list.
     row_name: list[str] = []
     row_column: list[str] = []
@@ -56,7 +59,9 @@ class _ImportForm(BaseModel):
         return list(dict.fromkeys(line.strip() for line in lines if line.strip()))
 
     def choices(self) -> ImportChoices:
-        given = {name: getattr(self, name).strip() for name in ImportChoices.model_fields}
+        given = {name: getattr(self, name).strip() for name in ImportChoices.model_fields if name != "name"}
+        if not isinstance(self.file, str):
+            given["name"] = file_name(self.file.filename or "")
         lists = {field: self.answers(field) for field in get_args(Question)}
         return validate(ImportChoices, {name: text for name, text in given.items() if text} | lists)
 
@@ -73,17 +78,17 @@ def upload(request: CurrentRequest, form: Annotated[_ImportForm, Form()]) -> Res
         if isinstance(form.file, str) or not form.file.filename:
             raise invalid("file", "Choose a file.")
         callers.require_existing_or_creatable(request.database, request.caller, project)
-        with request.service.import_lock:
+        with request.service.files.turn(form.file.size or 0):
             data = form.file.file.read()
             answer = ingestion.add_file(request.database, project, data, choices, request.caller.name)
     except RefusedFileError as error:
-        return _page(request, form, by_field(error), error.mapping)
+        return _page(request, form, by_field(error), error.mapping, offers=error.replaces)
     except InvalidInputError as error:
         return _page(request, form, by_field(error))
     except NotFoundError as error:
         return _page(request, form, {"project": str(error)})
     form = form.model_copy(update={"project": project, "dry_run": "true" if choices.dry_run else ""})
-    return _page(request, form, {}, answer.mapping, answer)
+    return _page(request, form, {}, answer.mapping, answer, answer.replaces if choices.dry_run else ())
 
 
 def _page(
@@ -92,6 +97,7 @@ def _page(
     errors: dict[str, str],
     mapping: Sequence[Mapped] = (),
     answer: StoredFile | None = None,
+    offers: Sequence[Replaceable] = (),
 ) -> Response:
     stored = None if form.dry_run else answer
     editable = [] if stored else mapping[:_MAX_EDITABLE_ROWS]
@@ -113,9 +119,13 @@ def _page(
         request,
         "import.html",
         422 if errors else 200,
-        form=form.model_copy(update=boxes),
+        # The answer is for this file and these choices, and must not carry over to the next.
+        form=form.model_copy(update=boxes | {"replace": ""}),
         errors={field: text for field, text in errors.items() if field not in questions},
         questions=questions,
+        offers=offers,
+        words=words,
+        days=RESTORABLE_FOR.days,
         stored=stored,
         preview=previewed(answer) if answer and not stored else None,
         notes=answer.notes if answer else [],

@@ -13,6 +13,7 @@ from syncpoint.imports.numerals import NO_RESULT, SPREADSHEET_ERROR
 from syncpoint.imports.records import Figure, Record
 from syncpoint.imports.table import cells, headings
 from syncpoint.imports.table.columns import Column, columns_of, decimal_mark
+from syncpoint.imports.table.packed_cells import PackedCells
 from syncpoint.imports.table.roles import Roles
 from syncpoint.imports.table.sheet import Sheet, read_sheet
 from syncpoint.imports.units import conversion
@@ -24,7 +25,7 @@ _Row = dict[Role, Any]
 def records(text: str, context: ImportContext) -> Iterator[Record]:
     sheet = read_sheet(text, context)
     table = _Table(sheet, context)
-    for index, (number, _) in enumerate(sheet.rows):
+    for index, number in enumerate(sheet.row_numbers):
         yield from table.records(index, f"row {number}")
 
 
@@ -50,9 +51,8 @@ class _Table:
         _make_names_unique(self._params, may_repeat=False)
         _make_names_unique(self._figures, may_repeat="benchmark" not in self._one)
         if (date := self._one.get("date")) and (clock := self._one.get("clock")):
-            date.replace_cells(
-                [f"{day} {time}".strip() for day, time in zip(date.cells, clock.cells, strict=True)]
-            )
+            both = zip(date.cells, clock.cells, strict=True)
+            date.cells = PackedCells(f"{day} {time}".strip() for day, time in both)
         mark = context.choices.decimal or decimal_mark(roles.having(*cells.MEASURED))
         used = [column for column in columns if column.role not in (None, "ignore")]
         self._values = {column: cells.read(column, mark, context) for column in used}
@@ -114,10 +114,10 @@ class _Table:
             locations = [f"row {column.row_numbers[index]} ({quoted(column.cells[index])})" for index in rows]
             self._context.note(f"Skipped rows with an error under {quoted(column.label)}", *locations)
             self._broken.update(rows)
-            column.replace_cells(["" if cell in bad else cell for cell in column.cells])
+            column.cells = PackedCells("" if cell in bad else cell for cell in column.cells)
 
     def _get(self, column: Column | None, index: int) -> Any:
-        return column and self._values[column].get(column.cells[index])
+        return column and self._values[column][index]
 
     def records(self, index: int, location: str) -> Iterator[Record]:
         row = {role: self._get(column, index) for role, column in self._one.items() if column in self._values}
@@ -165,7 +165,10 @@ class _Table:
         in_row = self._get(self._unit_columns.get(column), index)
         stated = [unit for unit in (in_cell, in_row, figure.unit) if unit]
         # A cell may say "1.2 s" under "time (ms)"; any other difference makes the number ambiguous.
-        if len({conversion(unit) if in_row else conversion(unit).unit for unit in stated[:2]}) > 1:
+        if (
+            stated[1:]
+            and len({conversion(unit) if in_row else conversion(unit).unit for unit in stated[:2]}) > 1
+        ):
             both = " and in ".join(map(quoted, stated[:2]))
             raise UnreadableError(f"{location}: {column.label} is said to be both in {both}")
         figure.unit = next(iter(stated), None)
@@ -201,7 +204,8 @@ def _unit_columns(roles: Roles, context: ImportContext) -> dict[Column, Column]:
     alike = times + [column for column, name in bare.items() if headings.STATISTIC.fullmatch(name)]
     unknown = [column for column, name in bare.items() if not headings.MEASUREMENT.search(name)]
     # One answer can stand in for one unit, but not for a mix of them.
-    unknown = [column for column in unknown if len(shared.texts) > 1 or not context.units.find(*column.names)]
+    is_mixed = len(shared.texts) > 1
+    unknown = [column for column in unknown if is_mixed or not context.units.find(*column.names)]
     sharing = alike + unknown if "metric" in roles.one else alike or unknown
     return dict.fromkeys(roles.having("value") or (figures if len(figures) == 1 else sharing), shared) | own
 

@@ -6,15 +6,17 @@ Each reader returns what the column's texts mean. A missing value has no entry.
 import json
 import math
 import re
+import sys
 import unicodedata
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from syncpoint.contract.mapping import Role
 from syncpoint.imports.context import ImportContext, direction_in
 from syncpoint.imports.dates import read_dates
 from syncpoint.imports.errors import quoted
-from syncpoint.imports.numerals import NO_RESULT, DecimalMark, unambiguous_marks
+from syncpoint.imports.numerals import NO_RESULT, DecimalMark, quantity, unambiguous_marks
 from syncpoint.imports.table.columns import Column
 
 MEASURED: tuple[Role, ...] = ("value", "figure", "low", "high")
@@ -28,16 +30,35 @@ _LONGEST_PARAMS = 10_000
 _LARGEST_EXACT = 2**53
 
 
-def read(column: Column, file_mark: DecimalMark | None, context: ImportContext) -> dict[str, Any]:
+class FigureCells:
+    """Each row's value and the unit in its cell, or None for an empty cell, in 8 bytes a row."""
+
+    def __init__(self, figures: Sequence[tuple[float, str | None] | None]) -> None:
+        # A cell that says "inf" is read as NaN, so infinity is free to mark an empty one.
+        self._values = array("d", [figure[0] if figure else math.inf for figure in figures])
+        units = [figure[1] if figure else None for figure in figures]
+        self._units = units if any(units) else None
+
+    def __getitem__(self, index: int) -> tuple[float, str | None] | None:
+        value = self._values[index]
+        return None if value == math.inf else (value, self._units[index] if self._units else None)
+
+
+def read(column: Column, file_mark: DecimalMark | None, context: ImportContext) -> FigureCells | list[Any]:
+    """Returns what each row's cell means, or None where it is missing."""
     if column.role in MEASURED:
         return _figures(column, context.choices.decimal or _mark(column, file_mark, context))
+    return list(map(_meanings(column, file_mark, context).get, column.cells))
+
+
+def _meanings(column: Column, file_mark: DecimalMark | None, context: ImportContext) -> dict[str, Any]:
     match column.role:
         case "parameter":
             return {text: _word(text) for text in set(column.cells)} | _numbers(column, file_mark, context)
         case "commit":
             return _commits(column)
         case "date" | "commit_time":
-            rows = dict(zip(reversed(column.cells), reversed(column.row_numbers), strict=True))
+            rows = dict(zip(reversed(list(column.cells)), reversed(column.row_numbers), strict=True))
             return read_dates({text: f"row {rows[text]}" for text in column.texts}, column.label, context)
         case "direction":
             return _each(column, direction_in, "should be lower or higher")
@@ -59,22 +80,21 @@ def _word(text: str) -> str | bool:
     return text.lower() == "true" if text.lower() in ("true", "false") else label(text)
 
 
-def _figures(column: Column, mark: DecimalMark) -> dict[str, tuple[float, str | None]]:
-    """Parses each cell into a value and its unit."""
+def _figures(column: Column, mark: DecimalMark) -> FigureCells:
     figures = {}
     for text in column.texts:
-        if not (found := column.quantities.get(text)) and not NO_RESULT.fullmatch(text):
+        if not (found := quantity(text)) and not NO_RESULT.fullmatch(text):
             raise column.error(text, "is not a number; correct the cell, or empty it")
         if (value := found.value(mark) if found else math.nan) is None:
-            proof = unambiguous_marks(column.quantities).get(mark)
+            proof = column.marks.get(mark)
             unlike = (
                 f", unlike {quoted(proof)} in {column.location(proof)}; write them alike" if proof else ""
             )
             raise column.error(text, f"has no decimal {mark}{unlike}", "file" if proof else "decimal")
         if math.isinf(value):
             raise column.error(text, "is out of range")
-        figures[text] = value, found.unit if found else None
-    return figures
+        figures[text] = value, sys.intern(found.unit) if found and found.unit else None
+    return FigureCells(list(map(figures.get, column.cells)))
 
 
 def _numbers(column: Column, file_mark: DecimalMark | None, context: ImportContext) -> dict[str, int | float]:
@@ -96,7 +116,7 @@ def _numbers(column: Column, file_mark: DecimalMark | None, context: ImportConte
 
 
 def _mark(column: Column, file_mark: DecimalMark | None, context: ImportContext) -> DecimalMark:
-    if mark := next(iter(unambiguous_marks(column.quantities)), file_mark):
+    if mark := next(iter(column.marks), file_mark):
         return mark
     for text, (_, point, comma) in column.quantities.items():
         # Semicolons suggest a locale where 1.234 is over a thousand.

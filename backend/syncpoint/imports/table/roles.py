@@ -10,6 +10,7 @@ from syncpoint.contract.metrics import IMPORT_UNITS
 from syncpoint.imports.context import ImportContext, direction_in, role_in
 from syncpoint.imports.dates import numbered_date
 from syncpoint.imports.errors import UnreadableError, quoted
+from syncpoint.imports.numerals import quantity
 from syncpoint.imports.table import headings
 from syncpoint.imports.table.columns import Column, decimal_mark
 from syncpoint.imports.units import is_speed, is_unit
@@ -154,7 +155,7 @@ class Roles:
         numeric = [column for column in self.columns if column.is_numeric]
         mark = self._context.choices.decimal or decimal_mark(numeric)
         for column in columns:
-            has_fractions = any(each.has_fraction(mark) for each in column.quantities.values())
+            has_fractions = any(each and each.has_fraction(mark) for each in map(quantity, column.texts))
             if is_long and not has_fractions:
                 self._assign(column, self._parameter_or_label(column))
             elif (has_fractions and not is_long) or (len(columns) == 1 and not has_figures):

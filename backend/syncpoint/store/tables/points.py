@@ -3,10 +3,15 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from syncpoint.store.tables.base import Base
+from syncpoint.store.tables.imports import HIDDEN_STATES, ImportRow
+
+_IS_IMPORTED = text("import_id IS NOT NULL")
+_imports = ImportRow.__table__.alias("hidden_imports")
+HIDDEN_IMPORTS = select(_imports.c.id).where(_imports.c.state.in_(HIDDEN_STATES))
 
 
 class EnvironmentRow(Base):
@@ -28,10 +33,20 @@ class _Measurement:
     environment_id: Mapped[str | None]
     job_id: Mapped[str | None]
     excluded: Mapped[bool]
+    # The import that added a run, or all of a point's runs.
+    import_id: Mapped[int | None]
+
+
+def is_counted(table: type[_Measurement]) -> ColumnElement[bool]:
+    """Leaves out the runs or points of an import that is undone, or not yet stored completely."""
+    return table.import_id.is_(None) | table.import_id.not_in(HIDDEN_IMPORTS)
 
 
 class RunRow(_Measurement, Base):
     __tablename__ = "runs"
+    __table_args__ = (
+        Index(None, "import_id", "trend_id", sqlite_where=_IS_IMPORTED, postgresql_where=_IS_IMPORTED),
+    )
 
     # See store/point_keys.py. It comes first in the primary key, so that one commit's results for
     # thousands of series touch only a few pages of the index.

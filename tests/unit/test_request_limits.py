@@ -1,0 +1,53 @@
+"""A request that would take much memory is refused, with the limit that it is past."""
+
+import json
+
+import pytest
+
+from syncpoint.contract.parsing import InvalidInputError, parse_job, parse_points, validate_job
+from syncpoint.contract.points import ImportChoices
+from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.upload import parse_upload
+from syncpoint.imports.errors import UnreadableError
+from syncpoint.imports.reading import read_file
+
+GRID, LONG = {"n": list(range(1_000))}, "x" * 9_000
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "job"),
+    [
+        ({"params": GRID | {"v": LONG}}, {}),
+        ({"params": GRID, "env": {"V": LONG}}, {}),
+        ({"params": GRID | {"v": 1}, "against": {"params": {"v": LONG}}}, {}),
+        ({"params": GRID, "setup": LONG * 6}, {}),
+        ({"params": GRID | {"v": LONG[:1_000]}}, {"devices": list("abcdef")}),
+    ],
+)
+def test_a_job_that_multiplies_is_refused_but_a_stored_one_opens(benchmark, job):
+    document = job | {"project": "p", "benchmarks": [{"name": "b", "stmt": "pass"} | benchmark]}
+    with pytest.raises(InvalidInputError, match=r"the limit is 50?,000,000 a job"):
+        validate_job(document)
+    assert len(JobSpec.model_validate(document).cases()) == 1_000
+
+
+def test_json_is_refused_by_the_memory_that_it_would_take():
+    junk = b"[" + b"[]," * 2_000_000 + b"[]]"
+    with pytest.raises(InvalidInputError, match="the limit is 100 MB"):
+        parse_job(junk)
+    with pytest.raises(UnreadableError, match="the limit is 220 MB"):
+        read_file(junk, ImportChoices())
+
+
+def test_a_large_document_is_checked_only_up_to_its_first_wrong_item():
+    with pytest.raises(InvalidInputError) as refusal:
+        parse_upload(json.dumps({"job": {"results": [{}] * 10_000}}).encode(), "p")
+    assert "results[0]" in str(refusal.value) and "results[1]" not in str(refusal.value)
+    point = {"benchmark": "b", "commit": "c", "metrics": {"wall": 1}}
+    with pytest.raises(InvalidInputError, match=r"^points\[2000\].benchmark: is required"):
+        list(parse_points(json.dumps({"points": [point] * 2_000 + [{}]}).encode())[1])
+
+
+def test_a_table_of_too_many_cells_is_refused():
+    with pytest.raises(UnreadableError, match="more than 3,000,000 cells"):
+        read_file(b"name,time (ms)\n" + b"," * 3_000_001, ImportChoices())
