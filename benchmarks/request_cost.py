@@ -129,7 +129,8 @@ def junk_bodies(size):
     yield "commas", b"name,time\n" + b"," * size
     yield "empty lines", b"name,time\n" + b"\n" * size
     # These stay just within the limits on reading, and so reach the parser and the validators.
-    for count in (350_000, 800_000, 1_200_000):
+    yield "long keys", ("{" + ",".join(f'"{n:0150}":0' for n in range(size // 155)) + "}").encode()
+    for count in (350_000, 680_000, 1_000_000):
         yield f"{count:,} keys", ("{" + ",".join(f'"{n:x}":0' for n in range(count)) + "}").encode()
         for start, end in (('{"points":[', "]}"), ('{"job":{"results":[', "]}}"), ('{"benchmarks":[', "]}")):
             yield f"{count:,} objects in {start}", filled("{}", start, end, 3 * count)

@@ -20,7 +20,7 @@ def test_a_corrected_file_replaces_its_import_which_is_then_undone_and_restored(
     page.locator(".offer").get_by_role("button", name="Import").click()
     page.get_by_role("link", name="Undo…").click()
     assert values() == [(0.015, "lower"), (0.016, "lower")]
-    expect(page.locator("main")).to_contain_text("The 2 figures in 1 series that it added go.")
+    expect(page.locator("main")).to_contain_text("This removes what it added: 2 figures in 1 series.")
     page.get_by_role("button", name="Undo the import").click()
     expect(page.locator("main")).to_contain_text("It can be restored until")
     assert values() == []

@@ -35,7 +35,7 @@ def test_json_is_refused_by_the_memory_that_it_would_take():
     junk = b"[" + b"[]," * 2_000_000 + b"[]]"
     with pytest.raises(InvalidInputError, match="the limit is 100 MB"):
         parse_job(junk)
-    with pytest.raises(UnreadableError, match="the limit is 220 MB"):
+    with pytest.raises(UnreadableError, match="the limit is 180 MB"):
         read_file(junk, ImportChoices())
 
 

@@ -1,5 +1,6 @@
 """The request that every route receives, and the parameter types that routes share."""
 
+import gc
 import io
 import threading
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +15,7 @@ from syncpoint.settings import DEFAULT_URL, Settings
 from syncpoint.store.database import Database
 
 _LARGE_BODY_BYTES = 500_000
+_COLLECT_ABOVE_BYTES = 3_000_000
 
 
 class OneAtATime:
@@ -64,6 +66,11 @@ async def _with_service(request: Request) -> ServiceRequest:
 
 
 async def read_body(request: Request) -> bytes:
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > _COLLECT_ABOVE_BYTES:
+        # The traceback of an earlier refusal keeps its body and document in a cycle. Python collects by the
+        # number of new objects and not by their size, so several would pile up.
+        gc.collect()
     # `request.body()` would keep every piece until it has joined them, which doubles the memory.
     body = io.BytesIO()
     async for piece in request.stream():

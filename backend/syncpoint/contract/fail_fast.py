@@ -13,7 +13,8 @@ from pydantic_core import SchemaValidator
 @cache
 def validator(model: type[BaseModel]) -> SchemaValidator:
     # A nested model's own validator would ignore the changed schema.
-    return SchemaValidator(_failing_fast(model.__pydantic_core_schema__), _use_prebuilt=False)
+    schema = _failing_fast(model.__pydantic_core_schema__)
+    return SchemaValidator(schema, {"title": model.__name__}, _use_prebuilt=False)
 
 
 def _failing_fast(schema: Any) -> Any:

@@ -25,7 +25,7 @@ _MOST_ERRORS = 50
 _MOST_KEYS = 20_000
 _LONGEST_NAME_SHOWN = 200
 # As `reading_cost` estimates it. It is far too high for points, whose keys repeat.
-_MOST_MEMORY, _MOST_MEMORY_FOR_POINTS = 100_000_000, 300_000_000
+_MOST_MEMORY, _MOST_MEMORY_FOR_POINTS = 100_000_000, 270_000_000
 _LARGE_COST = 1_000_000
 _ONE_LARGE_DOCUMENT = threading.Lock()
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"

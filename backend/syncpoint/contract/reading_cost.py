@@ -3,11 +3,11 @@
 Its size says little: 48 MB of `[],` makes sixteen million lists, and takes over a gigabyte.
 """
 
-MAX_READING_BYTES = 220_000_000
+MAX_READING_BYTES = 180_000_000
 
 # What CPython allocates for the value, list, object, text or key that each mark stands for. Marks inside
 # strings are counted too, which errs on the safe side, and lets `bytes.count` do the work.
-_BYTES_A_MARK = {b",": 40, b"[": 90, b"{": 130, b'"': 25, b":": 130}
+_BYTES_A_MARK = {b",": 40, b"[": 90, b"{": 130, b'"': 25, b":": 150}
 # In UTF-8, the first byte of a character beyond U+FFFF.
 _WIDE_STARTS = (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4")
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from syncpoint.imports.context import ImportContext
+from syncpoint.contract.points import MAX_POINTS
+from syncpoint.imports.context import TOO_MANY_POINTS, ImportContext
 from syncpoint.imports.dates import read_dates
 from syncpoint.imports.errors import UnreadableError, quoted
 from syncpoint.imports.numerals import NO_RESULT
@@ -21,12 +22,16 @@ def parsed(text: str) -> object:
         problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
     except RecursionError:
         problem = "it is nested too deeply"
+    except UnreadableError:
+        raise
     except ValueError as error:
         problem = str(error)
     raise UnreadableError(f"the file is not valid JSON: {problem}")
 
 
 def _reject_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > MAX_POINTS:
+        raise UnreadableError(TOO_MANY_POINTS)
     fields = dict(pairs)
     # An equal repeat is harmless, and Google Benchmark writes one for a counter called "threads".
     if len(fields) < len(pairs) and (keys := [key for key, value in pairs if fields[key] != value]):

@@ -23,7 +23,7 @@ def label(one: Import) -> str:
 
 def reading(one: Import) -> str:
     """Says how the file was read, as in "time in ms, day-first dates"."""
-    units = [f"{name} in {unit}" for name, unit in one.units.items()]
+    units = [name if f"({unit})" in name else f"{name} in {unit}" for name, unit in one.units.items()]
     shown = [*units[:_MOST_LISTED], *([f"{len(units) - _MOST_LISTED} more"] if units[_MOST_LISTED:] else [])]
     return ", ".join([*shown, *([f"{one.date_order} dates"] if one.date_order else [])])
 
@@ -33,7 +33,7 @@ def contents(one: Import) -> str:
 
 
 def consequences(one: UndoneImport) -> list[str]:
-    lines = [f"The {contents(one)} that it added {'goes' if one.added == 1 else 'go'}."]
+    lines = [f"This removes what it added: {contents(one)}."]
     if one.emptied_series:
         has = "has no other figures, and leaves" if one.emptied_series == 1 else "have no others, and leave"
         lines.append(f"{plural(one.emptied_series, 'series', 'series')} {has} the dashboard.")

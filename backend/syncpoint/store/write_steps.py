@@ -13,7 +13,7 @@ from syncpoint.store.database import Database
 FIGURES_A_STEP = 5_000
 # SQLite has no queue: a waiting writer tries again every 100 ms, and must find the lock free.
 _PAUSE_SECONDS = 0.11
-_LONGEST_WITHOUT_PAUSE_SECONDS = 0.2
+_LONGEST_WITHOUT_PAUSE_SECONDS = 0.5
 
 
 class Steps:

@@ -119,10 +119,14 @@ class Writer:
         self._series |= {
             row.series_id: None for row in step if any(run.trend_id in with_news for run in row.runs)
         }
-        for start in range(0, len(plan.new), 2 * FIGURES_A_STEP):
+        # Only a point with thousands of runs makes more than one part.
+        size = 2 * FIGURES_A_STEP
+        *parts, last = (plan.new[start : start + size] for start in range(0, len(plan.new) or 1, size))
+        for part in parts:
             with self._writing() as session:
-                points.insert_runs(session, plan.new[start : start + 2 * FIGURES_A_STEP])
+                points.insert_runs(session, part)
         with self._writing() as session:
+            points.insert_runs(session, last)
             points.insert_hidden_points(session, plan.new_points)
             points.redate(session, plan.redated)
 

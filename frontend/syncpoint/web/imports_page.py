@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from syncpoint.api.context import CurrentRequest, FormText, RowCursor, RowId
 from syncpoint.api.rules import allow
-from syncpoint.contract.imports import RESTORABLE_FOR, DirectionChange
+from syncpoint.contract.imports import MOST_BENCHMARKS_NAMED, RESTORABLE_FOR, DirectionChange
 from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.report import imports as words
 from syncpoint.trends import directions, imports
@@ -60,4 +60,12 @@ def change_direction(
 
 def _record(request: CurrentRequest, project: str, import_id: int, errors: dict[str, str]) -> Response:
     found = imports.find(request.database, project, import_id)
-    return render(request, "import_record.html", project=project, one=found, words=words, errors=errors)
+    return render(
+        request,
+        "import_record.html",
+        project=project,
+        one=found,
+        words=words,
+        errors=errors,
+        most_named=MOST_BENCHMARKS_NAMED,
+    )
