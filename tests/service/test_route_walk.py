@@ -35,14 +35,14 @@ EXPECTED = {
             ~/jobs/{job_id}/html
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
-            ~P/bisections ~P/bisections/{bisection_id}""",
+            ~P/bisections ~P/bisections/{bisection_id} ~P/imports ~P/imports/{import_id}""",
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
-            ~P/jobs
-        PATCH ~/alerts/{alert_id}
+            ~P/jobs ~P/imports/{import_id}/restore
+        PATCH ~/alerts/{alert_id} ~P/metrics
         PUT ~P/bisections/{bisection_id}
-        DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
+        DELETE ~P/imports/{import_id} ~P/notes/{note_id} ~P/schedules/{schedule_id}""",
     ("admin", "own"): """
         GET ~P/webhooks
         POST ~P/webhooks ~P/webhooks/{webhook_id}/test ~P/webhooks/{webhook_id}/enable
@@ -53,6 +53,7 @@ EXPECTED = {
             /jobs/{job_id}/results/{position}/timeline /series/{series_id} /points/compare /points/{point_id}
             /alerts /alerts/{alert_id} /projects/{project} /projects/{project}/settings
             /projects/{project}/bisections/{bisection_id}
+            /projects/{project}/imports /projects/{project}/imports/{import_id}
         POST ~/me/password ~/tokens /logout /account/password /account/tokens
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
@@ -62,7 +63,8 @@ EXPECTED = {
         POST /jobs/{job_id}/results/{position}/tune
             /jobs/{job_id}/again /points/{point_id}/exclusion /points/{point_id}/notes /alerts/{alert_id}
             /alerts/{alert_id}/confirm /projects/{project}/mute /projects/{project}/notes/{note_id}/remove
-            /projects/{project}/settings/schedules
+            /projects/{project}/settings/schedules /projects/{project}/direction
+            /projects/{project}/imports/{import_id}/undo /projects/{project}/imports/{import_id}/restore
             /projects/{project}/settings/schedules/{schedule_id}/remove""",
     ("admin", "none"): """
         GET ~/users /users
@@ -144,6 +146,9 @@ class Site:
                 return link["url"].rpartition("/")[2]
             case "token_id":
                 return accounts.new_token(owner, role="viewer")["id"]
+            case "import_id":
+                file = f"name,commit,time (s)\nundone,c{next(self._numbers)},1"
+                return self.server.api("POST", f"projects/{PROJECT}/imports", content=file)["id"]
             case "note_id":
                 return self._add("notes", text="A note")
             case "schedule_id":
@@ -315,6 +320,7 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
         "/points/{point_id}/notes": {"text": "Once"},
         "/alerts/{alert_id}": {"comment": "Once"},
         "/projects/{project}/mute": {"benchmark": "step", "muted": "False"},
+        "/projects/{project}/direction": {"benchmark": "step", "metric": "wall", "direction": "lower"},
         "/projects/{project}/settings": {"description": "Once"},
         "/projects/{project}/settings/schedules": {"job": site.job, "name": "once", "start": "2999-01-01"},
         "/projects/{project}/settings/webhooks": {"url": f"{site.server.url}/healthz"},

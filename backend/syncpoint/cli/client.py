@@ -138,7 +138,7 @@ class Client:
     def import_file(self, project: str, data: bytes, choices: dict[str, Any]) -> bytes:
         """Imports a file. A retry is safe, since a second import adds nothing."""
         path = f"{_project_path(project)}/imports"
-        return self._call("POST", path, bytes, params=choices, content=data, timeout=_UPLOAD_SECONDS)
+        return self._call("POST", path, bytes, params=choices, content=data, timeout=6 * _UPLOAD_SECONDS)
 
     def start_demo(self, project: str) -> list[str]:
         return self._call("POST", f"{_project_path(project)}/demo", Page[str].model_validate_json).items

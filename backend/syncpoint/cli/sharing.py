@@ -16,8 +16,10 @@ from syncpoint.ci import CiError, local_checkout
 from syncpoint.cli.client import Client, connect
 from syncpoint.cli.common import Command, CommandError, needs, project_name
 from syncpoint.cli.terminal import notice
+from syncpoint.contract import reading_cost
 from syncpoint.contract.job import Job
 from syncpoint.contract.parsing import InvalidInputError, validate
+from syncpoint.contract.reading_cost import MAX_READING_BYTES
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.timeline import Timeline
 from syncpoint.contract.upload import MAX_UPLOAD_BYTES, Upload
@@ -158,14 +160,16 @@ def _keep(upload: Upload) -> Path | None:
 def _within_limit(upload: Upload) -> bytes:
     """Leaves out the largest timelines if need be, since the figures matter more."""
     whole = upload.model_dump_json().encode()
-    if (excess := len(whole) - MAX_UPLOAD_BYTES) <= 0:
+    excess, excess_memory = len(whole) - MAX_UPLOAD_BYTES, reading_cost.of_json(whole) - MAX_READING_BYTES
+    if excess <= 0 and excess_memory <= 0:
         return whole
     timelines = dict(upload.timelines)
-    sizes = {position: len(one.model_dump_json().encode()) for position, one in timelines.items()}
-    for position in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        if excess > 0:
-            excess -= sizes[position]
+    texts = {position: one.model_dump_json().encode() for position, one in timelines.items()}
+    for position in sorted(texts, key=lambda position: len(texts[position]), reverse=True):
+        if excess > 0 or excess_memory > 0:
+            excess -= len(texts[position])
+            excess_memory -= reading_cost.of_json(texts[position])
             del timelines[position]
-    left_out = plural(len(sizes) - len(timelines), "timeline")
-    notice(f"An upload may have {MAX_UPLOAD_BYTES // 10**6} MB, so this one is sent without {left_out}.")
+    left_out = plural(len(texts) - len(timelines), "timeline")
+    notice(f"This upload is more than a server takes, so it is sent without {left_out}.")
     return Upload(job=upload.job, timelines=timelines).model_dump_json().encode()

@@ -1,7 +1,7 @@
 """Defines a suite's data files, which are uploaded one by one and not in its source tree."""
 
 import re
-from pathlib import PurePosixPath
+from itertools import pairwise
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema
@@ -22,8 +22,10 @@ def _checked_id(text: str) -> str:
 
 
 def _can_be_placed(files: dict[str, str]) -> dict[str, str]:
-    if folders := files.keys() & {".", *(str(up) for path in files for up in PurePosixPath(path).parents)}:
-        raise ValueError(f"has {min(folders)!r} as both a file and a folder")
+    # In this order a path comes just before those under it. Listing every folder could take gigabytes.
+    for path, following in pairwise(sorted([*files, ""], key=lambda path: path.replace("/", "\0"))):
+        if following == "." or (path and following.startswith(f"{path}/")):
+            raise ValueError(f"has {(following if following == '.' else path)!r} as both a file and a folder")
     return files
 
 

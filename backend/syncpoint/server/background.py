@@ -12,7 +12,7 @@ from syncpoint.jobs.sweeper import sweep
 from syncpoint.notify import alert_notifications
 from syncpoint.notify.delivery import WebhookSender
 from syncpoint.store import form_posts
-from syncpoint.trends import analysis, confirmation
+from syncpoint.trends import analysis, confirmation, import_upkeep
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +44,7 @@ def running(service: Service, public_url: str) -> Iterator[None]:
         ({"look for changes": analyse}, _ANALYSIS_SECONDS),
         (others, _SWEEP_SECONDS),
         ({"forget old form posts": lambda: form_posts.forget_old(database)}, _FORM_POST_SECONDS),
+        ({"finish and purge imports": lambda: import_upkeep.run(database)}, _SWEEP_SECONDS),
         (hourly, _EXPIRY_SECONDS),
     ):
         threading.Thread(target=_repeat, args=(tasks, seconds, stopped), daemon=True).start()

@@ -69,6 +69,9 @@ def analyse(database: Database, trend_id: int) -> None:
         facts = points.environments(
             session, (point.environment_id for track in tracks.values() for point in track)
         )
+    # Its import was undone after it was found to be due.
+    if not (trend.revision or trend.due_at):
+        return
     updates = alert_updates.plan(database, trend, tracks, alerts, facts)
     today = now()
     period_changes = _period_changes(trend, counted, updates.steps, today, len(tracks) == 1)

@@ -13,6 +13,7 @@ from syncpoint.contract.job import Page
 from syncpoint.store import future_dates, projects
 from syncpoint.store.database import Database, NotFoundError, chunks
 from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
+from syncpoint.store.tables.points import is_counted
 from syncpoint.trends import pagination, points, series
 from syncpoint.trends.points import Point
 
@@ -57,7 +58,9 @@ def page(
 ) -> Page[HistoryItem]:
     with database.reading() as session:
         wanted = _trend_ids(session, project, filters)
-        query = select(PointRow.trend_id, *points.COLUMNS).where(PointRow.trend_id.in_(wanted))
+        query = select(PointRow.trend_id, *points.COLUMNS).where(
+            PointRow.trend_id.in_(wanted), is_counted(PointRow)
+        )
         if not with_excluded:
             query = query.where(~PointRow.excluded)
         if cursor:
@@ -94,7 +97,7 @@ def point(database: Database, point_id: int) -> PointDetail:
         row, trend = find(session, point_id)
         runs = session.scalars(
             select(RunRow)
-            .where(RunRow.trend_id == trend.id, RunRow.point_key == row.point_key)
+            .where(RunRow.trend_id == trend.id, RunRow.point_key == row.point_key, is_counted(RunRow))
             .order_by(RunRow.value, RunRow.key)
         )
         return PointDetail(
@@ -112,7 +115,8 @@ def _trend_ids(session: Session, project: str, filters: Filters) -> Any:
 
 
 def find(session: Session, point_id: int) -> tuple[Point, TrendRow]:
-    row = session.execute(select(PointRow.trend_id, *points.COLUMNS).where(PointRow.id == point_id)).first()
+    query = select(PointRow.trend_id, *points.COLUMNS).where(PointRow.id == point_id, is_counted(PointRow))
+    row = session.execute(query).first()
     if row is None:
         raise NotFoundError(f"There is no point with the id {point_id}.")
     return Point(*row[1:]), session.get_one(TrendRow, row.trend_id)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from syncpoint.contract.benchmark import check_grid_size
 from syncpoint.web.grid_values import STRING, unquoted_names
 from syncpoint.web.grid_values import read_values as read_values
 
@@ -15,7 +16,12 @@ _VARIABLE = re.compile(rf"({STRING}|.*?)(?:(?<!\s)\s++#.*)?")
 
 
 def read_params(text: str) -> dict[str, list[Any]]:
-    params = dict(_assignments(text, "n = 128, 512", read_values))
+    params, combinations = {}, 1
+    for name, values in _assignments(text, "n = 128, 512", read_values):
+        params[name] = values
+        # Each line may make a thousand values, so stop early. The job's own check is the exact one.
+        if (combinations := combinations * (len(values) or 1)) > 10**12:
+            check_grid_size(combinations)
     for name, words in _assignments(text, "n = 128, 512", unquoted_names):
         if word := next((word for word in words if word != name and word in params), None):
             raise ValueError(

@@ -10,6 +10,7 @@ from syncpoint.store.tables.actions import ActionRow
 from syncpoint.store.tables.alerts import AlertRow, BisectionRow, MuteRow, RemarkRow
 from syncpoint.store.tables.base import Base, UtcDateTime
 from syncpoint.store.tables.history import NoteRow, PeriodChangeRow, SeriesRow, SubmitterRow, TrendRow
+from syncpoint.store.tables.imports import ChosenDirectionRow, ImportRow
 from syncpoint.store.tables.jobs import (
     ArtifactRow,
     DataChunkRow,
