@@ -112,7 +112,9 @@ def test_once_the_time_is_over_every_row_is_purged_and_no_other(database, databa
 
     def counts():
         tables = [
-            table for table in Base.metadata.sorted_tables if table.name not in ("actions", "environments")
+            table
+            for table in Base.metadata.sorted_tables
+            if table.name not in ("actions", "environments", "imports")
         ]
         with database.engine.connect() as connection:
             return {

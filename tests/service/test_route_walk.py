@@ -39,14 +39,16 @@ EXPECTED = {
             ~/jobs/{job_id}/results/{position}/trace ~/comparison ~/points/{point_id} ~/alerts/{alert_id}
             ~P ~P/history ~P/trends ~P/alerts ~P/actions ~P/mutes ~P/notes ~P/schedules
             ~P/benchmarks ~P/benchmarks/suggested-joins
-            ~P/bisections ~P/bisections/{bisection_id} ~P/share-links""",
+            ~P/bisections ~P/bisections/{bisection_id} ~P/share-links ~P/imports ~P/imports/{import_id}""",
     ("submitter", "own"): """
         POST ~/jobs ~/jobs/{job_id}/cancel ~/points/{point_id}/exclude ~/points/{point_id}/restore
             ~/alerts/{alert_id}/confirm ~P/points ~P/imports ~P/demo ~P/mutes ~P/notes ~P/schedules
             ~/jobs/cancel ~P/jobs ~P/share-links ~P/schedules/{schedule_id}/resume
-        PATCH ~/alerts/{alert_id} ~P/benchmarks
+            ~P/imports/{import_id}/restore
+        PATCH ~/alerts/{alert_id} ~P/benchmarks ~P/metrics
         PUT ~P/bisections/{bisection_id}
-        DELETE ~P/notes/{note_id} ~P/schedules/{schedule_id} ~P/share-links/{link_id}""",
+        DELETE ~P/imports/{import_id}
+            ~P/notes/{note_id} ~P/schedules/{schedule_id} ~P/share-links/{link_id}""",
     ("admin", "any"): "GET ~/deletions",
     ("admin", "own"): """
         POST ~P/benchmarks/rename ~/deletions/{deletion_id}/undo
@@ -61,6 +63,7 @@ EXPECTED = {
             /alerts /alerts/{alert_id} /projects/{project} /projects/{project}/settings
             /projects/{project}/bisections/{bisection_id} /projects/{project}/share-links
             /projects/{project}/pulls/{number}
+            /projects/{project}/imports /projects/{project}/imports/{import_id}
         POST ~/me/password ~/tokens /logout /account/password /account/tokens
             /account/tokens/{token_id}/revoke
         DELETE ~/tokens/{token_id}""",
@@ -75,6 +78,8 @@ EXPECTED = {
             /projects/{project}/settings/schedules /projects/{project}/share-links
             /projects/{project}/share-links/{link_id}/revoke
             /projects/{project}/settings/schedules/{schedule_id}/resume
+            /projects/{project}/direction
+            /projects/{project}/imports/{import_id}/undo /projects/{project}/imports/{import_id}/restore
             /projects/{project}/settings/schedules/{schedule_id}/remove""",
     ("admin", "none"): """
         GET /deleted /projects/{project}/manage /projects/{project}/merge /projects/{project}/delete
@@ -185,6 +190,9 @@ class Site:
             case "deletion_id":
                 self.server.add_points(PROJECT, points([1.0], benchmark=(junk := f"b{next(self._numbers)}")))
                 return self.server.api("DELETE", f"projects/{PROJECT}/benchmarks?name={junk}")["id"]
+            case "import_id":
+                file = f"name,commit,time (s)\nundone,c{next(self._numbers)},1"
+                return self.server.api("POST", f"projects/{PROJECT}/imports", content=file)["id"]
             case "note_id":
                 return self._add("notes", text="A note")
             case "schedule_id":
@@ -363,6 +371,7 @@ def test_every_form_is_carried_out_once_and_outlives_its_login(site):
         "/projects/{project}/archive": {"archived": "False"},
         "/projects/{project}/delete": {"name": "not confirmed"},
         "/projects/{project}/benchmark/archive": {"name": "step", "archived": "False"},
+        "/projects/{project}/direction": {"benchmark": "step", "metric": "wall", "direction": "lower"},
         "/projects/{project}/settings": {"description": "Once"},
         "/projects/{project}/settings/schedules": {"job": site.job, "name": "once", "start": "2999-01-01"},
         "/projects/{project}/settings/webhooks": {"url": f"{site.server.url}/healthz"},

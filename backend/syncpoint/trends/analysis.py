@@ -68,21 +68,27 @@ def analyse(database: Database, trend_id: int) -> None:
         # It may have been deleted, or joined to another.
         if not (trend := session.get(TrendRow, trend_id)):
             return
-        included = [point for point in points.of_trend(session, trend_id) if not point.excluded]
+        stored = points.of_trend(session, trend_id)
+        included = [point for point in stored if not point.excluded]
         counted = [point for point in included if point.time <= future_cutoff]
         alerts = list(session.scalars(select(AlertRow).where(AlertRow.trend_id == trend_id)))
         tracks = watching.tracks(session, trend, counted)
         facts = points.environments(
             session, (point.environment_id for track in tracks.values() for point in track)
         )
+    # Its import was undone after it was found to be due.
+    if not (trend.revision or trend.due_at):
+        return
     updates = alert_updates.plan(database, trend, tracks, alerts, facts)
     today = now()
     period_changes = _period_changes(trend, counted, updates.steps, today, len(tracks) == 1)
     summary = _summary(counted, included[len(counted) :], today)
+    # One whose imports were all undone stays unlisted, also when a rename queues it.
+    revision = trend.revision + 1 if stored or trend.series.kind != "imported" else 0
     with database.transaction() as session:
         projects.lock(session, trend.project_id)
         unchanged = update(TrendRow).where(TrendRow.id == trend_id, TrendRow.revision == trend.revision)
-        if changed_rows(session, unchanged.values(revision=trend.revision + 1, **summary)):
+        if changed_rows(session, unchanged.values(revision=revision, **summary)):
             upsert(session, PeriodChangeRow, ("trend_id", "period"), period_changes)
             alert_updates.store(session, trend, updates)
 

@@ -20,6 +20,7 @@ from syncpoint.store.tables import (
     WebhookRow,
     now,
 )
+from syncpoint.store.tables.points import is_counted
 
 
 def of_benchmark(session: Session, project_id: int, benchmark: str) -> Contents:
@@ -45,7 +46,10 @@ def _history(**owner: int | str) -> dict[str, Select[*tuple[Any, ...]]]:
     is_own = TrendRow.series_id.in_(series)
     return {
         "series": series,
-        "points": select(TrendRow.series_id, PointRow.point_key).join(PointRow).where(is_own).distinct(),
+        "points": select(TrendRow.series_id, PointRow.point_key)
+        .join(PointRow)
+        .where(is_own, is_counted(PointRow))
+        .distinct(),
         "alerts": select(AlertRow.id).join(AlertRow.trend).where(is_own),
         "notes": select(NoteRow.id).filter_by(**owner),
     }

@@ -28,6 +28,7 @@ from syncpoint.store.tables import (
     TrendRow,
 )
 from syncpoint.store.tables.history import FormerSeriesRow
+from syncpoint.store.tables.points import is_counted
 
 _FAILURE_COLUMNS = ("failures", "failure", "failed_job_id", "failed_at")
 
@@ -44,9 +45,11 @@ _SAME_KEY = _AT_POINT.where(_kept_run.key == RunRow.key)
 _OLD_RUNS = update(RunRow).where(RunRow.trend_id == _OLD)
 # The same figure was imported on both sides.
 _DROP_REPEATED_RUNS = delete(RunRow).where(
-    RunRow.trend_id == _OLD, _SAME_KEY.where(_kept_run.value == RunRow.value).exists()
+    RunRow.trend_id == _OLD, _SAME_KEY.where(_kept_run.value == RunRow.value, is_counted(_kept_run)).exists()
 )
-_EXCLUDE_SHARED_RUNS = _OLD_RUNS.where(_AT_POINT.where(~_kept_run.excluded).exists()).values(excluded=True)
+_EXCLUDE_SHARED_RUNS = _OLD_RUNS.where(
+    _AT_POINT.where(~_kept_run.excluded, is_counted(_kept_run)).exists()
+).values(excluded=True)
 # One job measured both.
 _TELL_RUNS_APART = _OLD_RUNS.where(_SAME_KEY.exists()).values(key=RunRow.key + bindparam("suffix"))
 _MOVE_ROWS = [
