@@ -18,8 +18,6 @@ def test_every_route_says_what_it_does(document):
         if operation.get("description", "Needs the role").startswith("Needs the role")
     ]
     assert undescribed == []
-    removal = document["paths"]["/api/v1/tokens/{token_id}"]["delete"]["description"]
-    assert removal.startswith("`DELETE /api/v1/tokens/{token_id}` revokes one")
 
 
 def test_every_field_of_the_main_documents_is_described(document):

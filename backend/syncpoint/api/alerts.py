@@ -44,6 +44,10 @@ def list_alerts(
     limit: Annotated[int, Query(ge=1, le=_MAX_PAGE_SIZE)] = 100,
     export: exports.Export = None,
 ) -> Page[Alert] | Response:
+    """Lists a project's alerts, newest commit first.
+
+    Those that are `improved`, `withdrawn` or `muted` are listed only if `status` asks for them.
+    """
     analysis.catch_up(request.database, project, _CATCH_UP_SECONDS)
     if export:
         return download(request.database, export, project, filters, status or [])
@@ -52,6 +56,7 @@ def list_alerts(
 
 @router.get("/alerts/{alert_id}", dependencies=[allow("viewer", "alert")])
 def get_alert(request: CurrentRequest, alert_id: RowId) -> AlertDetail:
+    """The alert, with its remarks."""
     confirmation.record_verdicts(request.database)
     return alerts.find(request.database, alert_id)
 
@@ -60,18 +65,21 @@ def get_alert(request: CurrentRequest, alert_id: RowId) -> AlertDetail:
     "/alerts/{alert_id}", dependencies=[allow("submitter", "alert")], openapi_extra=json_body(AlertUpdate)
 )
 def update_alert(request: CurrentRequest, alert_id: RowId, body: RawBody) -> AlertDetail:
+    """Sets the alert's `status`, or adds a `comment`. `whole_group` does so for its commit's others too."""
     triage.update(request.database, alert_id, parse(AlertUpdate, body), request.caller.name)
     return alerts.find(request.database, alert_id)
 
 
 @router.post("/alerts/{alert_id}/confirm", dependencies=[allow("submitter", "alert")], status_code=202)
 def confirm_alert(request: CurrentRequest, alert_id: RowId) -> AlertDetail:
+    """Starts a job that compares the code from both sides of the step, to test its cause."""
     confirmation.start(request.database, alert_id, request.caller.name)
     return alerts.find(request.database, alert_id)
 
 
 @router.get("/projects/{project}/mutes", dependencies=[allow("viewer", "project")])
 def list_mutes(request: CurrentRequest, project: str) -> Page[str]:
+    """Lists the names of the muted benchmarks."""
     return Page(items=triage.muted(request.database, project), next=None)
 
 
@@ -79,6 +87,7 @@ def list_mutes(request: CurrentRequest, project: str) -> Page[str]:
     "/projects/{project}/mutes", dependencies=[allow("submitter", "project")], openapi_extra=json_body(Mute)
 )
 def set_mute(request: CurrentRequest, project: str, body: RawBody) -> Page[str]:
+    """Mutes a benchmark's alerts, or with `muted: false` undoes that."""
     triage.mute(request.database, project, parse(Mute, body), request.caller.name)
     return list_mutes(request, project)
 

@@ -22,11 +22,13 @@ BisectionId = Annotated[str, Path(pattern=r"^[0-9a-f]{16}$")]
 def list_bisections(
     request: CurrentRequest, project: str, limit: Annotated[int, Query(ge=1, le=100)] = 20
 ) -> Page[Bisection]:
+    """Lists a project's latest bisections."""
     return Page(items=bisections.latest(request.database, project, limit), next=None)
 
 
 @router.get("/{bisection_id}", dependencies=[allow("viewer", "project")])
 def get_bisection(request: CurrentRequest, project: str, bisection_id: BisectionId) -> Bisection:
+    """A bisection, as far as it has come."""
     return bisections.find(request.database, project, bisection_id)
 
 
@@ -36,6 +38,7 @@ def get_bisection(request: CurrentRequest, project: str, bisection_id: Bisection
 def put_bisection(
     request: CurrentRequest, project: str, bisection_id: BisectionId, body: RawBody
 ) -> Bisection:
+    """Stores the whole of a bisection. Only its first sender may do that again, until it has ended."""
     update = parse(BisectionUpdate, body)
     with request.database.transaction() as session:
         has_ended = bisections.save(session, project, bisection_id, update, request.caller.name)

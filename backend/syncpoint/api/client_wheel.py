@@ -24,6 +24,7 @@ _WHEEL = b"Wheel-Version: 1.0\nGenerator: syncpoint\nRoot-Is-Purelib: true\nTag:
     "", dependencies=[allow("viewer", "any")], response_class=Response, responses=produces("application/zip")
 )
 def get_client() -> Response:
+    """This version of Syncpoint as a wheel. `curl -OJ` gives it the name that pip needs."""
     name, content = _wheel()
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, media_type="application/zip", headers=headers)

@@ -48,6 +48,7 @@ def get_history(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000,
     export: exports.Export = None,
 ) -> Page[HistoryItem] | Response:
+    """Lists the points that fit the filters, oldest commit first."""
     if not export:
         return history.page(request.database, project, filters, cursor, limit, excluded)
     # Trend by trend, since sorting a whole project by time for each page would take hours.
@@ -75,6 +76,7 @@ def add_points(request: CurrentRequest, project: str, body: RawBody) -> Stored:
 
 @router.get("/points/{point_id}", dependencies=[allow("viewer", "point")])
 def get_point(request: CurrentRequest, point_id: RowId) -> PointDetail:
+    """The point, with its runs."""
     return history.point(request.database, point_id)
 
 
@@ -84,6 +86,7 @@ def get_point(request: CurrentRequest, point_id: RowId) -> PointDetail:
     openapi_extra=json_body(Exclusion, is_required=False),
 )
 def exclude_point(request: CurrentRequest, point_id: RowId, body: RawBody) -> PointDetail:
+    """Leaves the point, or one `run` of it, out of all its series' metrics and alerts."""
     run = parse(Exclusion, body or b"{}").run
     return triage.set_excluded(request.database, point_id, True, run, request.caller.name)
 
@@ -94,6 +97,7 @@ def exclude_point(request: CurrentRequest, point_id: RowId, body: RawBody) -> Po
     openapi_extra=json_body(Exclusion, is_required=False),
 )
 def restore_point(request: CurrentRequest, point_id: RowId, body: RawBody) -> PointDetail:
+    """Lets an excluded point, or one `run` of it, count again."""
     run = parse(Exclusion, body or b"{}").run
     return triage.set_excluded(request.database, point_id, False, run, request.caller.name)
 

@@ -35,12 +35,14 @@ class StandingsQuery(dashboard.View):
 
 @router.get("", dependencies=[allow("viewer", "filtered")])
 def list_projects(request: CurrentRequest) -> Page[Project]:
+    """Lists the projects that the caller may see."""
     every = projects.described(request.database).values()
     return Page(items=[project for project in every if request.caller.can_access(project.name)], next=None)
 
 
 @router.get("/{project}", dependencies=[allow("viewer", "project")])
 def get_project(request: CurrentRequest, project: str) -> Project:
+    """A project's settings and former names."""
     return projects.describe(request.database, project)
 
 
@@ -58,6 +60,7 @@ def update_project(request: CurrentRequest, project: str, body: RawBody) -> Proj
 def list_trends(
     request: CurrentRequest, project: str, query: Annotated[StandingsQuery, Query()]
 ) -> Page[Standing] | Response:
+    """Lists the dashboard's rows: each history's latest value, and its change over the `period`."""
     analysis.catch_up(request.database, project, _CATCH_UP_SECONDS)
     if query.export:
         return download(request.database, query.export, project, query)
@@ -68,6 +71,7 @@ def list_trends(
     "/{project}/demo", dependencies=[allow("submitter", "project", creates_project=True)], status_code=202
 )
 def start_demo(request: CurrentRequest, project: str) -> Page[str]:
+    """Queues jobs that measure a made-up history with one slowdown. The project must have no other results."""
     return Page(items=demo.submit(request.database, checked_project(project), request.caller.name), next=None)
 
 
@@ -78,11 +82,13 @@ def list_actions(
     cursor: RowCursor = None,
     limit: Annotated[int, Query(ge=1, le=_MAX_PAGE_SIZE)] = 100,
 ) -> Page[Action]:
+    """Lists who changed what in the project, newest first."""
     return audit_log.newest(request.database, project, cursor, limit)
 
 
 @router.get("/{project}/notes", dependencies=[allow("viewer", "project")])
 def list_notes(request: CurrentRequest, project: str, benchmark: str | None = None) -> Page[HistoryNote]:
+    """Lists the notes that are marked on the project's charts."""
     return Page(items=notes.of_project(request.database, project, benchmark), next=None)
 
 
@@ -93,16 +99,19 @@ def list_notes(request: CurrentRequest, project: str, benchmark: str | None = No
     openapi_extra=json_body(NewNote),
 )
 def add_note(request: CurrentRequest, project: str, body: RawBody) -> HistoryNote:
+    """Marks a `commit` or a `time` on the charts of one `benchmark`, or of all."""
     return notes.add(request.database, project, parse(NewNote, body), request.caller.name)
 
 
 @router.delete("/{project}/notes/{note_id}", dependencies=[allow("submitter", "project")], status_code=204)
 def remove_note(request: CurrentRequest, project: str, note_id: RowId) -> None:
+    """Removes a note."""
     notes.remove(request.database, project, note_id, request.caller.name)
 
 
 @router.get("/{project}/schedules", dependencies=[allow("viewer", "project")])
 def list_schedules(request: CurrentRequest, project: str) -> Page[Schedule]:
+    """Lists the project's schedules. `held_up` says why one's runs are being skipped."""
     return Page(items=schedules.of_project(request.database, project), next=None)
 
 
@@ -113,6 +122,7 @@ def list_schedules(request: CurrentRequest, project: str) -> Page[Schedule]:
     openapi_extra=json_body(NewSchedule),
 )
 def add_schedule(request: CurrentRequest, project: str, body: RawBody) -> Schedule:
+    """Repeats a `job` at the interval `every`, such as `6h`, from `start` on."""
     return schedules.add(request.database, project, parse(NewSchedule, body), request.caller.name)
 
 
@@ -120,11 +130,13 @@ def add_schedule(request: CurrentRequest, project: str, body: RawBody) -> Schedu
     "/{project}/schedules/{schedule_id}", dependencies=[allow("submitter", "project")], status_code=204
 )
 def remove_schedule(request: CurrentRequest, project: str, schedule_id: str) -> None:
+    """Ends a schedule. Its jobs and their results stay."""
     schedules.remove(request.database, project, schedule_id)
 
 
 @router.get("/{project}/webhooks", dependencies=[allow("admin", "project")])
 def list_webhooks(request: CurrentRequest, project: str) -> Page[Webhook]:
+    """Lists the project's webhooks, with their latest deliveries."""
     return Page(items=webhooks.of_project(request.database, project), next=None)
 
 
@@ -135,6 +147,7 @@ def list_webhooks(request: CurrentRequest, project: str) -> Page[Webhook]:
     openapi_extra=json_body(NewWebhook),
 )
 def add_webhook(request: CurrentRequest, project: str, body: RawBody) -> Webhook:
+    """Adds a webhook for the project's alerts. Only this answer has its `secret`."""
     return webhooks.add(request.database, project, parse(NewWebhook, body), request.caller.name)
 
 
@@ -142,16 +155,19 @@ def add_webhook(request: CurrentRequest, project: str, body: RawBody) -> Webhook
     "/{project}/webhooks/{webhook_id}/test", dependencies=[allow("admin", "project")], status_code=202
 )
 def test_webhook(request: CurrentRequest, project: str, webhook_id: str) -> Webhook:
+    """Queues a test message for the webhook."""
     return webhooks.send_test(request.database, project, webhook_id)
 
 
 @router.post("/{project}/webhooks/{webhook_id}/enable", dependencies=[allow("admin", "project")])
 def enable_webhook(request: CurrentRequest, project: str, webhook_id: str) -> Webhook:
+    """Lets a webhook that is disabled or paused get messages again."""
     return webhooks.enable(request.database, project, webhook_id, request.caller.name)
 
 
 @router.delete("/{project}/webhooks/{webhook_id}", dependencies=[allow("admin", "project")], status_code=204)
 def remove_webhook(request: CurrentRequest, project: str, webhook_id: str) -> None:
+    """Removes a webhook."""
     webhooks.remove(request.database, project, webhook_id)
 
 

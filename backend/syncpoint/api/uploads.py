@@ -21,6 +21,7 @@ router = APIRouter(prefix="/api/v1", tags=["jobs"])
     openapi_extra=json_body(Upload),
 )
 def upload_job(request: CurrentRequest, project: str, body: RawBody, response: Response) -> JobSummary:
+    """Stores a finished job that was measured elsewhere, whole or not at all."""
     caller = request.caller
     with request.service.documents.turn(len(body)):
         upload = parse_upload(body, checked_project(project))

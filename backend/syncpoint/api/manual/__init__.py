@@ -1,4 +1,4 @@
-"""Takes the API reference's descriptions from the manual's tables, so that each is written once.
+"""Describes the API reference's fields from the manual's tables, so that each is written once.
 
 The two pages beside this file are links to those in docs/.
 """
@@ -59,11 +59,8 @@ def describe(document: dict[str, Any]) -> None:
             for name in schemas[model]["properties"].keys() & row.listed:
                 _describe_field(schemas[model]["properties"][name], row.description, schemas)
     parameters = {name: row.text for row in rows if row.table == _PARAMETERS for name in row.listed}
-    routes = [row for row in rows if row.table[:2] == ("api.md", "Routes")]
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            if "description" not in operation and (text := _of_route(routes, method.upper(), path)):
-                operation["description"] = text
+    for operations in document["paths"].values():
+        for operation in operations.values():
             for parameter in operation.get("parameters", ()):
                 if parameter["name"] in parameters:
                     parameter.setdefault("description", parameters[parameter["name"]])
@@ -75,19 +72,6 @@ def _describe_field(field: dict[str, Any], text: str, schemas: dict[str, Any]) -
     for model in re.findall(r"#/components/schemas/(\w+)", str(field)):
         if any(f"`{name}`" in text for name in schemas[model].get("properties", ())):
             schemas[model].setdefault("description", text)
-
-
-def _of_route(rows: list[_Row], method: str, path: str) -> str | None:
-    """A row may go on to the path's other methods, and to the routes below it."""
-    route = f"`{method} {path}`"
-    own = (row.text for row in rows if route in row.names)
-    later = (
-        row.text[found.start() :]
-        for row in rows
-        for mark in ([route, f"`{method}`"] if f" {path}`" in row.names + row.text else [])
-        if (found := re.search(rf"[^.;]*{re.escape(mark)}", row.text))
-    )
-    return next(own, None) or next(later, "").strip() or None
 
 
 def _rows(page: str) -> Iterator[_Row]:
