@@ -130,6 +130,7 @@ def junk_bodies(size):
     yield "empty lines", b"name,time\n" + b"\n" * size
     # These stay just within the limits on reading, and so reach the parser and the validators.
     yield "long keys", ("{" + ",".join(f'"{n:0150}":0' for n in range(size // 155)) + "}").encode()
+    yield "one key, repeated", filled('"a":0.5', "{", "}", min(size, 16_000_000))
     for count in (350_000, 680_000, 1_000_000):
         yield f"{count:,} keys", ("{" + ",".join(f'"{n:x}":0' for n in range(count)) + "}").encode()
         for start, end in (('{"points":[', "]}"), ('{"job":{"results":[', "]}}"), ('{"benchmarks":[', "]}")):

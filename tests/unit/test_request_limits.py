@@ -4,11 +4,14 @@ import json
 
 import pytest
 
+from syncpoint.contract import reading_cost
+from syncpoint.contract.history import HistoryItem
 from syncpoint.contract.parsing import InvalidInputError, parse_job, parse_points, validate_job
-from syncpoint.contract.points import ImportChoices
+from syncpoint.contract.points import MAX_POINTS, ImportChoices
 from syncpoint.contract.spec import JobSpec
 from syncpoint.contract.upload import parse_upload
 from syncpoint.imports.errors import UnreadableError
+from syncpoint.imports.formats import own_export
 from syncpoint.imports.reading import read_file
 
 GRID, LONG = {"n": list(range(1_000))}, "x" * 9_000
@@ -37,6 +40,34 @@ def test_json_is_refused_by_the_memory_that_it_would_take():
         parse_job(junk)
     with pytest.raises(UnreadableError, match="the limit is 180 MB"):
         read_file(junk, ImportChoices())
+
+
+def test_an_export_of_the_most_points_that_an_import_may_have_is_within_its_limit():
+    item = HistoryItem(
+        **{
+            "series": "0" * 16,
+            "benchmark": "tests/test_models.py::test_forward",
+            "params": {"n": 1, "dtype": "bf16"},
+        },
+        **{
+            "device": "NVIDIA H100 80GB HBM3",
+            "branch": "main",
+            "metric": "wall",
+            "settings": {"file": "bench.py"},
+        },
+        **{"commit": "f" * 40, "time": "2026-12-01T09:30:00Z", "value": 1 / 3, "low": 1 / 7, "high": 2 / 3},
+        **{
+            "unit": "seconds",
+            "direction": "lower",
+            "runs": 1,
+            "job": "0" * 16,
+            "flags": [],
+            "excluded": False,
+            "id": 1,
+        },
+    )
+    export = ('{"items":[' + ",".join([item.model_dump_json()] * MAX_POINTS) + '],"next":null}').encode()
+    assert own_export.START.match(export) and reading_cost.of_json(export) < own_export.MAX_READING_BYTES
 
 
 def test_a_large_document_is_checked_only_up_to_its_first_wrong_item():

@@ -71,7 +71,7 @@ def list_trends(
     "/{project}/demo", dependencies=[allow("submitter", "project", creates_project=True)], status_code=202
 )
 def start_demo(request: CurrentRequest, project: str) -> Page[str]:
-    """Queues jobs that measure a made-up history with one slowdown. The project must have no other results."""
+    """Queues jobs that measure a made-up history with one slowdown, in a project with no other results."""
     return Page(items=demo.submit(request.database, checked_project(project), request.caller.name), next=None)
 
 

@@ -65,13 +65,14 @@ def read_file(data: bytes, choices: ImportChoices) -> Imported:
     return Imported(file_format, points, context.notes(), list(context.mapping.values()), context.date_order)
 
 
-def _check_cost(cost: int) -> None:
-    if cost > reading_cost.MAX_READING_BYTES:
-        raise UnreadableError(f"the file {reading_cost.too_costly(cost)}; import it in parts")
+def _check_cost(data: bytes, cost: int) -> None:
+    limit = own_export.MAX_READING_BYTES if own_export.START.match(data) else reading_cost.MAX_READING_BYTES
+    if cost > limit:
+        raise UnreadableError(f"the file {reading_cost.too_costly(cost, limit)}; import it in parts")
 
 
 def _text(data: bytes, context: ImportContext) -> str:
-    _check_cost(reading_cost.of_text(data))
+    _check_cost(data, reading_cost.of_text(data))
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -93,7 +94,7 @@ def _records(data: bytes, context: ImportContext) -> tuple[FileFormat, Iterable[
         return "csv", csv_table.records(text, context)
     if context.choices.benchmark:
         raise UnreadableError("a JSON file names its own benchmarks; leave the benchmark out", "benchmark")
-    _check_cost(reading_cost.of_json(data))
+    _check_cost(data, reading_cost.of_json(data))
     document = parsed(text)
     detected = next((name for name, module in _JSON_FORMATS.items() if module.recognizes(document)), None)
     if (file_format := chosen or detected) is None:

@@ -1,6 +1,7 @@
 """Reads Syncpoint's own JSON export of a history, which gives the same points as its CSV."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from syncpoint.imports.context import ImportContext, direction_in
@@ -10,6 +11,9 @@ from syncpoint.imports.table.cells import label
 
 # The exports of trends and of alerts lack the last two.
 _KEYS = frozenset(("series", "benchmark", "metric", "value", "excluded"))
+START = re.compile(rb'\s*\{\s*"items":\s*\[\s*\{\s*"series":')
+# More than other files get, since an export of as many points as an import may have must open whole.
+MAX_READING_BYTES = 450_000_000
 
 
 def recognizes(document: object) -> bool:
