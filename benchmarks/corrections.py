@@ -14,8 +14,7 @@ from syncpoint.contract.corrections import Merge, Rename
 from syncpoint.contract.points import NewPoints
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
-from syncpoint.store.tables import now
-from syncpoint.store.tables.projects import DeletionRow
+from syncpoint.store.tables import DeletionRow, now
 from syncpoint.trends import benchmarks, deletions, ingestion, project_changes
 from tests.support.histories import noisy, points
 

@@ -25,8 +25,7 @@ from syncpoint.jobs import attempts
 from syncpoint.store import job_index
 from syncpoint.store.database import Database
 from syncpoint.store.schema import migrate
-from syncpoint.store.tables import JobRow, now
-from syncpoint.store.tables.jobs import JobIndexRow, JobNamesRow
+from syncpoint.store.tables import JobIndexRow, JobNamesRow, JobRow, now
 from tests.support import recordings, stored_jobs
 
 CAP_BYTES = 10**9

@@ -10,8 +10,7 @@ from syncpoint.contract.mapping import RefusedFileError
 from syncpoint.contract.parsing import InvalidInputError
 from syncpoint.contract.points import ImportChoices
 from syncpoint.store import write_steps
-from syncpoint.store.tables import AlertRow, PointRow, RunRow, SeriesRow, now
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import AlertRow, ImportRow, PointRow, RunRow, SeriesRow, now
 from syncpoint.trends import (
     analysis,
     dashboard,

@@ -9,8 +9,7 @@ from syncpoint.contract.points import NewPoints
 from syncpoint.contract.project import NewSchedule, NewWebhook
 from syncpoint.jobs import attempts, schedules
 from syncpoint.notify import webhooks
-from syncpoint.store.tables import Base, now
-from syncpoint.store.tables.projects import DeletionRow
+from syncpoint.store.tables import Base, DeletionRow, now
 from syncpoint.trends import analysis, deletions, ingestion, notes
 from tests.support import accounts, recordings
 from tests.support.histories import Worker, noisy, points

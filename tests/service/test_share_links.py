@@ -7,8 +7,7 @@ import pytest
 from sqlalchemy import select, update
 
 from syncpoint.store.database import Database
-from syncpoint.store.tables import JobRow, now
-from syncpoint.store.tables.share_links import ShareLinkRow
+from syncpoint.store.tables import JobRow, ShareLinkRow, now
 from tests.support import accounts, recordings
 from tests.support.histories import noisy, points
 from tests.support.service import Service

@@ -13,8 +13,16 @@ from syncpoint.contract.ownership import Owned, OwnedKind
 from syncpoint.report.units import joined, plural
 from syncpoint.store.cancelling import CAN_BE_CANCELLED
 from syncpoint.store.database import Database
-from syncpoint.store.tables import JobRow, ProjectRow, ScheduleRow, TokenRow, UserRow, WebhookRow, now
-from syncpoint.store.tables.share_links import ShareLinkRow
+from syncpoint.store.tables import (
+    JobRow,
+    ProjectRow,
+    ScheduleRow,
+    ShareLinkRow,
+    TokenRow,
+    UserRow,
+    WebhookRow,
+    now,
+)
 
 LINK_IS_LIVE = ShareLinkRow.revoked_at.is_(None) & (
     ShareLinkRow.expires_at.is_(None) | (ShareLinkRow.expires_at > bindparam("now", callable_=now))

@@ -13,8 +13,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.share_links import ShareLink, Subject
 from syncpoint.store import audit_log, owners, projects
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import now
-from syncpoint.store.tables.share_links import ShareLinkRow
+from syncpoint.store.tables import ShareLinkRow, now
 
 
 def add(

@@ -12,8 +12,16 @@ from syncpoint.contract.access import Role
 from syncpoint.contract.ownership import OwnedKind
 from syncpoint.store import cancelling
 from syncpoint.store.database import changed_rows, chunks
-from syncpoint.store.tables import DeliveryRow, JobRow, ScheduleRow, TokenRow, UserRow, WebhookRow, now
-from syncpoint.store.tables.share_links import ShareLinkRow
+from syncpoint.store.tables import (
+    DeliveryRow,
+    JobRow,
+    ScheduleRow,
+    ShareLinkRow,
+    TokenRow,
+    UserRow,
+    WebhookRow,
+    now,
+)
 from syncpoint.store.tables.webhooks import FAILED_AS_DISABLED
 
 

@@ -7,8 +7,7 @@ from syncpoint.jobs import workers
 from syncpoint.jobs.workers import WorkerInfo
 from syncpoint.store import audit_log
 from syncpoint.store.database import Database, changed_rows, insert_if_new
-from syncpoint.store.tables import WorkerRow, now
-from syncpoint.store.tables.workers import WorkerPauseRow
+from syncpoint.store.tables import WorkerPauseRow, WorkerRow, now
 
 
 def set_paused(database: Database, name: str, is_paused: bool, admin: str) -> None:

@@ -15,8 +15,7 @@ from syncpoint.contract.result import Result
 from syncpoint.jobs import reading
 from syncpoint.store import job_index, projects, results
 from syncpoint.store.database import Database, chunks
-from syncpoint.store.tables import JobRow, ResultRow
-from syncpoint.store.tables.jobs import JobIndexRow, JobNamesRow
+from syncpoint.store.tables import JobIndexRow, JobNamesRow, JobRow, ResultRow
 
 _HEX = re.compile("[0-9a-f]+")
 _ABBREVIATION_LENGTHS = range(7, 13)

@@ -5,8 +5,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.jobs import queue, workers
 from syncpoint.report.units import first_few, plural
-from syncpoint.store.tables import JobRow, WorkerRow
-from syncpoint.store.tables.workers import WorkerPauseRow
+from syncpoint.store.tables import JobRow, WorkerPauseRow, WorkerRow
 
 # Ordering more would make reading a job slower the longer the queue is.
 _MOST_COUNTED = 100

@@ -5,8 +5,7 @@ from sqlalchemy import func, select
 from syncpoint.contract.workers import Demand, Worker, WorkerState
 from syncpoint.jobs import reading, workers
 from syncpoint.store.database import Database
-from syncpoint.store.tables import JobRow, WorkerRow
-from syncpoint.store.tables.workers import WorkerPauseRow
+from syncpoint.store.tables import JobRow, WorkerPauseRow, WorkerRow
 
 _MOST_DEMANDS = 200
 

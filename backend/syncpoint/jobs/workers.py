@@ -15,8 +15,7 @@ from sqlalchemy.orm import aliased
 from syncpoint.contract.narrowing import EXACTLY
 from syncpoint.store import audit_log
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new
-from syncpoint.store.tables import JobRow, UtcDateTime, WorkerRow, now
-from syncpoint.store.tables.workers import WorkerPauseRow
+from syncpoint.store.tables import JobRow, UtcDateTime, WorkerPauseRow, WorkerRow, now
 
 HEARTBEAT_SECONDS = 5
 _ALIVE_FOR = timedelta(seconds=3 * HEARTBEAT_SECONDS)

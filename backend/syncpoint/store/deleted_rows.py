@@ -9,8 +9,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, inspect, select, true
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 
-from syncpoint.store.tables import Base, PeriodChangeRow, PointRow, ProjectRow, RunRow, SeriesRow, TrendRow
-from syncpoint.store.tables.projects import DeletionRow
+from syncpoint.store.tables import (
+    Base,
+    DeletionRow,
+    PeriodChangeRow,
+    PointRow,
+    ProjectRow,
+    RunRow,
+    SeriesRow,
+    TrendRow,
+)
 
 # Plain tables, so that these subqueries are not filtered themselves.
 _deletions, _series, _trends = (row.__table__.alias() for row in (DeletionRow, SeriesRow, TrendRow))

@@ -7,8 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.store.series import SeriesKey
-from syncpoint.store.tables import SeriesRow
-from syncpoint.store.tables.history import FormerBenchmarkNameRow, FormerSeriesRow
+from syncpoint.store.tables import FormerBenchmarkNameRow, FormerSeriesRow, SeriesRow
 
 
 class BenchmarkNames:

@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from syncpoint.store.database import insert_if_new
-from syncpoint.store.tables.jobs import JobIndexRow, JobNamesRow, JobRow
+from syncpoint.store.tables import JobIndexRow, JobNamesRow, JobRow
 
 _COPIED = ("number", "branch", "submitter", "submitted_by", "created_at")
 _SOURCE = select(

@@ -10,8 +10,7 @@ from sqlalchemy.orm import Session, aliased
 from syncpoint.contract.job import MAIN_BRANCH
 from syncpoint.contract.project import Project
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
-from syncpoint.store.tables import ProjectRow, TokenRow
-from syncpoint.store.tables.projects import FormerProjectNameRow
+from syncpoint.store.tables import FormerProjectNameRow, ProjectRow, TokenRow
 
 _OTHER_MAIN_BRANCHES = ("master", "trunk")
 # No name that a user gives has a slash.

@@ -17,8 +17,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
 from syncpoint.store import points
 from syncpoint.store.database import chunks, dialect_insert
-from syncpoint.store.tables import ProjectRow, SeriesRow, SubmitterRow, TrendRow
-from syncpoint.store.tables.history import ArchivedBenchmarkRow
+from syncpoint.store.tables import ArchivedBenchmarkRow, ProjectRow, SeriesRow, SubmitterRow, TrendRow
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,16 @@ from syncpoint.contract.corrections import Benchmark, Rename, Renamed
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import audit_log, former_names, projects, series
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new, upsert
-from syncpoint.store.tables import AlertRow, MuteRow, NoteRow, ProjectRow, SeriesRow, TrendRow
-from syncpoint.store.tables.history import ArchivedBenchmarkRow, FormerBenchmarkNameRow
+from syncpoint.store.tables import (
+    AlertRow,
+    ArchivedBenchmarkRow,
+    FormerBenchmarkNameRow,
+    MuteRow,
+    NoteRow,
+    ProjectRow,
+    SeriesRow,
+    TrendRow,
+)
 from syncpoint.trends import contents, triage
 from syncpoint.trends.series_moves import Moves
 

@@ -15,6 +15,7 @@ from syncpoint.store import former_names, job_history, projects
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import (
     AlertRow,
+    ArchivedBenchmarkRow,
     MuteRow,
     PeriodChangeRow,
     ProjectRow,
@@ -23,7 +24,7 @@ from syncpoint.store.tables import (
     TrendRow,
     now,
 )
-from syncpoint.store.tables.history import IS_ARCHIVED, ArchivedBenchmarkRow
+from syncpoint.store.tables.history import IS_ARCHIVED
 from syncpoint.trends import alert_groups, period_change, series
 
 _EVERY_BRANCH = "*"

@@ -16,9 +16,18 @@ from syncpoint.contract.parsing import invalid, validate
 from syncpoint.contract.project import ProjectUpdate
 from syncpoint.store import audit_log, deleted_rows, points, projects, purging
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import Base, JobRow, ProjectRow, SeriesRow, TokenRow, TrendRow, now
-from syncpoint.store.tables.history import FormerBenchmarkNameRow
-from syncpoint.store.tables.projects import DeletionRow, FormerProjectNameRow
+from syncpoint.store.tables import (
+    Base,
+    DeletionRow,
+    FormerBenchmarkNameRow,
+    FormerProjectNameRow,
+    JobRow,
+    ProjectRow,
+    SeriesRow,
+    TokenRow,
+    TrendRow,
+    now,
+)
 from syncpoint.trends import benchmarks, contents
 
 _log = logging.getLogger(__name__)

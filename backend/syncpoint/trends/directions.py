@@ -7,8 +7,7 @@ from syncpoint.contract.imports import ChangedDirection, DirectionChange
 from syncpoint.contract.parsing import invalid
 from syncpoint.store import audit_log, bulk_insert, points, projects
 from syncpoint.store.database import Database, chunks
-from syncpoint.store.tables import SeriesRow, TrendRow
-from syncpoint.store.tables.imports import ChosenDirectionRow
+from syncpoint.store.tables import ChosenDirectionRow, SeriesRow, TrendRow
 
 
 def change(database: Database, project: str, wanted: DirectionChange, author: str) -> ChangedDirection:

@@ -14,8 +14,7 @@ from syncpoint.contract.metrics import HEADLINES
 from syncpoint.store import points
 from syncpoint.store.database import chunks
 from syncpoint.store.series import Scale
-from syncpoint.store.tables import AlertRow, PeriodChangeRow, PointRow, RunRow, TrendRow, now
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import AlertRow, ImportRow, PeriodChangeRow, PointRow, RunRow, TrendRow, now
 from syncpoint.store.tables.points import is_counted
 from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import alert_updates

@@ -11,8 +11,7 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.corrections import UNDO_PERIOD
 from syncpoint.store import points
 from syncpoint.store.database import Database, changed_rows, chunks
-from syncpoint.store.tables import Base, PointRow, RunRow, SeriesRow, TrendRow, now
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import Base, ImportRow, PointRow, RunRow, SeriesRow, TrendRow, now
 from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import import_effects
 

@@ -18,8 +18,7 @@ from syncpoint.report import imports as words
 from syncpoint.store import audit_log, points
 from syncpoint.store.database import changed_rows, chunks
 from syncpoint.store.series import Scale
-from syncpoint.store.tables import RunRow, now
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import ImportRow, RunRow, now
 from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import import_effects, import_upkeep, imports
 from syncpoint.trends.import_layout import Layout, PointRuns

@@ -12,8 +12,7 @@ from syncpoint.report import imports as words
 from syncpoint.store import audit_log, projects, write_steps
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.series import Scale
-from syncpoint.store.tables import AlertRow, PointRow, RunRow, TrendRow, now
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import AlertRow, ImportRow, PointRow, RunRow, TrendRow, now
 from syncpoint.store.tables.points import is_counted
 from syncpoint.trends import import_effects
 

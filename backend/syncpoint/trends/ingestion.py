@@ -20,8 +20,7 @@ from syncpoint.report.history import future_in_batch
 from syncpoint.report.units import joined
 from syncpoint.store import future_dates, projects, write_steps
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import ProjectRow
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import ImportRow, ProjectRow
 from syncpoint.store.write_steps import Steps
 from syncpoint.trends import import_writing
 from syncpoint.trends.import_layout import Layout

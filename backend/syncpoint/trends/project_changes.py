@@ -14,7 +14,11 @@ from syncpoint.store import audit_log, deleted_rows, former_names, point_keys, p
 from syncpoint.store.database import Database, NotFoundError, changed_rows, upsert
 from syncpoint.store.tables import (
     AlertRow,
+    ArchivedBenchmarkRow,
     Base,
+    DeletionRow,
+    FormerBenchmarkNameRow,
+    FormerProjectNameRow,
     JobRow,
     MuteRow,
     NoteRow,
@@ -28,8 +32,6 @@ from syncpoint.store.tables import (
     TrendRow,
     WebhookRow,
 )
-from syncpoint.store.tables.history import ArchivedBenchmarkRow, FormerBenchmarkNameRow
-from syncpoint.store.tables.projects import DeletionRow, FormerProjectNameRow
 from syncpoint.trends import benchmarks, contents
 from syncpoint.trends.series_moves import Moves
 

@@ -16,7 +16,7 @@ from syncpoint.contract.imports import Correction, Replaceable
 from syncpoint.imports.units import conversion, unit_factor
 from syncpoint.store import point_keys, points
 from syncpoint.store.points import NewRun, PointRef
-from syncpoint.store.tables.imports import ImportRow
+from syncpoint.store.tables import ImportRow
 from syncpoint.trends import imports
 from syncpoint.trends.import_layout import Layout, PointRuns
 

@@ -18,6 +18,7 @@ from syncpoint.store.database import chunks, dialect_insert, upsert
 from syncpoint.store.series import SeriesKey
 from syncpoint.store.tables import (
     AlertRow,
+    FormerSeriesRow,
     PeriodChangeRow,
     PointRow,
     RemarkRow,
@@ -27,7 +28,6 @@ from syncpoint.store.tables import (
     SubmitterRow,
     TrendRow,
 )
-from syncpoint.store.tables.history import FormerSeriesRow
 from syncpoint.store.tables.points import is_counted
 
 _FAILURE_COLUMNS = ("failures", "failure", "failed_job_id", "failed_at")
