@@ -59,12 +59,12 @@ def test_it_follows_the_first_parent_and_blames_the_merge(embedded, tmp_path):
 
 
 def test_an_alert_over_unmeasured_commits_is_answered_once_on_it_and_in_a_notification(embedded, tmp_path):
-    team = SlowingHistory(tmp_path, "nightly", [10] * 11 + [15] * 6)
-    embedded.run({"stmt": "pass", "budget": 0.01}, project="nightly", track=False)
+    team = SlowingHistory(tmp_path, "bisected-nightly", [10] * 11 + [15] * 6)
+    embedded.run({"stmt": "pass", "budget": 0.01}, project="bisected-nightly", track=False)
     with webhooks.receiver() as listener:
-        embedded.api("POST", "projects/nightly/webhooks", 201, json={"url": f"{listener.url}/hook"})
+        embedded.api("POST", "projects/bisected-nightly/webhooks", 201, json={"url": f"{listener.url}/hook"})
         team.run(embedded, "backfill", "..main", "--every=2")
-        [alert] = embedded.items("nightly", "alerts")
+        [alert] = embedded.items("bisected-nightly", "alerts")
         command = f"syncpoint bisect --alert {alert['id']}"
         assert (
             alert["commit"] == team.commits[12]
@@ -79,7 +79,10 @@ def test_an_alert_over_unmeasured_commits_is_answered_once_on_it_and_in_a_notifi
     page = embedded.http.get(f"/alerts/{alert['id']}").text
     assert f"The culprit is {team.commits[11][:7]}" in page and command not in page
     assert not team.run(embedded, "bisect", "--open-alerts", "--json").stdout
-    path, again = f"projects/nightly/bisections/{found['id']}", {"good": found["good"], "bad": found["bad"]}
+    path, again = (
+        f"projects/bisected-nightly/bisections/{found['id']}",
+        {"good": found["good"], "bad": found["bad"]},
+    )
     assert "has ended" in embedded.api("PUT", path, 422, json=again)["message"]
 
 

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
 from syncpoint.contract.parsing import validate_job
 from syncpoint.jobs import attempts, dispatch, reading, submission, workers
 from syncpoint.jobs.broker import PING, Broker, queue_name
 from syncpoint.jobs.dispatch import Dispatcher
 from syncpoint.jobs.workers import WorkerInfo
-from syncpoint.store.tables import JobRow, WorkerRow, now
+from syncpoint.store.tables import JobIndexRow, JobRow, WorkerRow, now
 
 GPU, OTHER_GPU, CPU = WorkerInfo("a", "H100"), WorkerInfo("b", "H100"), WorkerInfo("c", "CPU (x)", False)
 
@@ -67,6 +67,7 @@ def test_stranded_jobs_far_apart_do_not_stop_the_sending(database, broker):
     sign_in(database, GPU)
     _, later = submit(database, device="V100"), submit(database, device="V100")
     with database.transaction() as session:
+        session.execute(delete(JobIndexRow))
         session.execute(update(JobRow).where(JobRow.id == later).values(number=500))
     job_id = submit(database)
     Dispatcher(database, broker).dispatch()

@@ -17,6 +17,8 @@ from syncpoint.jobs.broker import Broker
 from syncpoint.runner.celery_app import consuming
 from syncpoint.jobs.workers import WorkerInfo
 
+# A test run that a script starts in the background passes on an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 logging.basicConfig()
 with consuming(Broker(sys.argv[1]), WorkerInfo("w", "GPU", id="test"), print, sys.stdout.flush):
     signal.pause()

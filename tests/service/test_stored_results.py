@@ -57,7 +57,7 @@ def test_a_large_job_is_whole_when_fetched_and_partial_where_it_must_be_cheap(sq
 
 
 def test_one_run_of_one_result_is_excluded_and_restored_from_its_jobs_page(server):
-    database, spec = Database(server.database_url), stored_jobs.grid("excluding", 2, commit="c")
+    database, spec = Database(server.database_url), stored_jobs.grid("excluded-on-its-page", 2, commit="c")
     bad, good = (stored_jobs.finished(database, spec, [recordings.result("item")]) for _ in range(2))
 
     def press(excluded):
@@ -71,4 +71,7 @@ def test_one_run_of_one_result_is_excluded_and_restored_from_its_jobs_page(serve
 
     assert press(True) == (True, [False, True, False, False])
     assert press(False) == (False, [False] * 4)
-    assert [action["kind"] for action in server.items("excluding", "actions")] == ["restored", "excluded"]
+    assert [action["kind"] for action in server.items("excluded-on-its-page", "actions")] == [
+        "restored",
+        "excluded",
+    ]
