@@ -30,8 +30,8 @@ _NOTABLE_PERIODIC_SHARE = 0.02
 _OUT_OF_TIME = "The budget ran out before all had been tried. Raise tune_budget, and the job's timeout."
 _APART = "The trials did not fit in memory together, so they were timed in turn, and less precisely."
 _HOST_SPEED = (
-    "The host limits the unchanged code, and the GPU limits a graph. So on a faster or a less busy host the "
-    "speed-up is smaller, while the new time stays."
+    "The unchanged code is limited by the CPU, and the CUDA graph by the GPU. So with a faster or a less "
+    "busy CPU the speed-up is smaller, while the new time stays the same."
 )
 _PERIODIC = (
     "The gains are those of a step without periodic work, such as evaluation. That work is {} of the "
