@@ -12,14 +12,12 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.store import audit_log, former_names, projects, series
 from syncpoint.store.database import Database, NotFoundError, changed_rows, insert_if_new, upsert
 from syncpoint.store.tables import (
-    AlertRow,
     ArchivedBenchmarkRow,
     FormerBenchmarkNameRow,
     MuteRow,
     NoteRow,
     ProjectRow,
     SeriesRow,
-    TrendRow,
 )
 from syncpoint.trends import contents, triage
 from syncpoint.trends.series_moves import Moves
@@ -130,7 +128,7 @@ class Move:
         for former in session.scalars(select(FormerBenchmarkNameRow).filter_by(**own)).all():
             earlier = {first: self.files.get(then, then) for first, then in former.files.items()}
             former.benchmark, former.files = self._new, self.files | earlier
-        update_statuses(session, self._project_id, self._new)
+        triage.update_statuses(session, self._project_id, self._new)
 
 
 def _moved_files(old: Sequence[SeriesRow], new: Sequence[SeriesRow]) -> dict[str, str]:
@@ -160,16 +158,5 @@ def set_archived(database: Database, project_name: str, name: str, archived: boo
         else:
             has_changed = changed_rows(session, delete(ArchivedBenchmarkRow).filter_by(**own)) > 0
         if has_changed:
-            update_statuses(session, project.id, name)
+            triage.update_statuses(session, project.id, name)
             audit_log.record(session, project.id, author, "archived" if archived else "unarchived", name)
-
-
-def update_statuses(session: Session, project_id: int, benchmark: str | None = None) -> None:
-    """Derives the alerts' statuses again, after a mute or an archive has come or gone."""
-    query = select(AlertRow, SeriesRow.benchmark).join(AlertRow.trend).join(TrendRow.series)
-    if benchmark is not None:
-        query = query.where(SeriesRow.benchmark == benchmark)
-    rows = session.execute(query.where(SeriesRow.project_id == project_id)).all()
-    is_muted = {name: triage.is_muted(session, project_id, name) for name in {name for _, name in rows}}
-    for alert, name in rows:
-        alert.status = triage.status_of(alert, is_muted[name])

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
+from syncpoint.access.callers import TOKEN_IS_LIVE
 from syncpoint.contract.corrections import Contents
 from syncpoint.contract.job import FINAL_STATUSES
 from syncpoint.store.tables import (
@@ -18,7 +19,6 @@ from syncpoint.store.tables import (
     TokenRow,
     TrendRow,
     WebhookRow,
-    now,
 )
 from syncpoint.store.tables.points import is_counted
 
@@ -29,14 +29,13 @@ def of_benchmark(session: Session, project_id: int, benchmark: str) -> Contents:
 
 def of_project(session: Session, project: ProjectRow) -> Contents:
     jobs = select(JobRow.number).filter_by(project_id=project.id)
-    has_not_expired = TokenRow.expires_at.is_(None) | (TokenRow.expires_at > now())
     queries = {
         "benchmarks": select(SeriesRow.benchmark).filter_by(project_id=project.id).distinct(),
         "jobs": jobs,
         "unfinished_jobs": jobs.where(JobRow.status.not_in(FINAL_STATUSES)),
         "schedules": select(ScheduleRow.id).filter_by(project_id=project.id),
         "webhooks": select(WebhookRow.id).filter_by(project_id=project.id),
-        "tokens": select(TokenRow.id).filter_by(project=project.name, revoked_at=None).where(has_not_expired),
+        "tokens": select(TokenRow.id).filter_by(project=project.name).where(TOKEN_IS_LIVE),
     }
     return _counted(session, queries | _history(project_id=project.id))
 

@@ -32,7 +32,7 @@ from syncpoint.store.tables import (
     TrendRow,
     WebhookRow,
 )
-from syncpoint.trends import benchmarks, contents
+from syncpoint.trends import contents, triage
 from syncpoint.trends.series_moves import Moves
 
 # A merge is one transaction, for which SQLite's other writers wait.
@@ -48,7 +48,7 @@ def change(database: Database, name: str, changes: ProjectUpdate, author: str) -
             _rename(session, project, changes.name or "", author)
         if changes.archived not in (None, project.archived):
             project.archived = not project.archived
-            benchmarks.update_statuses(session, project.id)
+            triage.update_statuses(session, project.id)
             kind: ActionKind = "archived" if project.archived else "unarchived"
             audit_log.record(session, project.id, author, kind, None)
         return projects.document(session, project)
@@ -121,7 +121,7 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
                 session.execute(notes.values(benchmark=former.benchmark))
             audit_log.record(session, target.id, author, "merged", None, f"{source.name} into {target.name}")
             _hand_over(session, source, target)
-            benchmarks.update_statuses(session, target.id)
+            triage.update_statuses(session, target.id)
         return Merged(
             project=target.name, contents=counted, joined_series=overlap.series, shared_points=overlap.points
         )

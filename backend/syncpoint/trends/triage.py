@@ -33,6 +33,17 @@ def is_muted(session: Session, project_id: int, benchmark: str) -> bool:
     )
 
 
+def update_statuses(session: Session, project_id: int, benchmark: str | None = None) -> None:
+    """Derives the alerts' statuses again, after a mute or an archive has come or gone."""
+    query = select(AlertRow, SeriesRow.benchmark).join(AlertRow.trend).join(TrendRow.series)
+    if benchmark is not None:
+        query = query.where(SeriesRow.benchmark == benchmark)
+    rows = session.execute(query.where(SeriesRow.project_id == project_id)).all()
+    by_name = {name: is_muted(session, project_id, name) for name in {name for _, name in rows}}
+    for alert, name in rows:
+        alert.status = status_of(alert, by_name[name])
+
+
 def update(database: Database, alert_id: int, changes: AlertUpdate, author: str) -> None:
     with database.transaction() as session:
         projects.lock(session, alerts.row(session, alert_id).project_id)
@@ -68,9 +79,7 @@ def mute(database: Database, project: str, request: Mute, author: str) -> None:
             audit_log.record(
                 session, project_id, author, "muted" if request.muted else "unmuted", request.benchmark
             )
-        trends = select(TrendRow.id).join(SeriesRow).where(of_benchmark)
-        for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(trends))):
-            alert.status = status_of(alert, is_muted(session, project_id, request.benchmark))
+        update_statuses(session, project_id, request.benchmark)
 
 
 def set_excluded(
