@@ -44,6 +44,31 @@ def test_what_ci_has_measured_is_skipped_until_a_benchmark_is_added(embedded, tm
     assert "2 measured." in team.run(embedded, "backfill", "..main").stdout
 
 
+def test_a_job_that_had_other_data_is_not_reused(embedded, tmp_path):
+    team = SlowingHistory(tmp_path, "other-data", [1])
+    team.edit("pyproject.toml", "budget", "data = ['weights.txt']\nbudget")
+    team.commit({".gitignore": "weights.txt", "weights.txt": "old"})
+    assert team.ci(embedded).returncode == 0
+    assert "\n1 already measured." in team.run(embedded, "backfill", "main~1..main").stdout
+    team.write({"weights.txt": "new"})
+    assert "\n1 measured." in team.run(embedded, "backfill", "main~1..main").stdout
+    assert len(jobs(embedded, team)) == 2
+
+
+def test_a_setting_that_starts_a_new_history_is_measured_on_every_commit(embedded, tmp_path):
+    team = SlowingHistory(tmp_path, "other-seed", [1, 2])
+    assert "\n2 measured." in team.run(embedded, "backfill", "..main").stdout
+    team.edit("benchmarks/bench_work.py", "@benchmark", "@benchmark(seed=1)")
+    assert "\n2 measured." in team.run(embedded, "backfill", "..main").stdout
+
+
+def test_a_log_says_why_it_waits(embedded, tmp_path):
+    team = SlowingHistory(tmp_path, "waiting", [1])
+    done = team.run(embedded, "backfill", "..main", "--device=V100", "--queue-timeout=3")
+    waiting, _, error = done.stderr.partition("Error: No worker took the job in 3 s")
+    assert done.returncode == 2 and error and "It waits for one with the device 'V100'" in waiting
+
+
 def test_it_resumes_after_ctrl_c(embedded, tmp_path):
     team = SlowingHistory(tmp_path, "resumed", [1, 2, 3])
     env = environment(**embedded.client_settings)
@@ -63,7 +88,7 @@ def test_it_resumes_after_ctrl_c(embedded, tmp_path):
         ("main", "not a range"),
         ("main..main~1", "older one goes first"),
         ("--all..main", "No such option"),
-        ("v9..", "not know"),
+        ("main~100..main", "not know the commit main~100. To measure the whole history, write ..main"),
     ],
 )
 def test_a_wrong_range_is_named(embedded, tmp_path, commits, said):

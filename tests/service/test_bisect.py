@@ -70,6 +70,8 @@ def test_an_alert_over_unmeasured_commits_is_answered_once_on_it_and_in_a_notifi
             alert["commit"] == team.commits[12]
             and command in embedded.http.get(f"/alerts/{alert['id']}").text
         )
+        waited = team.run(embedded, "bisect", "--open-alerts", "--device=V100", "--queue-timeout=0.1")
+        assert waited.returncode == 2 and "V100" in waited.stderr
         status, found = bisected(embedded, team, "--open-alerts")
         assert (status, [one["commit"] for one in found["culprits"]]) == (0, [team.commits[11]])
         wait_for(lambda: len(listener.at("/hook")) == 2, "both notifications")
@@ -78,7 +80,8 @@ def test_an_alert_over_unmeasured_commits_is_answered_once_on_it_and_in_a_notifi
     assert sent["alerts.bisected"]["bisection"]["culprits"] == found["culprits"]
     page = embedded.http.get(f"/alerts/{alert['id']}").text
     assert f"The culprit is {team.commits[11][:7]}" in page and command not in page
-    assert not team.run(embedded, "bisect", "--open-alerts", "--json").stdout
+    done = team.run(embedded, "bisect", "--open-alerts", "--json")
+    assert not done.stdout and "has no open alert to bisect on the branch main" in done.stderr
     path, again = (
         f"projects/bisected-nightly/bisections/{found['id']}",
         {"good": found["good"], "bad": found["bad"]},

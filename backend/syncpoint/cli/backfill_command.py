@@ -21,16 +21,17 @@ from syncpoint.contract.history import ELSEWHERE, HistoryItem
 from syncpoint.contract.job import Job
 from syncpoint.contract.narrowing import device_of
 from syncpoint.contract.spec import JobSpec
+from syncpoint.contract.suite import Layout
 from syncpoint.report.units import joined, short_commit
 
 Outcome = Literal["measured", "already measured", "measured in part", "failed"]
 # What decides which benchmarks a job finds, and what they measure.
-_CONTENTS = ("source", "data", "paths", "scripts", "filter")
+_CONTENTS = ("source", "filter", *Layout.model_fields)
 
 
 @click.command()
 @click.argument("commits", metavar="A..B")
-@suite_options
+@suite_options(queue_seconds=math.inf)
 @click.option(
     "--every", type=click.IntRange(1), default=1, metavar="N", help="Every Nth, counted back from B."
 )
@@ -39,18 +40,14 @@ _CONTENTS = ("source", "data", "paths", "scripts", "filter")
     "--device", "devices", multiple=True, help="gpu, cpu, or a model such as H100. It may be repeated."
 )
 @click.option("--retry", is_flag=True, help="Measure commits again that failed in an earlier run.")
-@click.pass_context
-def backfill(
-    context: click.Context, /, commits: str, every: int, retry: bool, queue_timeout: float, **options: Any
-) -> None:
+def backfill(commits: str, every: int, retry: bool, queue_timeout: float, **options: Any) -> None:
     """Measure the commits after A, up to B, with the working tree's benchmarks.
 
-    Run it again to resume. Exit status: 0 done, even if some commits are broken; 2 otherwise.
+    Its jobs wait until no other job is queued. Run it again to resume.
+    Exit status: 0 done, even if some commits are broken; 2 otherwise.
     """
-    # Its jobs wait for all others, however long that takes.
-    is_patient = context.get_parameter_source("queue_timeout") is click.core.ParameterSource.DEFAULT
     with errors_exit_with_2():
-        past = PastCommits(options, math.inf if is_patient else queue_timeout)
+        past = PastCommits(options, queue_timeout)
         line, branch = _range(past.git, commits, options["branch"])
         outcomes = Counter[Outcome]()
         try:
@@ -70,7 +67,11 @@ def _range(git: Git, commits: str, branch: str | None) -> tuple[list[LoggedCommi
     if not dots or new.startswith("."):
         raise CiError(f"{commits} is not a range. Write A..B, as in main~50..main, or ..main for all of it.")
     last = commit_line.resolved(git, new or "HEAD")
-    if not (line := commit_line.after(git, old and commit_line.resolved(git, old), last)):
+    try:
+        first = old and commit_line.resolved(git, old)
+    except CiError as error:
+        raise CiError(f"{error} To measure the whole history, write ..{new or 'HEAD'}") from error
+    if not (line := commit_line.after(git, first, last)):
         raise CiError(f"There is no commit in {commits}. The older one goes first.")
     branch = (
         branch or git.branch_named(new or "HEAD") or (git.branch() if git.is_ancestor(last, "HEAD") else None)
@@ -89,8 +90,8 @@ class _Backfill:
         for point in past.client.history(past.spec.project, branch, "wall"):
             if point.job and not {*ELSEWHERE, "schedule"} & point.settings.keys():
                 self._points[point.commit].append(point)
-        # Today's benchmarks, which only a worker can list, and the device that all are measured on.
-        self._wanted = set[str]()
+        # The series of today's benchmarks, which only a worker can list, and the device that measures all.
+        self._wanted = set[str | None]()
         self._model: str | None = None
 
     def run(self, line: list[LoggedCommit]) -> Iterable[Outcome]:
@@ -105,11 +106,7 @@ class _Backfill:
             yield outcome
 
     def _measure(self, commit: LoggedCommit) -> tuple[Outcome, str]:
-        present = {
-            _key(one.benchmark, one.params, one.settings.get("file"), one.device)
-            for one in self._points[commit.hash]
-        }
-        if self._wanted and self._wanted <= present:
+        if self._wanted and self._wanted <= {point.series for point in self._points[commit.hash]}:
             return "already measured", ""
         try:
             fields = {"branch": self._branch, "track": True, "background": True, "submitter": None}
@@ -119,7 +116,7 @@ class _Backfill:
         job, is_earlier = (same, True) if (same := self._same_job(commit.hash, spec)) else self._run(spec)
         measured = [one for one in job.results if not one.error]
         if not self._wanted and measured:
-            self._wanted = {_key(one.benchmark, one.params, one.file, one.device) for one in measured}
+            self._wanted = {result.series for result in measured}
             self._model = device_of(measured)
         if job.status == "succeeded":
             return "already measured" if is_earlier else "measured", ""
@@ -143,10 +140,6 @@ class _Backfill:
             if not (job.status == "cancelled" or (job.status == "failed" and self._retry)):
                 return self._past.finish(job.id), job.finished
         raise AssertionError
-
-
-def _key(*parts: object) -> str:
-    return canonical_json(parts)
 
 
 def _contents(spec: Mapping[str, Any]) -> list[object]:

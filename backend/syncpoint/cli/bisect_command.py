@@ -38,19 +38,24 @@ def _fraction(context: click.Context, option: click.Parameter, text: str | None)
 
 
 @click.command()
-@suite_options
-@click.option("--good", metavar="COMMIT", help="The older end.")
-@click.option("--bad", metavar="COMMIT", help="The newer end. [default: HEAD]")
+@suite_options()
+@click.option("--good", metavar="COMMIT", help="The older commit, from before the change.")
+@click.option("--bad", metavar="COMMIT", help="The newer commit. [default: HEAD]")
 @click.option(
     "--alert",
     type=click.IntRange(1, 2**31 - 1),
     metavar="ID",
-    help="Take the ends and the benchmark from it.",
+    help="Take the commits and the benchmark from this alert.",
 )
 @click.option("--open-alerts", is_flag=True, help="Bisect each open alert that has no answer yet.")
-@click.option("--metric", type=click.Choice(_METRICS), help="[default: each gated one that differs]")
 @click.option(
-    "--threshold", metavar="PERCENT", callback=_fraction, help="The smallest step. [default: the gate's]"
+    "--metric", type=click.Choice(_METRICS), help="What to follow. [default: each gated one that differs]"
+)
+@click.option(
+    "--threshold",
+    metavar="PERCENT",
+    callback=_fraction,
+    help="The smallest change to find. [default: the gate's]",
 )
 @click.option("--device", help="gpu, cpu, or a model such as H100.")
 @click.option("--json", "as_json", is_flag=True, help="Print the bisection's document.")
@@ -68,7 +73,7 @@ def bisect(
 ) -> None:
     """Find the commits that made the working tree's benchmarks slower.
 
-    Exit status: 0 found, 1 the ends do not differ, 2 could not tell.
+    Exit status: 0 found, 1 the two commits do not differ, 2 could not tell.
     """
     if [bool(good), bool(alert), open_alerts].count(True) != 1 or (bad and not good):
         raise click.UsageError("Give --good and --bad, or --alert, or --open-alerts.")
@@ -76,8 +81,10 @@ def bisect(
         named = connect().alert(alert) if alert else None
         options["project"] = named.project if named else options["project"]
         past = PastCommits(options | {"devices": [device]}, queue_timeout)
+        chosen: dict[str, Any] = {"metric": metric, "threshold": threshold, "device": device}
+        overrides = {name: value for name, value in chosen.items() if value}
         if open_alerts:
-            sys.exit(_bisect_open_alerts(past, as_json))
+            sys.exit(_bisect_open_alerts(past, overrides, as_json))
         if named:
             question = _question_of(past, named)
         elif len(past.spec.devices) > 1:
@@ -86,25 +93,26 @@ def bisect(
             )
         else:
             question = Question(good or "", bad or "HEAD", device=next(iter(past.spec.devices), None))
-        given: dict[str, Any] = {"metric": metric, "threshold": threshold, "device": device}
-        found = Bisector(
-            past, question._replace(**{name: one for name, one in given.items() if one}), []
-        ).run()
+        found = Bisector(past, question._replace(**overrides), []).run()
         _print(found, as_json)
     sys.exit(_EXIT_STATUSES.get(found.status, 2))
 
 
-def _bisect_open_alerts(past: PastCommits, as_json: bool) -> int:
+def _bisect_open_alerts(past: PastCommits, overrides: dict[str, Any], as_json: bool) -> int:
     """Any answer is a success, since it goes to its alert."""
     status, suspects = 0, list[tuple[str, str]]()
-    for alert in alert_words.by_weight(past.client.open_alerts(past.spec.project)):
-        if alert.branch != past.spec.branch or not _has_ends(alert):
-            continue
-        if alert.bisection and alert.bisection.status not in ("running", "cancelled"):
-            continue
+    alerts = [
+        alert
+        for alert in alert_words.by_weight(past.client.open_alerts(past.spec.project))
+        if alert.branch == past.spec.branch and _has_ends(alert) and not _is_answered(alert)
+    ]
+    if not alerts:
+        notice(f"{past.spec.project} has no open alert to bisect on the branch {past.spec.branch}.")
+    for alert in alerts:
         notice(f"Alert {alert.id}: {alert_words.headline(alert)}")
         try:
-            _print(found := Bisector(past, _question_of(past, alert), suspects).run(), as_json)
+            question = _question_of(past, alert)._replace(**overrides)
+            _print(found := Bisector(past, question, suspects).run(), as_json)
         except CiError as error:
             notice(str(error))
             status = 2
@@ -112,6 +120,10 @@ def _bisect_open_alerts(past: PastCommits, as_json: bool) -> int:
             if found.status == "cancelled":
                 return 2
     return status
+
+
+def _is_answered(alert: Alert) -> bool:
+    return bool(alert.bisection and alert.bisection.status not in ("running", "cancelled"))
 
 
 def _has_ends(alert: Alert) -> bool:

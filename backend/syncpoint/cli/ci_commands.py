@@ -26,7 +26,7 @@ _REPORT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
-@suite_options
+@suite_options()
 @click.option("--base", metavar="REF", help="Compare with the commit at which HEAD left this branch.")
 @click.option("--same-benchmarks", is_flag=True, help="Run the working tree's benchmarks on the base too.")
 @click.option("--branch", help="The branch to file the results under.")
@@ -76,7 +76,7 @@ def ci(
 
 
 @click.command()
-@click.option("--project", help="[default: this folder's name]")
+@click.option("--project", help="The project to store results in. [default: this folder's name]")
 @click.option(
     "--ci",
     "service",
@@ -91,7 +91,7 @@ def ci(
     help='A script to measure in place of the example, such as "train.py --batch 8". It may be repeated.',
 )
 @click.option(
-    "--nightly", is_flag=True, help="Also a workflow that measures the main branch and bisects its alerts."
+    "--nightly", is_flag=True, help="Add a workflow that measures the main branch and bisects its alerts."
 )
 def init(project: str | None, service: str | None, scripts: tuple[str, ...], nightly: bool) -> None:
     """Write an example benchmark, its settings and a CI workflow."""

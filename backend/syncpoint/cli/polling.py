@@ -13,6 +13,8 @@ from syncpoint.cli.terminal import progress_line
 from syncpoint.contract.job import Progress
 
 _POLL_SECONDS = 0.2
+# A wait for a worker or the server is always logged after this, since it may never end.
+_SILENT_SECONDS = 2
 
 
 def follow(
@@ -26,9 +28,12 @@ def follow(
     A job that is queued for longer than `queue_seconds` is cancelled too. Returns why, by job id.
     A caller that runs one job after another passes its own `interruption()`, and writes its own log.
     """
-    is_logged, interrupted, cancelled = not interrupted, interrupted or interruption(), set[str]()
+    has_own_log, interrupted, cancelled = bool(interrupted), interrupted or interruption(), set[str]()
     queued_since = dict.fromkeys(job_ids, time.monotonic())
     progress, timed_out = Progress(done=0, total=0, message=""), {}
+
+    def is_logged() -> bool:
+        return not has_own_log or time.monotonic() > min(queued_since.values()) + _SILENT_SECONDS
 
     def on_retry() -> None:
         if interrupted.is_set():

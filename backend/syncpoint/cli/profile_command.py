@@ -23,7 +23,7 @@ _WARNING = "Running {} for real, so it may write files. It is stopped once its s
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as for python -m.")
 @click.option("--step", metavar="FILE:LINE", help="End a step each time that this line is reached.")
-@click.option("--steps", type=int, metavar="N", help="Time this many steps. [default: 200, or those of 5 s]")
+@click.option("--steps", type=int, metavar="N", help="Time this many steps. [default: 200, or 5 s of them]")
 @click.option("--name", callback=one_line, help="The benchmark's name. [default: the script's]")
 @click.option(
     "--timeout",
@@ -31,7 +31,7 @@ _WARNING = "Running {} for real, so it may write files. It is stopped once its s
     default=TIMEOUT_SECONDS,
     show_default=True,
     metavar="SECONDS",
-    help="For it all.",
+    help="The time limit, start-up included.",
 )
 @json_option
 @sharing_options

@@ -1,7 +1,8 @@
 """The options and the exit status that the commands for a repository share."""
 
+import math
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
@@ -19,21 +20,28 @@ _OPTIONS = (
         "-k", "--filter", "name_filter", metavar="EXPR", help="Choose benchmarks by name, as in pytest."
     ),
     click.option("--worker", metavar="NAME", help="The one worker that may take a job."),
-    click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="For a whole job. [default: 3600]"),
     click.option(
-        "--queue-timeout",
-        type=_SECONDS,
-        metavar="SECONDS",
-        help="To wait for a worker. [default: 1800]",
-        default=1_800,
+        "--timeout", type=_SECONDS, metavar="SECONDS", help="The time limit of a job. [default: 3600]"
     ),
 )
 
 
-def suite_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def suite_options(queue_seconds: float = 1_800) -> Callable[[Command], Command]:
+    shown = "no limit" if math.isinf(queue_seconds) else queue_seconds
+    queue_timeout = click.option(
+        "--queue-timeout",
+        type=_SECONDS,
+        metavar="SECONDS",
+        default=queue_seconds,
+        help=f"How long to wait for a worker. [default: {shown}]",
+    )
+
+    def add(command: Command) -> Command:
+        for option in reversed((*_OPTIONS, queue_timeout)):
+            command = option(command)
+        return command
+
+    return add
 
 
 @contextmanager

@@ -39,18 +39,18 @@ def notice(message: str) -> None:
 
 
 @contextmanager
-def progress_line(is_logged: bool = True) -> Iterator[Callable[[Progress], None]]:
+def progress_line(is_logged: Callable[[], bool] = lambda: True) -> Iterator[Callable[[Progress], None]]:
     """Shows progress on standard error. A terminal redraws one line, and a log gets a line per change."""
     console, shown = Console(stderr=True), ""
 
     def show(progress: Progress) -> None:
         nonlocal shown
         line = (f"[{progress.done}/{progress.total} done] " if progress.total else "") + progress.message
-        if progress.message and line != shown:
+        if progress.message and line != shown and (console.is_terminal or is_logged()):
             shown = line
             if console.is_terminal:
                 status.update(plain(line))
-            elif is_logged:
+            else:
                 console.print(plain(line), soft_wrap=True)
 
     with console.status("Starting") as status:

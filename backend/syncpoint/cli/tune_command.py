@@ -46,7 +46,7 @@ class _Tune(click.Command):
     "--budget",
     type=float,
     metavar="SECONDS",
-    help=f"For each combination. [default: {DEFAULT_BUDGET_SECONDS}]",
+    help=f"Time to search, for each combination of parameters. [default: {DEFAULT_BUDGET_SECONDS}]",
 )
 @click.option("--without", multiple=True, metavar="CHANGE", help="Leave out a change, such as compile.")
 @json_option
