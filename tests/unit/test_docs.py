@@ -1,8 +1,10 @@
-"""What a user can set or call is in the manual."""
+"""What a user can set or call is in the manual, and what the manual names exists."""
 
 import re
 from pathlib import Path
 from typing import get_args
+
+import pytest
 
 from syncpoint import api
 from syncpoint.ci.config import Config
@@ -22,6 +24,31 @@ from syncpoint.contract.suite import Suite
 from syncpoint.server.app import routers
 
 ROOT = Path(__file__).parents[2]
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_pages_links_and_options_exist(page):
+    text = page.read_text()
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+    # Up to a script, or a quoted command, whose own options follow.
+    for name, rest in re.findall(rf"syncpoint ({'|'.join(main.commands)}) ((?:(?!\.py )[^`#\"\n])*)", text):
+        known = {flag for one in main.commands[name].params for flag in (*one.opts, *one.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= known, f"syncpoint {name} {rest}"
+
+
+def test_the_index_lists_every_page():
+    assert missing_from("README.md", [f"({page.name})" for page in PAGES if page.name != "README.md"]) == []
 
 
 def missing_from(page, names):
