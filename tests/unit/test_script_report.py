@@ -106,6 +106,16 @@ def test_waiting_for_a_gpu_that_is_behind_is_not_charged_to_the_line_that_waits(
     assert (work.kind, work.seconds) == ("checkpoint", approx(0.1))
 
 
+def test_an_evaluation_within_a_print_is_known_even_if_the_samples_saw_only_its_loader():
+    steps = [
+        Step(0.12, model_calls=5) if step % 50 == 0 else Step(0.02, model_calls=1) for step in range(200)
+    ]
+    loading = StackFrame(PRINT, "torch/utils/data/dataloader.py", 1, "__next__", "", is_users=False)
+    samples = [Sample(step, 0.02, FORWARD) for step in range(200)]
+    [work] = periodic.find(steps, samples + [Sample(step, 0.1, loading) for step in range(0, 200, 50)])
+    assert (work.kind, work.line) == ("evaluation", PRINT.line)
+
+
 def test_brief_work_that_was_seen_twice_is_given_no_rhythm():
     generator = random.Random(0)
     [work] = sampled([usual(generator) + [(PRINT, 0.018)] * (step in (20, 120)) for step in range(200)])

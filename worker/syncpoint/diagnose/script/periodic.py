@@ -28,7 +28,7 @@ _CHECKPOINT = re.compile(r"torch/serialization|safetensors/|torch\.save|save_?(c
 _LOGGING = re.compile(
     r"(?<![a-z])(print|logger|logging|wandb|tensorboard|tqdm)(?![a-z])|\.log(_dict|_metrics)?$"
 )
-_MODULE_CALL = "Module._call_impl"
+_MODULE_CALL, _LOADER_FOLDER = "Module._call_impl", "torch/utils/data/"
 
 
 class _Place(NamedTuple):
@@ -76,7 +76,9 @@ def _costs(
     for sample in samples:
         if frame := next((one for one in sample.frame.stack if one not in usual), None):
             unusual[sample.step].append((frame, sample))
-            if any(one.function == _MODULE_CALL for one in sample.frame.stack[len(frame.stack) :]):
+            # An evaluation may spend so long on its data that no sample sees its model.
+            within = sample.frame.stack[len(frame.stack) :]
+            if any(one.function == _MODULE_CALL or one.file.startswith(_LOADER_FOLDER) for one in within):
                 calling_a_model.add(frame)
     costs = defaultdict[_Place, dict[int, float]](lambda: defaultdict(float))
     for step, all_seen in unusual.items():

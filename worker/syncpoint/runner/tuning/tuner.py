@@ -27,7 +27,9 @@ _PROCESSES, _FULLEST_SHARE = 4, 0.24
 _ROUND_SECONDS = 2
 _TIMEOUT_SHARE = 0.85
 _NOTABLE_PERIODIC_SHARE = 0.02
-_OUT_OF_TIME = "The budget ran out before all had been tried. Raise tune_budget, and the job's timeout."
+_OUT_OF_TIME = (
+    "The budget ran out before all had been tried. Raise --budget, or a job's tune_budget and timeout."
+)
 _APART = "The trials did not fit in memory together, so they were timed in turn, and less precisely."
 _HOST_SPEED = (
     "The unchanged code is limited by the CPU, and the CUDA graph by the GPU. So with a faster or a less "
