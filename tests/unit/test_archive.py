@@ -2,13 +2,14 @@ import gzip
 import io
 import os
 import tarfile
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from syncpoint.sources import archive
-from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError, File, Tree
+from syncpoint.sources.archive import ArchiveError, ArchiveTooLargeError, File, Listing, Tree
 
 
 def tar(*members):
@@ -61,6 +62,28 @@ def test_a_tree_over_a_limit_names_the_limit_and_its_largest_files(monkeypatch):
     monkeypatch.setattr(archive, "MAX_ARCHIVE_BYTES", 10**6)
     with pytest.raises(ArchiveTooLargeError, match=r"limit of 1 MB.*weights\.bin \(2\.0 MB\)"):
         Tree([("a.py", File(b"")), ("weights.bin", File(os.urandom(2 * 10**6)))]).to_archive()
+
+
+def test_a_listing_takes_less_memory_than_the_files_and_has_the_first_releases_id():
+    files = {"é/big": File(bytes(20_000_000)), "run": File(b"1", "executable"), "to": File(b"run", "link")}
+    packed = Tree(files.items()).to_archive()
+    tracemalloc.start()
+    try:
+        source, (_, peak) = Listing.from_archive(packed).source, tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2_000_000 and source.unpacked_bytes == 20_000_004
+    assert source.id == "1f6464e4aa89e3c55f77b90128ee9bb65ba552131c508cbbc415b0138ed42dcb"
+
+
+def test_what_unpacks_to_too_much_is_refused_unread(monkeypatch):
+    with pytest.raises(ArchiveError, match="a header is longer than the limit"):
+        Listing.from_archive(gzip.compress(tar(file("a/" * 60_000))))
+    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 10**5)
+    monkeypatch.setattr(archive, "MAX_FILES", 1)
+    for content in (tar(*[("a", tarfile.DIRTYPE, "")] * 300), tar(file("a")) + bytes(10**6)):
+        with pytest.raises(ArchiveTooLargeError, match="Unpacked"):
+            Listing.from_archive(gzip.compress(content))
 
 
 parts = st.lists(st.sampled_from(["a", "b", "c", "..", "."]), min_size=1, max_size=3).map("/".join)

@@ -1,7 +1,7 @@
 """How the code of two runs differs, as a unified diff."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from syncpoint.contract.benchmark import BenchmarkSpec
@@ -10,7 +10,7 @@ from syncpoint.jobs.stored_comparisons import StoredResult
 from syncpoint.store import sources
 from syncpoint.store.database import Database, NotFoundError
 
-_MOST_LINES = 400
+_MOST_LINES, _MOST_FILES = 400, 60
 # Comparing lines can take the square of their number.
 _LARGEST_FILE_BYTES = 300_000
 _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cpp", ".h")
@@ -54,28 +54,28 @@ def of_trees(database: Database, old_id: str, new_id: str) -> str:
 # A page that waits for a job asks again and again, and a tree never changes.
 @lru_cache(maxsize=16)
 def _of_trees(database: Database, old_id: str, new_id: str) -> str:
-    old, new = (
-        {
-            path: file.content
-            for path, file in sources.tree(database, source_id).files.items()
-            if path.endswith(_CODE_SUFFIXES)
-        }
-        for source_id in (old_id, new_id)
+    old, new = (sources.listing(database, source_id).entries for source_id in (old_id, new_id))
+    changed = sorted({path for path, _ in old.items() ^ new.items() if path.endswith(_CODE_SUFFIXES)})
+    shown = changed[:_MOST_FILES]
+    was, now = (
+        _texts_in(database, source_id, {path: entries[path].size for path in shown if path in entries})
+        for source_id, entries in ((old_id, old), (new_id, new))
     )
-    pairs = ((path, old.get(path, b""), new.get(path, b"")) for path in sorted(old.keys() | new.keys()))
-    return _diff((path, _text(before), _text(after)) for path, before, after in pairs if before != after)
+    return _diff(((path, was.get(path, ""), now.get(path, "")) for path in shown), shown != changed)
 
 
-def _text(content: bytes) -> str:
-    if len(content) > _LARGEST_FILE_BYTES:
-        return f"({len(content):,} bytes, too large to show)"
-    return content.decode("utf-8-sig", "replace")
+def _texts_in(database: Database, source_id: str, sizes: Mapping[str, int]) -> dict[str, str]:
+    texts = {path: f"({size:,} bytes, too large to show)" for path, size in sizes.items()}
+    if small := {path for path, size in sizes.items() if size <= _LARGEST_FILE_BYTES}:
+        for path, file in sources.read(database, source_id, small).items():
+            texts[path] = file.content.decode("utf-8-sig", "replace")
+    return texts
 
 
-def _diff(files: Iterable[tuple[str, str, str]]) -> str:
+def _diff(files: Iterable[tuple[str, str, str]], has_more: bool = False) -> str:
     lines: list[str] = []
     for name, before, after in files:
         lines += difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
         if len(lines) > _MOST_LINES:
-            return "\n".join([*lines[:_MOST_LINES], "… and more"])
-    return "\n".join(lines)
+            break
+    return "\n".join([*lines[:_MOST_LINES], "… and more"] if has_more or len(lines) > _MOST_LINES else lines)
