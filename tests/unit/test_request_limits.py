@@ -79,6 +79,18 @@ def test_a_large_document_is_checked_only_up_to_its_first_wrong_item():
         list(parse_points(json.dumps({"points": [point] * 2_000 + [{}]}).encode())[1])
 
 
+@pytest.mark.parametrize("place", ["benchmark", "against", "a list in against"])
+def test_checking_stops_early_in_nested_documents_too(place):
+    """This fails if pydantic changes the private option that `fail_fast` relies on."""
+    junk = {"script": {"code": "pass", "args": [None] * 30_000}}
+    fields = {"benchmark": junk, "against": {"against": junk}}.get(place, {"against": [junk]})
+    with pytest.raises(InvalidInputError) as refusal:
+        parse_job(json.dumps({"project": "p", "benchmarks": [{"name": "b", "stmt": "1"} | fields]}).encode())
+    assert [one.field.partition("script.")[2] for one in refusal.value.fields if "args" in one.field] == [
+        "args[0]"
+    ]
+
+
 def test_a_table_of_too_many_cells_is_refused():
     with pytest.raises(UnreadableError, match="more than 3,000,000 cells"):
         read_file(b"name,time (ms)\n" + b"," * 3_000_001, ImportChoices())

@@ -6,15 +6,17 @@ pydantic otherwise keeps every error, and a million empty objects in a list then
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator
 
 
 @cache
-def validator(model: type[BaseModel]) -> SchemaValidator:
-    # A nested model's own validator would ignore the changed schema.
-    schema = _failing_fast(model.__pydantic_core_schema__)
-    return SchemaValidator(schema, {"title": model.__name__}, _use_prebuilt=False)
+def validator(kind: type) -> SchemaValidator:
+    """A field's validator that validates a part by itself must use this too."""
+    schema = _failing_fast(TypeAdapter[Any](kind).core_schema)
+    # A nested model's own validator would ignore the changed schema, and no public option turns that off.
+    # pydantic's `FailFast` would also stop a small document at its first mistake.
+    return SchemaValidator(schema, {"title": kind.__name__}, _use_prebuilt=False)
 
 
 def _failing_fast(schema: Any) -> Any:
