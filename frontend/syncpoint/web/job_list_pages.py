@@ -10,7 +10,7 @@ from syncpoint.contract.job import JobSummary, Status
 from syncpoint.contract.job_search import JobFilters, JobQuery
 from syncpoint.contract.parsing import InvalidInputError, validate
 from syncpoint.contract.spec import MAX_DEVICES
-from syncpoint.jobs import reading, search
+from syncpoint.jobs import pull_requests, reading, search
 from syncpoint.report import gate
 from syncpoint.store import projects
 from syncpoint.store.database import Database
@@ -19,8 +19,6 @@ from syncpoint.web.rendering import by_field, render
 router = APIRouter()
 
 _JOBS_PER_PAGE = 50
-# Answers come from this many of a pull request's latest jobs.
-_JOBS_FOR_ANSWERS = 200
 
 
 @router.get("/jobs", dependencies=[allow("viewer")])
@@ -56,7 +54,7 @@ def pull_request_page(
 ) -> Response:
     database, described = request.database, projects.describe(request.database, project)
     asked = JobQuery(project=described.name, pull_request=number, cursor=cursor, before=before)
-    latest = _of_latest_commit(search.summaries(database, asked, None, _JOBS_FOR_ANSWERS).items)
+    latest = pull_requests.latest_runs(database, described.name, number)
     return render(
         request,
         "pull_request.html",
@@ -67,16 +65,6 @@ def pull_request_page(
             (job, _headline(database, job) if at < MAX_DEVICES else None) for at, job in enumerate(latest)
         ],
     )
-
-
-def _of_latest_commit(jobs: list[JobSummary]) -> list[JobSummary]:
-    """Takes the newest first. Returns the last run of each kind, so that a pass hides no other failure."""
-    last = max((job for job in jobs if job.commit), key=lambda job: job.commit_time, default=None)
-    runs: dict[object, JobSummary] = {}
-    for job in jobs:
-        if job.commit == (last and last.commit):
-            runs.setdefault((job.device, job.kind, job.progress.total, *job.benchmarks), job)
-    return list(runs.values())
 
 
 def _headline(database: Database, job: JobSummary) -> str | None:
