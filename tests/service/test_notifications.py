@@ -4,9 +4,10 @@ from email.utils import format_datetime
 
 import pytest
 from alembic import command
-from sqlalchemy import MetaData
+from sqlalchemy import MetaData, select
 from standardwebhooks import Webhook
 
+from syncpoint.contract.corrections import Merge
 from syncpoint.contract.points import NewPoints
 from syncpoint.contract.project import NewWebhook
 from syncpoint.contract.spec import JobSpec
@@ -17,7 +18,8 @@ from syncpoint.notify.delivery import WebhookSender
 from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.schema import alembic_config, migrate
-from syncpoint.trends import analysis, ingestion
+from syncpoint.store.tables import AlertRow
+from syncpoint.trends import analysis, deletions, ingestion, project_changes
 from tests.support import webhooks
 from tests.support.histories import noisy, points
 from tests.support.service import wait_for
@@ -132,6 +134,53 @@ def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, rec
     assert messages_at(60) == []
     submission.cancel(database, job, "admin")
     assert messages_at(61) == messages_at(100) == [{"a", "b"}]
+
+
+def test_a_pending_notification_waits_out_a_deletion_and_follows_a_merge(sender, receiver):
+    database = sender.database
+    sender.add("/hook")
+    for project in ("p", "other"):
+        sent = NewPoints(points=points(noisy((1, 20), (1.5, 5)), benchmark=f"of {project}"))
+        ingestion.add_points(database, project, sent.points, "admin")
+        analysis.catch_up(database, project, 60)
+
+    def messages(project):
+        analysis.catch_up(database, project, 60)
+        Announcer(database, "http://server", timedelta()).queue_pending()
+        sender.deliver()
+        told = [json.loads(body)["data"] for _, body in receiver.at("/hook")]
+        return [(one["project"], len(one["alerts"])) for one in told]
+
+    project_changes.merge(database, "p", Merge(into="other"), "admin")
+    deletion = deletions.delete_project(database, "other", "admin")
+    assert messages(None) == []
+    deletions.undo(database, deletion.id, "restored", "admin")
+    assert messages("restored") == [("restored", 2)]
+
+
+def test_the_longest_wait_spares_newer_commits_and_the_moments_after_a_restart(sender, receiver, monkeypatch):
+    database, start = sender.database, datetime.now(UTC)
+    sender.add("/hook")
+    for benchmark, level_for in (("overdue", 20), ("fresh", 24)):
+        sent = NewPoints(points=points(noisy((1, level_for), (1.5, 30 - level_for)), benchmark=benchmark))
+        ingestion.add_points(database, "p", sent.points, "admin")
+    analysis.catch_up(database, "p", 60)
+    # A job of the latest commit keeps the project from being complete.
+    submission.submit(database, JobSpec(project="p", commit="c29", benchmarks=[{"name": "c", "stmt": "1"}]))
+    with database.transaction() as session:
+        overdue = session.scalars(select(AlertRow).order_by(AlertRow.time)).first()
+        overdue.unannounced_since = start - timedelta(hours=1)
+    announcer = Announcer(database, "http://server", timedelta(seconds=15))
+
+    def messages_at(second):
+        monkeypatch.setattr(
+            "syncpoint.notify.alert_notifications.now", lambda: start + timedelta(seconds=second)
+        )
+        announcer.queue_pending()
+        sender.deliver()
+        return [json.loads(body)["data"]["alerts"][0]["benchmark"] for _, body in receiver.at("/hook")]
+
+    assert [messages_at(second) for second in (10, 100, 400)] == [[], ["overdue"], ["overdue", "fresh"]]
 
 
 def test_a_410_disables_its_webhook_until_it_is_enabled(sender, receiver):

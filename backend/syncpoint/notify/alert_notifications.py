@@ -23,6 +23,7 @@ class Announcer:
 
     def __init__(self, database: Database, server_url: str, quiet: timedelta) -> None:
         self._database, self._server_url, self._quiet = database, server_url, quiet
+        self._started_at = now()
         # By project: the sum of its trends' revisions, which every result raises, and since when it stands.
         self._latest: dict[int, tuple[int, datetime]] = {}
 
@@ -35,8 +36,12 @@ class Announcer:
         for project_id, since in waiting:
             with self._database.transaction() as session:
                 is_complete = self._is_quiet(session, project_id) and not _has_work_left(session, project_id)
-                if is_complete or (since and since < now() - _LONGEST_WAIT):
-                    _queue(session, project_id, self._server_url)
+                overdue = now() - _LONGEST_WAIT
+                if is_complete:
+                    _queue(session, project_id, self._server_url, now())
+                # After a stop, the commit's other results may have yet to be analysed.
+                elif since and since <= overdue and now() >= self._started_at + self._quiet:
+                    _queue(session, project_id, self._server_url, overdue)
 
     def _is_quiet(self, session: Session, project_id: int) -> bool:
         """A script may send one commit's results in several requests."""
@@ -63,12 +68,17 @@ def _has_work_left(session: Session, project_id: int) -> bool:
     return any(session.scalar(query.exists().select()) for query in (changed, unfinished))
 
 
-def _queue(session: Session, project_id: int, server_url: str) -> None:
+def _queue(session: Session, project_id: int, server_url: str, waiting_since: datetime) -> None:
+    """Queues the commits that have an alert which has waited since then. A later one's may be incomplete."""
     # The lock keeps two servers from queueing the same notifications.
     projects.lock(session, project_id)
     rows = session.scalars(
         alerts.newest(AlertRow.project_id == project_id, AlertRow.unannounced_since <= now())
     ).all()
+    due = {
+        _commit_of(row) for row in rows if row.unannounced_since and row.unannounced_since <= waiting_since
+    }
+    rows = [row for row in rows if _commit_of(row) in due]
     for row in rows:
         row.unannounced_since = None
     for event, statuses in (("opened", UNRESOLVED), ("recovered", ("recovered",))):
@@ -80,6 +90,10 @@ def _queue(session: Session, project_id: int, server_url: str) -> None:
             for webhook in _webhooks(session, project_id, group[0].branch):
                 body = messages.of_alerts(webhook.format, event, group, server_url, command)
                 delivery.enqueue(session, webhook, body)
+
+
+def _commit_of(row: AlertRow) -> tuple[str, str]:
+    return row.trend.series.branch, row.point_key
 
 
 def queue_bisected(session: Session, alert_id: int, bisection: BisectionUpdate, server_url: str) -> None:
