@@ -43,6 +43,7 @@ def test_each_filter_finds_its_jobs_and_takes_text_as_text(database):
         ({"branch": "dev"}, ["Größe 50%"]),
         ({"pull_request": 7}, ["Größe 50%"]),
         ({"submitter": "ann"}, ["axb add", "a_b"]),
+        ({"submitter": "CI", "branch": "dev"}, ["Größe 50%"]),
         ({"submitter": "ci", "q": " "}, ["a_b", "Größe 50%"]),
         ({"device": "a100"}, ["axb add"]),
         ({"device": "A10", "status": "queued"}, ["a_b"]),
@@ -120,6 +121,28 @@ def test_a_pull_requests_page_answers_for_each_device_of_its_latest_commit(sqlit
     assert "Could not measure" in answer and "Passed: 1 measured" in answer
     assert "older" not in answer and "older" in runs
     assert "No job of pulls" in sqlite_server.http.get("/projects/pulls/pulls/10").text
+
+
+def test_a_pull_requests_failure_is_replaced_only_by_a_run_of_the_same_thing(sqlite_server):
+    database, result = Database(sqlite_server.database_url), recordings.result("item")
+    gate = stored_jobs.grid("same-thing", 1, pull_request=9, commit="c")
+    attempts.finish(database, stored_jobs.start(database, gate, result.device), "failed", "It broke", "")
+
+    def answer_after(**changes):
+        later = gate.document() | {"benchmarks": [gate.document()["benchmarks"][0] | changes]}
+        stored_jobs.finished(database, JobSpec.model_validate(later), [result])
+        return sqlite_server.http.get("/projects/same-thing/pulls/9").text.partition('id="jobs"')[0]
+
+    assert "Could not measure" in answer_after(params={"n": 2})
+    assert "Could not measure" in answer_after(tune=True)
+    assert "Could not measure" not in answer_after()
+
+
+def test_a_list_shortens_long_parameters(database):
+    benchmark = {"name": "b", "stmt": "pass", "params": {"n": 1, "text": "x" * 60_000}}
+    stored_jobs.finished(database, JobSpec(project="p", benchmarks=[benchmark]), [recordings.result("item")])
+    [job] = search.page(database, JobQuery(), 1).items
+    assert job.timing.params == {"n": 1, "text": "x" * 200 + "…"} and len(job.model_dump_json()) < 2_000
 
 
 @pytest.fixture

@@ -21,9 +21,12 @@ def site(tmp_path_factory):
         site.database = Database(url := f"sqlite:///{folder}/.syncpoint/syncpoint.db")
         site.jobs = [recordings.store(url, recordings.load("item")) for _ in range(3)]
         people = dict.fromkeys(("submitter", "submitted_by", "cancelled_by", "worker"), "private-name")
+        spec = site.job(site.jobs[0])["spec"] | {"submitter": "private-name", "worker": "private-name"}
         with site.database.transaction() as session:
             session.execute(
-                update(JobRow).values(**people, parent=site.jobs[2], fan_out="x", wanted_device="gpu")
+                update(JobRow).values(
+                    **people, spec=spec, parent=site.jobs[2], fan_out="x", wanted_device="gpu"
+                )
             )
         site.api("POST", "projects/recorded/notes", 201, json={"text": "private-note", "time": str(now())})
         site.api("POST", LINKS, 403, json={"job": site.jobs[0]})

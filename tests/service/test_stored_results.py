@@ -19,6 +19,14 @@ def test_a_result_is_read_back_exactly_whether_packed_or_from_before_that(databa
     assert reading.result(database, job_id, 0).model_dump_json() == original.model_dump_json()
 
 
+def test_an_uploaded_jobs_error_is_limited_since_every_list_reads_it(sqlite_server):
+    database, spec = Database(sqlite_server.database_url), stored_jobs.grid("long-error", 1, track=False)
+    job = sqlite_server.job(stored_jobs.finished(database, spec, [recordings.result("item")]), samples=True)
+    job |= {"id": "e" * 16, "status": "failed", "error": "e" * 600_000}
+    refusal = sqlite_server.api("POST", "projects/long-error/jobs", 422, json={"job": job})
+    assert refusal["message"] == "job.error: is longer than the limit of 100,000 characters"
+
+
 def test_a_reader_never_gets_results_of_two_attempts(database):
     spec, originals = stored_jobs.grid("p", 1, track=False), [recordings.result("item")]
     claim = stored_jobs.start(database, spec, "cpu")

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import QueryableAttribute, Session
 
+from syncpoint.access import tokens
 from syncpoint.access.callers import TOKEN_IS_LIVE
 from syncpoint.contract.ownership import Owned, OwnedKind
 from syncpoint.report.units import joined, plural
@@ -126,4 +127,7 @@ def _tokens(session: Session, name: str | None) -> _Owners:
         detail = f"Last used {row.last_used_at:%d %b %Y, %H:%M} UTC" if row.last_used_at else "Never used"
         # Any other token could log in as its new owner.
         is_for_ci = row.project is not None
-        yield row.user.name, _item("token", row.id, row.name, row.project, detail, can_hand_over=is_for_ci)
+        yield (
+            row.user.name,
+            _item("token", row.id, row.name, tokens.shown_project(row), detail, can_hand_over=is_for_ci),
+        )

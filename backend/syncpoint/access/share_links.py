@@ -1,10 +1,11 @@
 """Makes, lists, revokes and looks up share links. Only the digest of a link's secret is stored."""
 
 import secrets
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.access.digests import digest, new_secret
@@ -13,7 +14,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.share_links import ShareLink, Subject
 from syncpoint.store import audit_log, owners, projects
 from syncpoint.store.database import Database, NotFoundError
-from syncpoint.store.tables import ShareLinkRow, now
+from syncpoint.store.tables import ProjectRow, ShareLinkRow, now
 
 
 def add(
@@ -68,6 +69,31 @@ def opened_by(database: Database, secret: str) -> ShareLink | None:
     with database.reading() as session:
         row = session.scalar(select(ShareLinkRow).where(ShareLinkRow.digest == digest(secret)))
         return _describe(row) if row and _status(row) == "active" else None
+
+
+def allow(session: Session, project: ProjectRow, is_allowed: bool | None, admin: str) -> None:
+    """Turns the project's links on or off. None leaves them as they are."""
+    if is_allowed not in (None, project.share_links):
+        project.share_links = not project.share_links
+        audit_log.record(session, project.id, admin, "allowed_links" if is_allowed else "forbade_links", None)
+
+
+def prepare_for_merge(session: Session, source: ProjectRow) -> None:
+    """Revokes the links of a project that has turned them off, since the other project may allow them."""
+    if not source.share_links:
+        live = update(ShareLinkRow).filter_by(project_id=source.id, revoked_at=None)
+        session.execute(live.values(revoked_at=now()))
+
+
+def follow_series(session: Session, new_ids: Mapping[str, str]) -> None:
+    """A series' id is the hash of its name, so a link that kept it would show that name's next history."""
+    linked = select(ShareLinkRow.series).where(ShareLinkRow.series.is_not(None))
+    connection = session.connection()
+    if moves := [
+        {"old": old, "new": new_ids[old]} for old in new_ids.keys() & set(connection.scalars(linked))
+    ]:
+        moving = update(ShareLinkRow).where(ShareLinkRow.series == bindparam("old"))
+        connection.execute(moving.values(series=bindparam("new")), moves)
 
 
 def _record(

@@ -81,17 +81,20 @@ def record_use(database: Database, token_id: int) -> None:
         session.execute(update(TokenRow).where(TokenRow.id == token_id, is_due).values(last_used_at=now()))
 
 
+def shown_project(row: TokenRow) -> str | None:
+    if row.project and projects.is_deleted(row.project):
+        return f"{projects.name_before_deletion(row.project)} (deleted)"
+    return row.project
+
+
 def _describe(row: TokenRow) -> Token:
     has_expired = row.expires_at is not None and row.expires_at <= now()
-    project = row.project or ""
     return Token(
         id=row.id,
         name=row.name,
         user=row.user.name,
         role=lower_role(row.role, row.user.role),
-        project=f"{projects.name_before_deletion(project)} (deleted)"
-        if projects.is_deleted(project)
-        else row.project,
+        project=shown_project(row),
         status="revoked" if row.revoked_at else "expired" if has_expired else "active",
         created_at=row.created_at,
         expires_at=row.expires_at,

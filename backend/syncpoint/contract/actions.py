@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 ActionKind = Literal[
     "muted",
@@ -26,6 +26,8 @@ ActionKind = Literal[
     "cancelled_jobs",
     "shared",
     "revoked_link",
+    "allowed_links",
+    "forbade_links",
     "paused",
     "resumed",
     "forgot",
@@ -50,6 +52,8 @@ _SUMMARIES: dict[ActionKind, str] = {
     "cancelled_jobs": "cancelled jobs",
     "shared": "made a share link",
     "revoked_link": "revoked a share link",
+    "allowed_links": "turned share links on",
+    "forbade_links": "turned share links off",
     "paused": "paused a worker",
     "resumed": "resumed a worker",
     "forgot": "forgot a worker",
@@ -64,13 +68,14 @@ _SUMMARIES: dict[ActionKind, str] = {
 
 
 class Action(BaseModel):
-    id: int
-    author: str
-    kind: ActionKind
-    benchmark: str | None
-    # What else it was done to, such as a point, a worker or a user, or a note's text.
-    detail: str | None
-    created_at: datetime
+    id: int = Field(description="Higher for a later action")
+    author: str = Field(description="The user who did it")
+    kind: ActionKind = Field(description="What was done")
+    benchmark: str | None = Field(description="The benchmark that it was done to, if any")
+    detail: str | None = Field(
+        description="What else it was done to, such as a point, a worker or a user, or a note's text"
+    )
+    created_at: datetime = Field(description="When it was done")
 
     @property
     def summary(self) -> str:

@@ -55,7 +55,7 @@ class JobQuery(JobFilters):
 
 class Timing(BaseModel):
     benchmark: str = Field(description="The benchmark of the job's first result")
-    params: dict[str, JsonValue] = Field(description="That result's parameters")
+    params: dict[str, JsonValue] = Field(description="That result's parameters. Long values are cut short")
     metric: str = Field(description="`loop` for a script with steps, and otherwise `wall`")
     figure: Metric = Field(description="That metric, in seconds")
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.alerts import UNRESOLVED
 from syncpoint.settings import Settings
-from syncpoint.store import data_files
+from syncpoint.store import data_files, deleted_rows
 from syncpoint.store.database import Database, changed_rows
 from syncpoint.store.tables import (
     AlertRow,
@@ -44,6 +44,8 @@ def expire(database: Database, settings: Settings) -> None:
 def _expire_artifacts(database: Database, age: timedelta) -> None:
     """Those of jobs that ended longer ago, unless they stand on either side of an unresolved alert."""
     with database.reading() as session:
+        # A deletion may yet be undone.
+        deleted_rows.show(session)
         kept = set(session.scalars(union(*_AROUND_ALERTS)))
         old = select(ArtifactRow.result_id, JobRow.id).join_from(ArtifactRow, ResultRow).join(JobRow)
         rows = session.execute(old.where(JobRow.finished_at < now() - age))
@@ -66,6 +68,7 @@ def _expire_uploads(
     """Those that no job has named for longer, unless a job, a schedule or an unresolved alert needs them."""
     is_old = table.used_at < now() - age
     with database.reading() as session:
+        deleted_rows.show(session)
         if due := set(session.scalars(select(table.id).where(is_old))):
             for suite in _needed_suites(session):
                 due.difference_update(named_by(suite))

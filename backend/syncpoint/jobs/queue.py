@@ -125,7 +125,7 @@ def _fitting(project_id: int | None, submitter: str | None) -> Iterator[ColumnEl
         yield JobRow.project_id == project_id
     if submitter is not None:
         # A flood may name anyone as its `submitter`, so whoever sent it counts too.
-        yield (JobRow.submitter == submitter) | (JobRow.submitted_by == submitter)
+        yield (JobRow.submitter == submitter) | (JobRow.submitted_by == submitter.lower())
 
 
 def _parties(sender: Sender) -> list[tuple[object, ...]]:

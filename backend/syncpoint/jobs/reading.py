@@ -65,7 +65,7 @@ def each_result(
     while job.status != "queued" and (wanted := min(stop - start, _RESULTS_AT_ONCE)) > 0:
         with database.reading() as session:
             rows = session.scalars(query.where(ResultRow.position >= start).limit(wanted)).all()
-            if not rows and start:
+            if not rows and (start or job.finished):
                 # Raises if the job has been deleted meanwhile, so that a part cannot pass for all of it.
                 _find(session, _JOB, job.id)
         yield from (results.unpack(row, with_samples, with_diagnosis) for row in rows)

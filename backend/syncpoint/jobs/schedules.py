@@ -97,7 +97,7 @@ def run_due(database: Database) -> None:
         except owners.OwnerError as error:
             _stop(database, schedule, str(error))
             continue
-        except ValueError as error:
+        except (ValueError, NotFoundError) as error:
             _log.warning("schedule %s: this run is skipped: %s", schedule.name, error)
             job_id = schedule.last_job_id
         every = interval(schedule.every)
@@ -135,7 +135,13 @@ def _submit(database: Database, schedule: ScheduleRow) -> str | None:
         JobSpec.model_validate(document | {"project": schedule.project.name}), schedule.device
     )
     return submission.submit(
-        database, spec, key, caller=schedule.created_by, schedule=schedule.name, parent=schedule.job_id
+        database,
+        spec,
+        key,
+        caller=schedule.created_by,
+        schedule=schedule.name,
+        parent=schedule.job_id,
+        may_create_project=False,
     )
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Text, cast, false, func, select
 from sqlalchemy.orm import Session
 
+from syncpoint.contract.fields import canonical_json
 from syncpoint.contract.job import JobSummary, Page
 from syncpoint.contract.job_search import JobFilters, JobPage, JobQuery, ListedJob, Timing
 from syncpoint.contract.metrics import SCRIPT_HEADLINE
@@ -15,12 +17,15 @@ from syncpoint.contract.result import Result
 from syncpoint.jobs import reading
 from syncpoint.store import job_index, projects, results
 from syncpoint.store.database import Database, chunks
-from syncpoint.store.tables import JobIndexRow, JobNamesRow, JobRow, ResultRow
+from syncpoint.store.tables import FormerBenchmarkNameRow, JobIndexRow, JobNamesRow, JobRow, ResultRow
 
 _HEX = re.compile("[0-9a-f]+")
 _ABBREVIATION_LENGTHS = range(7, 13)
 # A spec may have megabytes of code. The parameters of a larger one are shown once it has a result.
 _LONGEST_SPEC_READ = 50_000
+# So may a result's parameters, and a list reads the first result of hundreds of jobs.
+_LARGEST_RESULT_READ = 300_000
+_MOST_PARAMETERS, _LONGEST_VALUE = 50, 200
 
 
 def page(database: Database, asked: JobQuery, limit: int) -> JobPage:
@@ -91,7 +96,7 @@ def _indexed_conditions(filters: JobFilters) -> Iterator[ColumnElement[bool]]:
         # A short word such as "add" occurs by chance within one hash in a hundred.
         if len(word) >= _ABBREVIATION_LENGTHS[0] or not _HEX.fullmatch(word):
             in_commit = JobIndexRow.commit.contains(word, autoescape=True) | _abbreviates(word)
-        yield JobIndexRow.names_id.in_(named) | in_commit
+        yield JobIndexRow.names_id.in_(named.union_all(_renamed_to(word))) | in_commit
     if filters.commit:
         yield _commit_starts_with(filters.commit.casefold()) | _abbreviates(filters.commit.casefold())
     if filters.branch:
@@ -99,13 +104,26 @@ def _indexed_conditions(filters: JobFilters) -> Iterator[ColumnElement[bool]]:
     if filters.pull_request:
         yield JobIndexRow.pull_request == filters.pull_request
     if filters.submitter:
-        yield (JobIndexRow.submitter == filters.submitter) | (JobIndexRow.submitted_by == filters.submitter)
+        yield (JobIndexRow.submitter == filters.submitter) | (
+            JobIndexRow.submitted_by == filters.submitter.lower()
+        )
     if filters.device:
         yield JobIndexRow.device.contains(job_index.device_words(filters.device), autoescape=True)
     if filters.since:
         yield JobIndexRow.created_at >= filters.since
     if filters.until:
         yield JobIndexRow.created_at <= filters.until
+
+
+def _renamed_to(word: str) -> Select[int]:
+    """Selects the lists with a former name of a benchmark whose present name has the word."""
+    former = FormerBenchmarkNameRow
+    lines, line = ("\n" + text + "\n" for text in (JobNamesRow.text, func.lower(former.name, type_=Text)))
+    query = select(JobNamesRow.id).join(former, former.project_id == JobNamesRow.project_id)
+    # LIKE would take a name's underscores for wildcards.
+    return query.where(
+        func.lower(former.benchmark).contains(word, autoescape=True), func.replace(lines, line, "") != lines
+    )
 
 
 def _commit_starts_with(text: str) -> ColumnElement[bool]:
@@ -134,6 +152,7 @@ def _listed(session: Session, numbers: list[int]) -> Iterator[ListedJob]:
     grids = {number: _first_grid(spec) for number, spec in session.execute(small)}
     started = [row.id for row in rows if row.status != "queued"]
     firsts = results.rows().where(ResultRow.job_id.in_(started), ResultRow.position == 0)
+    firsts = firsts.where(func.coalesce(func.length(ResultRow.packed_document), 0) <= _LARGEST_RESULT_READ)
     shown = {row.job_id: _shown(results.unpack(row)) for row in session.scalars(firsts)}
     for row in rows:
         params, timing = shown.get(row.id, ({}, None))
@@ -150,10 +169,15 @@ def _first_grid(spec: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def _shown(result: Result) -> tuple[dict[str, list[Any]], Timing | None]:
-    params = {name: [value] for name, value in result.params.items()}
+    first_few = islice(result.params.items(), _MOST_PARAMETERS)
+    values = {_shortened(name): _shortened(value) for name, value in first_few}
+    params = {name: [value] for name, value in values.items()}
     name = SCRIPT_HEADLINE if result.script and SCRIPT_HEADLINE in result.metrics else "wall"
     if result.error or name not in result.metrics:
         return params, None
-    return params, Timing(
-        benchmark=result.benchmark, params=result.params, metric=name, figure=result.metrics[name]
-    )
+    return params, Timing(benchmark=result.benchmark, params=values, metric=name, figure=result.metrics[name])
+
+
+def _shortened(value: Any) -> Any:
+    text = value if isinstance(value, str) else canonical_json(value)
+    return value if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

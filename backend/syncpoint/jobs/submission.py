@@ -110,8 +110,9 @@ def _earlier(session: Session, project_id: int, key: str | None, spec: JobSpec) 
     has_the_key = (JobRow.project_id == project_id) & (JobRow.idempotency_key == key)
     first = session.scalars(select(JobRow.id).where(has_the_key)).one()
     its = select(JobRow.spec).where((JobRow.id == first) | (JobRow.fan_out == first)).order_by(JobRow.number)
-    documents = [one.document() for one in spec.for_each_device()]
-    if canonical_json(list(session.scalars(its))) != canonical_json(documents):
+    # The project may have had another name then.
+    earlier = [document | {"project": spec.project} for document in session.scalars(its)]
+    if canonical_json(earlier) != canonical_json([one.document() for one in spec.for_each_device()]):
         raise KeyReusedError(f"Idempotency-Key was already used for a different job, {first}.")
     return first
 

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.comparison import overall, worst_mismatch
 from syncpoint.contract.job import new_job_id
+from syncpoint.contract.parsing import invalid
 from syncpoint.contract.upload import CheckedUpload
 from syncpoint.jobs import submission
 from syncpoint.store import job_index, projects, results
@@ -16,10 +17,15 @@ from syncpoint.store.tables import JobRow
 
 _log = logging.getLogger(__name__)
 
+# Every list of jobs reads it. A worker's errors are far shorter.
+_LONGEST_ERROR = 100_000
+
 
 def add(database: Database, upload: CheckedUpload, caller: str, may_create_project: bool) -> tuple[str, bool]:
     """Returns the stored job's id, and whether it is new. The id is the job's own, unless that is taken."""
     job, spec = upload.job, upload.spec
+    if len(job.error or "") > _LONGEST_ERROR:
+        raise invalid("job.error", f"is longer than the limit of {_LONGEST_ERROR:,} characters")
     with database.transaction() as session:
         project = submission.project_of(session, spec, may_create_project)
         # So that a retry which overtakes the first upload waits for it, and then finds it.
