@@ -1,7 +1,7 @@
 import pytest
 
 from syncpoint import api
-from syncpoint.api import example_bodies, manual, openapi
+from syncpoint.api import example_bodies, openapi
 from syncpoint.server.app import routers
 
 
@@ -20,13 +20,17 @@ def test_every_route_says_what_it_does(document):
     assert undescribed == []
 
 
-def test_every_field_of_the_main_documents_is_described(document):
-    schemas = document["components"]["schemas"]
+def test_every_field_and_parameter_is_described(document):
     fields = {
         f"{model}.{name}": field.get("description")
-        for models in manual._TABLES.values()
-        for model in models
-        for name, field in schemas[model]["properties"].items()
+        for model, schema in document["components"]["schemas"].items()
+        for name, field in schema.get("properties", {}).items()
+    }
+    fields |= {
+        f"{method} {path} {parameter['name']}": parameter.get("description")
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+        for parameter in operation.get("parameters", ())
     }
     assert [name for name, text in fields.items() if not text] == []
     assert fields["JobSpec.track"] == "`false` keeps the results out of the history. Default: `true`"

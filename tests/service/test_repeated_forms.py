@@ -1,4 +1,4 @@
-"""A form that arrives twice, or after its login has ended. test_route_walk.py tries every form."""
+"""A form that arrives twice, or after its login has ended. test_form_walk.py tries every form."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor

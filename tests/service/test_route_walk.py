@@ -1,26 +1,17 @@
 """Every route of the app, with every kind of caller."""
 
-import itertools
 import re
-from collections import Counter
 
 import pytest
 from fastapi import APIRouter, FastAPI
-from fastapi.routing import iter_route_contexts
-from prometheus_client.parser import text_string_to_metric_families
 
-from syncpoint.api import context, workers
+from syncpoint.api import workers
 from syncpoint.api.rules import PUBLIC, allow
-from syncpoint.jobs.workers import WorkerInfo, seen, sign_out
-from syncpoint.server.app import create_app
 from syncpoint.server.guard import RouteRules
-from syncpoint.settings import Settings, StartupError
-from syncpoint.sources.archive import File, Tree
-from syncpoint.store.database import Database
-from syncpoint.web import form_keys
-from tests.support import accounts, forms, recordings
-from tests.support.histories import noisy, points
-from tests.support.service import Service
+from syncpoint.settings import StartupError
+from tests.support import accounts
+from tests.support.histories import points
+from tests.support.routes import PROJECT, every_route, new_app, running_site
 
 # The least role that may use a route, and what a project's token gets of it: `own` for its own project only,
 # `any` whichever project it is for, or `none`. A new route fails the walk until it is named here.
@@ -100,8 +91,6 @@ EXPECTED = {
         DELETE ~/workers/{name:path}""",
 }
 RANKS = ["anyone", "viewer", "submitter", "admin"]
-PROJECT = "recorded"
-JOB = {"project": PROJECT, "benchmarks": [{"name": "b", "stmt": "pass"}]}
 
 
 def expectations():
@@ -115,103 +104,9 @@ def expectations():
     return found
 
 
-def new_app():
-    return create_app(context.Service(None, None, Settings.from_environment()), ())
-
-
-def every_route():
-    routes = iter_route_contexts(new_app().routes)
-    return [(method, route.path) for route in routes for method in sorted(route.methods)]
-
-
-class Site:
-    """A server with one of everything that a path can name."""
-
-    def __init__(self, server, database_url):
-        self.server, self._numbers, self._database = server, itertools.count(), Database(database_url)
-        self.job = job = recordings.store(database_url, recordings.load("item"))
-        server.add_points(PROJECT, points(noisy((1, 20), (1.5, 10))))
-        server.api("PATCH", f"projects/{PROJECT}", json={"badges": True, "share_links": True})
-        [alert], history = server.items(PROJECT, "alerts"), server.items(PROJECT, "history", benchmark="step")
-        archive = Tree([("a.py", File(b"", "file"))]).to_archive()
-        ends = {"good": {"commit": "a" * 40, "position": 0}, "bad": {"commit": "b" * 40, "position": 1}}
-        self._lasting = {
-            "bisection_id": server.api("PUT", f"projects/{PROJECT}/bisections/{'c' * 16}", json=ends)["id"],
-            "project": PROJECT,
-            "job_id": job,
-            "position": 0,
-            "number": 1,
-            "alert_id": alert["id"],
-            "series_id": alert["series"],
-            "point_id": history[0]["id"],
-            "data_id": "0" * 64,
-            "source_id": server.api("POST", "sources", content=archive)["id"],
-        }
-        self._invited = server.api("POST", "users", 201, json={"name": "invited"})["name"]
-
-    def address(self, path, owner):
-        return re.sub(r"{([\w:]+)}", lambda name: str(self._value(name[1], path, owner)), path)
-
-    def stopped_worker(self):
-        seen(self._database, worker := WorkerInfo(f"w{next(self._numbers)}", "H100"))
-        self.server.api("PATCH", f"workers/{worker.name}", json={"paused": True})
-        sign_out(self._database, worker)
-        return worker.name
-
-    def request(self, client, method, path, owner):
-        address = self.address(path, owner)
-        extras = {
-            ("DELETE", "/api/v1/projects/{project}"): {"params": {"dry_run": True}},
-            ("GET", "/projects/{project}/benchmark"): {"params": {"name": "step"}},
-            ("POST", "/api/v1/jobs"): {"json": JOB},
-            ("POST", "/api/v1/jobs/cancel"): {"json": {"project": PROJECT}},
-            ("POST", "/login"): {"data": {"token": self.server.token}},
-            ("GET", "/api/v1/comparison"): {"params": {"baseline": self.job, "candidate": f"{self.job}/0"}},
-        }
-        return client.request(method, address, **extras.get((method, path), {}))
-
-    def _value(self, name, path, owner):
-        """What a request may use up is made anew for each."""
-        match name:
-            case "name":
-                return {"static": "page.js", "examples": "matmul"}.get(path.split("/")[1], self._invited)
-            case "name:path":
-                return self.stopped_worker()
-            case "link_id":
-                return self._add("share-links", job=self.job)
-            case "secret" if path.startswith("/shared"):
-                link = self.server.api("POST", f"projects/{PROJECT}/share-links", 201, json={"job": self.job})
-                return link["url"].rpartition("/")[2]
-            case "secret":
-                link = self.server.api("POST", f"users/{self._invited}/invitation", 201)["invitation"]
-                return link["url"].rpartition("/")[2]
-            case "token_id":
-                return accounts.new_token(owner, role="viewer")["id"]
-            case "deletion_id":
-                self.server.add_points(PROJECT, points([1.0], benchmark=(junk := f"b{next(self._numbers)}")))
-                return self.server.api("DELETE", f"projects/{PROJECT}/benchmarks?name={junk}")["id"]
-            case "import_id":
-                file = f"name,commit,time (s)\nundone,c{next(self._numbers)},1"
-                return self.server.api("POST", f"projects/{PROJECT}/imports", content=file)["id"]
-            case "note_id":
-                return self._add("notes", text="A note")
-            case "schedule_id":
-                return self._add(
-                    "schedules", job=self.job, name=f"s{next(self._numbers)}", start="2999-01-01"
-                )
-            case "webhook_id":
-                return self._add("webhooks", url=f"{self.server.url}/healthz")
-        return self._lasting[name]
-
-    def _add(self, kind, **fields):
-        return self.server.api("POST", f"projects/{PROJECT}/{kind}", 201, json=fields)["id"]
-
-
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("walk")
-    with Service(folder, "server", SYNCPOINT_DATABASE_URL=(url := f"sqlite:///{folder}/walk.db")) as server:
-        yield Site(server, url)
+    yield from running_site(tmp_path_factory.mktemp("walk"))
 
 
 def outcome(response):
@@ -322,86 +217,3 @@ def test_no_page_offers_a_role_what_it_may_not_do(site):
             if RANKS.index(rules.find(*one[1:])[0].role or "anyone") > RANKS.index(role)
         }
         assert too_high == set()
-
-
-def form_routes():
-    exempt = ("/api/", *form_keys.SAFE_TO_REPEAT)
-    return [path for method, path in every_route() if method == "POST" and not path.startswith(exempt)]
-
-
-def posts_run(site):
-    """By route. A repeat is answered before it reaches one."""
-    families = text_string_to_metric_families(site.server.http.get("/metrics").text)
-    counts = [one for family in families for one in family.samples if one.name.endswith("seconds_count")]
-    posts = [one for one in counts if one.labels.get("method") == "POST"]
-    return Counter(one.labels["route"] for one in posts for _ in range(int(one.value)))
-
-
-def test_every_form_on_every_page_has_a_key_and_names_its_passwords(site):
-    pages = [path for method, path in every_route() if method == "GET" and not path.startswith("/api/")]
-    answers = [site.request(site.server.http, "GET", page, None) for page in pages]
-    html = [answer.text for answer in answers if answer.headers["content-type"].startswith("text/html")]
-    found = [form for page in html for form in forms.posting_forms(page)]
-    assert len({form.action for form in found}) > 15
-    for form in (form for form in found if form.action not in form_keys.SAFE_TO_REPEAT):
-        assert len(form.hidden[form_keys.FIELD]) > 40
-        # That name is what keeps a form's fields out of the page for an ended login.
-        if form.password_boxes:
-            assert "password" in form.password_boxes
-
-
-def test_every_form_is_carried_out_once_and_outlives_its_login(site):
-    chosen = {"password": "another long password", "again": "another long password"}
-    filled = {
-        "/invitation/{secret}": chosen,
-        "/account/password": chosen | {"current": accounts.PASSWORD},
-        "/account/tokens": {"name": "a token"},
-        "/users": {"name": "added-once"},
-        "/users/{name}": {"role": "viewer"},
-        "/workers/pause": {"name": site.stopped_worker(), "paused": "True"},
-        "/workers/forget": {"name": site.stopped_worker()},
-        "/submit": {"project": PROJECT, "name": "b", "stmt": "if x < 1:\r\n\tprint('µ & \"</pre>')"},
-        "/import": {"project": PROJECT, "commit": "abc"},
-        "/queue/cancel": {"project": PROJECT},
-        "/points/{point_id}/exclusion": {"excluded": "False"},
-        "/points/{point_id}/notes": {"text": "Once"},
-        "/alerts/{alert_id}": {"comment": "Once"},
-        "/projects/{project}/mute": {"benchmark": "step", "muted": "False"},
-        "/projects/{project}/rename": {"name": PROJECT},
-        "/projects/{project}/archive": {"archived": "False"},
-        "/projects/{project}/delete": {"name": "not confirmed"},
-        "/projects/{project}/benchmark/archive": {"name": "step", "archived": "False"},
-        "/projects/{project}/direction": {"benchmark": "step", "metric": "wall", "direction": "lower"},
-        "/projects/{project}/settings": {"description": "Once"},
-        "/projects/{project}/settings/schedules": {"job": site.job, "name": "once", "start": "2999-01-01"},
-        "/projects/{project}/settings/webhooks": {"url": f"{site.server.url}/healthz"},
-    }
-    uploads = {"/import": {"file": ("times.csv", b"benchmark,time_ms\nuploaded,1.5\n")}}
-    # These need a suite's job, or an alert between two jobs. A post that is refused may be tried again.
-    refused = ("/jobs/{job_id}/results/{position}/fix", "/alerts/{alert_id}/confirm")
-    # And these need something to be ticked, or to be named in the query.
-    refused += ("/users/{name}/owned", "/projects/{project}/share-links")
-    # These would take away what the others need.
-    refused += tuple(
-        f"/projects/{{project}}/{path}"
-        for path in ("merge", "forget-name", "benchmark/rename", "benchmark/delete", "benchmark/forget-name")
-    )
-    client = accounts.logged_in(site.server, accounts.add_user(site.server, "admin"))
-    before = posts_run(site)
-    # Accepting an invitation changes the client's cookie, so it comes last.
-    for route in sorted(form_routes(), key=lambda route: route.startswith("/invitation")):
-        address, fields = site.address(route, client), forms.new_key(client) | filled.get(route, {})
-        if not route.startswith("/invitation"):
-            ended = accounts.visitor(site.server).post(address, data=fields)
-            kept = [form.hidden for form in forms.posting_forms(ended.text) if form.action == address]
-            assert (ended.status_code, kept) == (401, [] if "password" in fields else [fields]), route
-            assert accounts.PASSWORD not in ended.text and chosen["password"] not in ended.text
-        first, second = (client.post(address, data=fields, files=uploads.get(route)) for _ in range(2))
-        assert (first.status_code >= 400) == (route in refused), (route, first.text)
-        assert first.status_code == second.status_code
-        for header in ("location", "set-cookie", "content-type", "content-security-policy"):
-            assert first.headers.get(header) == second.headers.get(header), route
-    run = posts_run(site) - before
-    assert {route: run[route] for route in form_routes()} == {
-        route: 2 if route in refused else 1 for route in form_routes()
-    }
