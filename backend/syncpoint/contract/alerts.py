@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from syncpoint.contract.bisection import BisectionSummary
 from syncpoint.contract.fields import Comment, Spec
@@ -22,17 +22,20 @@ Confirmed = Literal["running", "code", "environment", "both", "unsure", "failed"
 
 
 class Explanation(BaseModel):
-    cause: Suspect
-    summary: str
-    # What differs between the two sides, a sentence each.
-    environment: list[str] = []
-    evidence: list[str] = []
+    cause: Suspect = Field(description="The likely cause. `either` means that both changed there")
+    summary: str = Field(description="The cause in words")
+    environment: list[str] = Field(
+        default=[], description="What differs between the two sides, a sentence each"
+    )
+    evidence: list[str] = Field(
+        default=[], description="What changed in the kernels, stalls, memory and conditions, a sentence each"
+    )
 
 
 class Confirmation(BaseModel):
-    job: str
-    verdict: Confirmed
-    message: str
+    job: str = Field(description="The id of the job that compares the code from before and after the step")
+    verdict: Confirmed = Field(description="What caused the step, or why that is not known")
+    message: str = Field(description="The verdict in words")
 
 
 class Alert(OfMetric):
@@ -60,11 +63,10 @@ class Alert(OfMetric):
 
 
 class Remark(BaseModel):
-    # None for the service itself.
-    author: str | None
-    status: AlertStatus | None
-    text: str | None
-    created_at: datetime
+    author: str | None = Field(description="Who made it. Null for the service itself")
+    status: AlertStatus | None = Field(description="The status that it gave the alert, if any")
+    text: str | None = Field(description="The comment, if any")
+    created_at: datetime = Field(description="When it was made")
 
 
 class AlertDetail(Alert):
@@ -72,10 +74,11 @@ class AlertDetail(Alert):
 
 
 class AlertUpdate(Spec):
-    status: Triage | None = None
-    comment: Comment | None = None
-    # Also for the other alerts of its commit.
-    whole_group: bool = False
+    status: Triage | None = Field(default=None, description="Its new status")
+    comment: Comment | None = Field(default=None, description="A remark to add to it")
+    whole_group: bool = Field(
+        default=False, description="Whether its commit's other alerts that have its status change too"
+    )
 
     @model_validator(mode="after")
     def _is_not_empty(self) -> Self:

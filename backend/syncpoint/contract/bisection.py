@@ -28,50 +28,52 @@ MetricName = Annotated[str, AfterValidator(_is_a_metric)]
 
 
 class Commit(Spec):
-    commit: Hash
-    # Along the first parents, from 0 for the good commit.
-    position: Annotated[int, Field(ge=0, lt=2**31)]
-    subject: Sentence = ""
-    author: Sentence = ""
+    commit: Hash = Field(description="The whole hash")
+    position: Annotated[int, Field(ge=0, lt=2**31)] = Field(
+        description="Along the first parents, from 0 for the good commit"
+    )
+    subject: Sentence = Field(default="", description="The first line of its message")
+    author: Sentence = Field(default="", description="Its author's name")
 
 
 class Compared(Spec):
     """One job. It has either a change or an error."""
 
-    old: Commit
-    new: Commit
-    # None if it could not even be submitted.
-    job: JobId | None = None
-    change: MetricChange | None = None
-    error: Sentence | None = None
+    old: Commit = Field(description="The baseline's commit")
+    new: Commit = Field(description="The commit that was compared with it")
+    job: JobId | None = Field(default=None, description="The job's id. Null if it could not be submitted")
+    change: MetricChange | None = Field(default=None, description="How the metric differs")
+    error: Sentence | None = Field(default=None, description="Why the two could not be compared")
 
 
 class Course(Spec):
     """The comparisons of one metric of one benchmark, in order. The first is that of the two ends."""
 
-    benchmark: Sentence
-    metric: MetricName
-    comparisons: list[Compared] = []
+    benchmark: Sentence = Field(description="The benchmark, with its parameters")
+    metric: MetricName = Field(description="The metric that is followed")
+    comparisons: list[Compared] = Field(default=[], description="In the order in which they ran")
 
 
 class Culprit(Commit):
     """A commit that was confirmed against `parent`. The figures are those of the first benchmark affected."""
 
-    parent: Hash
-    benchmark: Sentence
-    metric: MetricName
-    # New over old. None if it rose from zero.
-    ratio: float | None = None
-    change: MetricChange
-    job: JobId
-    # What changed in the kernels, stalls, memory, packages and files, and in other benchmarks.
-    evidence: list[Sentence] = []
+    parent: Hash = Field(description="The commit that it was confirmed against")
+    benchmark: Sentence = Field(description="The first benchmark that it affects")
+    metric: MetricName = Field(description="The metric that changed there")
+    ratio: float | None = Field(default=None, description="New over old. Null if it rose from zero")
+    change: MetricChange = Field(description="That metric on both sides")
+    job: JobId = Field(description="The id of the job that confirmed it")
+    evidence: list[Sentence] = Field(
+        default=[],
+        description="What changed in the kernels, stalls, memory, packages and files, and in other "
+        "benchmarks",
+    )
 
 
 class Range(Culprit):
     """The step is at one of `commits`. All but the last are broken, so `parent` is that of the first."""
 
-    commits: list[Commit]
+    commits: list[Commit] = Field(description="The commits that may have caused the step")
 
 
 class BisectionUpdate(Spec):
@@ -98,6 +100,6 @@ class Bisection(BisectionUpdate):
 
 
 class BisectionSummary(BaseModel):
-    id: str
-    status: BisectionStatus
-    message: str
+    id: str = Field(description="The bisection's id")
+    status: BisectionStatus = Field(description="`running`, or how it ended")
+    message: str = Field(description="Its outcome so far, in words")

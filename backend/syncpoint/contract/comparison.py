@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from syncpoint.contract.diagnosis import Finding
 from syncpoint.contract.memory import Category
@@ -29,56 +29,59 @@ def overall(verdicts: Iterable[Verdict | None]) -> Verdict | None:
 
 
 class MetricChange(BaseModel):
-    baseline: int | float
-    candidate: int | float
-    # None if it rose from zero. `low` and `high` are its 95% interval, or an exact metric's range.
-    ratio: float | None
-    low: float | None
-    high: float | None
-    # Only a gated metric has a verdict. Its threshold is a fraction; `stalls` has none.
-    verdict: Verdict | None = None
-    threshold: float | None = None
-    # The number of processes on each side.
-    processes: int = 1
+    baseline: int | float = Field(description="The baseline's value, in the metric's unit")
+    candidate: int | float = Field(description="The new code's value")
+    ratio: float | None = Field(description="New over baseline. Null if it rose from zero")
+    low: float | None = Field(
+        description="The lower end of the ratio's 95% interval, or of an exact metric's range"
+    )
+    high: float | None = Field(description="The upper end")
+    verdict: Verdict | None = Field(default=None, description="Only a gated metric has one")
+    threshold: float | None = Field(
+        default=None, description="The gate's threshold, as a fraction. `stalls` has none"
+    )
+    processes: int = Field(default=1, description="The number of processes on each side")
 
 
 class KernelChange(BaseModel):
     """Counts and seconds are per call, of all the kernels with this shortened name."""
 
-    name: str
-    operator: str | None
-    change: KernelChangeKind
-    baseline_count: int
-    candidate_count: int
-    baseline: float
-    candidate: float
+    name: str = Field(description="The kernel's shortened name")
+    operator: str | None = Field(description="The operator that launches it")
+    change: KernelChangeKind = Field(description="How it differs. `went` means that it was removed")
+    baseline_count: int = Field(description="The baseline's launches")
+    candidate_count: int = Field(description="The new code's launches")
+    baseline: float = Field(description="The baseline's seconds")
+    candidate: float = Field(description="The new code's seconds")
 
 
 class StallChange(BaseModel):
-    # `allowed` is gained but excused, and `unclear` one that the baseline may have had unseen.
-    change: Literal["gained", "lost", "allowed", "unclear"]
-    # The baseline's if it was lost, otherwise the candidate's.
-    finding: Finding
-    baseline_count: int | float
-    candidate_count: int | float
+    change: Literal["gained", "lost", "allowed", "unclear"] = Field(
+        description="`allowed` is gained but excused, and `unclear` one that the baseline may have had unseen"
+    )
+    finding: Finding = Field(description="The baseline's if it was lost, otherwise the new code's")
+    baseline_count: int | float = Field(description="How often a call of the baseline has it")
+    candidate_count: int | float = Field(description="How often a call of the new code has it")
 
 
 class LineMemoryChange(BaseModel):
     """The bytes that one line holds at each side's peak."""
 
-    # As in `LineMemory`. They are the new code's, unless `of_baseline` says that only the baseline has them.
-    file: str | None
-    line: int | None
-    code: str
-    of_baseline: bool = False
-    # What the line read before, if it was edited.
-    baseline_code: str | None = None
-    baseline: int
-    candidate: int
-    # New minus baseline.
-    categories: dict[Category, int]
-    # Whether it accounts for the change. Any other line may differ only because the peak moved.
-    explains: bool = False
+    file: str | None = Field(description="The line's file. Null for memory with no line")
+    line: int | None = Field(description="Its number, from 1")
+    code: str = Field(description="Its text, or why there is no line")
+    of_baseline: bool = Field(
+        default=False, description="Whether only the baseline has this line. Otherwise it is the new code's"
+    )
+    baseline_code: str | None = Field(default=None, description="What the line read before, if it was edited")
+    baseline: int = Field(description="Bytes at the baseline's peak")
+    candidate: int = Field(description="Bytes at the new code's peak")
+    categories: dict[Category, int] = Field(description="New minus baseline, in bytes by category")
+    explains: bool = Field(
+        default=False,
+        description="Whether it accounts for the change. Any other line may differ only because the peak "
+        "moved",
+    )
 
     @property
     def added(self) -> int:
@@ -88,25 +91,30 @@ class LineMemoryChange(BaseModel):
 class MovedPeak(BaseModel):
     """The line that was running at each side's peak, as in "line 3" or "src/model.py:41"."""
 
-    baseline: str
-    candidate: str
+    baseline: str = Field(description="The baseline's line")
+    candidate: str = Field(description="The new code's line")
 
 
 class MemoryChange(BaseModel):
-    # The peaks of one profiled call on each side, in bytes.
-    baseline: int
-    candidate: int
-    # The change in the `memory` metric, which is from the timed calls.
-    measured: int
-    # Whether the peaks differ by about that. If not, the remaining fields are empty.
-    reproduced: bool = True
-    # New minus baseline.
-    categories: dict[Category, int] = {}
-    # Those that explain the change come first, and those that changed the other way last.
-    lines: list[LineMemoryChange] = []
-    # By how much all the lines that changed the other way did so, whether listed or not.
-    offset: int = 0
-    moved: MovedPeak | None = None
+    baseline: int = Field(description="The peak of one profiled call of the baseline, in bytes")
+    candidate: int = Field(description="The same for the new code")
+    measured: int = Field(description="The change in the `memory` metric, which is from the timed calls")
+    reproduced: bool = Field(
+        default=True,
+        description="Whether the peaks differ by about that. If not, the remaining fields are empty",
+    )
+    categories: dict[Category, int] = Field(
+        default={}, description="New minus baseline, in bytes by category"
+    )
+    lines: list[LineMemoryChange] = Field(
+        default=[],
+        description="Those that explain the change come first, and those that changed the other way last",
+    )
+    offset: int = Field(
+        default=0,
+        description="By how much all the lines that changed the other way did so, whether listed or not",
+    )
+    moved: MovedPeak | None = Field(default=None, description="Where each side peaks, if that differs")
 
     @property
     def added(self) -> int:
@@ -114,17 +122,19 @@ class MemoryChange(BaseModel):
 
 
 class OutputCheck(BaseModel):
-    # None if they could not be compared.
-    agree: bool | None
-    message: str
-    # The variables that were compared.
-    checked: list[str] = []
-    # Whether the new code gives NaN or infinity where the baseline does not.
-    non_finite: bool = False
-    # Whether there are outputs that could not be compared, as opposed to none at all.
-    incomplete: bool = False
-    # Whether this fails the gate.
-    fails: bool = False
+    agree: bool | None = Field(
+        description="Whether the two sides' outputs agree. Null if they could not be compared"
+    )
+    message: str = Field(description="The outcome in words")
+    checked: list[str] = Field(default=[], description="The variables that were compared")
+    non_finite: bool = Field(
+        default=False, description="Whether the new code gives NaN or infinity where the baseline does not"
+    )
+    incomplete: bool = Field(
+        default=False,
+        description="Whether there are outputs that could not be compared, as opposed to none at all",
+    )
+    fails: bool = Field(default=False, description="Whether this fails the gate")
 
     @property
     def mismatch(self) -> Mismatch | None:
@@ -136,18 +146,20 @@ class OutputCheck(BaseModel):
 class PackageChange(BaseModel):
     """A package whose version differs. None means that a side does not have it."""
 
-    name: str
-    baseline: str | None
-    candidate: str | None
+    name: str = Field(description="The package's name")
+    baseline: str | None = Field(description="The baseline's version")
+    candidate: str | None = Field(description="The new code's version")
 
 
 class Build(BaseModel):
     """The `build` command that each side ran, if any."""
 
-    baseline: str | None
-    candidate: str | None
-    # The native sources and build files that differ between the sides, and that a build read.
-    sources: list[str] = []
+    baseline: str | None = Field(description="The baseline's command")
+    candidate: str | None = Field(description="The new code's command")
+    sources: list[str] = Field(
+        default=[],
+        description="The native sources and build files that differ between the sides, and that a build read",
+    )
 
 
 class Comparison(BaseModel):

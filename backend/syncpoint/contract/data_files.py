@@ -39,12 +39,14 @@ DataListing = Annotated[
 class DataFile(BaseModel):
     """An uploaded data file."""
 
-    id: DataId
-    size: int
+    id: DataId = Field(description="The SHA-256 of its content")
+    size: int = Field(description="In bytes")
 
 
 class DataIds(Spec):
-    ids: Annotated[list[DataId], Field(max_length=MAX_DATA_FILES)]
+    ids: Annotated[list[DataId], Field(max_length=MAX_DATA_FILES)] = Field(
+        description="The SHA-256 of each file's content"
+    )
 
 
 def too_large(size: int) -> str:

@@ -3,7 +3,7 @@
 import itertools
 from typing import Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from syncpoint.contract.memory import MemoryUse
 from syncpoint.protocol.trace import Line as Line
@@ -25,19 +25,19 @@ Cause = Literal[
 
 
 class Frame(BaseModel):
-    file: str
-    line: int
-    function: str
-    code: str
-    is_users: bool = False
+    file: str = Field(description="The file's path")
+    line: int = Field(description="The line's number, from 1")
+    function: str = Field(description="The function's name")
+    code: str = Field(description="The line's text")
+    is_users: bool = Field(default=False, description="Whether it is the user's code, and not a library's")
 
 
 class WaitedFor(BaseModel):
     """How much of a wait the GPU spent on the work of one of the user's lines."""
 
-    file: str | None = None
-    line: int
-    seconds: float
+    file: str | None = Field(default=None, description="The line's file, in a repository")
+    line: int = Field(description="Its number, from 1")
+    seconds: float = Field(description="Its part of the wait")
 
     @property
     def where(self) -> Line:
@@ -75,26 +75,29 @@ class Finding(BaseModel):
 
 
 class Cost(BaseModel):
-    host: float = 0
-    # The part of `host` that is spent in stalls.
-    wait: float = 0
-    # Of the kernels and copies launched here, whenever they ran.
-    gpu: float = 0
-    launches: int = 0
-    # Of its operators that have a model. All three are None if none has.
-    flops: float | None = None
-    bytes: float | None = None
-    # Their roofline time over their GPU time: the share of the card's peak that they reach.
-    efficiency: float | None = None
-    # The part of `gpu` that has no model.
-    unmodelled: float | None = None
+    host: float = Field(default=0, description="The host's seconds")
+    wait: float = Field(default=0, description="The part of `host` that is spent in stalls")
+    gpu: float = Field(
+        default=0, description="Seconds of the kernels and copies launched here, whenever they ran"
+    )
+    launches: int = Field(default=0, description="The number of those")
+    flops: float | None = Field(
+        default=None,
+        description="FLOPs of its operators that have a model. Null if none has, as are the next two",
+    )
+    bytes: float | None = Field(default=None, description="The bytes that those operators read and write")
+    efficiency: float | None = Field(
+        default=None,
+        description="Their roofline time over their GPU time: the share of the card's peak that they reach",
+    )
+    unmodelled: float | None = Field(default=None, description="The part of `gpu` that has no model")
 
 
 class LineCost(Cost):
-    file: str
-    line: int
-    code: str
-    waited_for: list[WaitedFor] = []
+    file: str = Field(description="The line's file")
+    line: int = Field(description="Its number, from 1")
+    code: str = Field(description="Its text")
+    waited_for: list[WaitedFor] = Field(default=[], description="The lines whose work ran during its waits")
 
     @property
     def where(self) -> Line:
@@ -104,25 +107,28 @@ class LineCost(Cost):
 class ModuleCost(BaseModel):
     """Includes the modules that it calls, which follow it in the list at a greater depth."""
 
-    name: str
-    type: str
-    depth: int
-    forward: Cost
-    backward: Cost
+    name: str = Field(description="Its path within the model")
+    type: str = Field(description="Its class")
+    depth: int = Field(description="How many modules it is within")
+    forward: Cost = Field(description="The cost of its forward pass")
+    backward: Cost = Field(description="The cost of its backward pass")
 
 
 class KernelCost(BaseModel):
-    name: str
-    operator: str | None
-    count: int
-    gpu: float
-    lines: list[int]
-    # For a repository's benchmark, the file of each of those lines.
-    files: list[str] = []
-    # Whether this row sums up all the kernels that did not fit in the list.
-    is_remainder: bool = False
-    # That of the operators that launch it, whose other kernels count too.
-    efficiency: float | None = None
+    name: str = Field(description="The kernel's name")
+    operator: str | None = Field(description="The operator that launches it")
+    count: int = Field(description="Its launches in a call")
+    gpu: float = Field(description="Their seconds together")
+    lines: list[int] = Field(description="The lines that launch it")
+    files: list[str] = Field(
+        default=[], description="For a repository's benchmark, the file of each of those lines"
+    )
+    is_remainder: bool = Field(
+        default=False, description="Whether this row sums up all the kernels that did not fit in the list"
+    )
+    efficiency: float | None = Field(
+        default=None, description="That of the operators that launch it, whose other kernels count too"
+    )
 
     @model_validator(mode="after")
     def _upgrade(self) -> Self:
@@ -139,27 +145,29 @@ class KernelCost(BaseModel):
 class OperatorCost(BaseModel):
     """All the calls of one operator with the same arguments from one line. Figures are their sum."""
 
-    name: str
-    # The operator that the code calls, or the backward node, if this one runs within it.
-    within: str | None = None
-    file: str | None = None
-    line: int | None = None
-    in_backward: bool = False
-    # As in "bfloat16[8192, 768], bfloat16[768, 50257] with strides [1, 768]".
-    inputs: str
-    # The one that takes longest.
-    kernel: str
-    count: int
-    gpu: float
-    # The rest are None if it has no model.
-    flops: float | None = None
-    bytes: float | None = None
-    # The key of `Peaks.flops` that applies to it, if it multiplies matrices.
-    precision: str | None = None
-    # The least time that the card needs for it, what sets that, and that time over `gpu`.
-    floor: float | None = None
-    bound: Bound | None = None
-    efficiency: float | None = None
+    name: str = Field(description="The operator's name")
+    within: str | None = Field(
+        default=None,
+        description="The operator that the code calls, or the backward node, if this one runs within it",
+    )
+    file: str | None = Field(default=None, description="The file of the line that calls it")
+    line: int | None = Field(default=None, description="That line's number, from 1")
+    in_backward: bool = Field(default=False, description="Whether it runs in the backward pass")
+    inputs: str = Field(description="As in `bfloat16[8192, 768], bfloat16[768, 50257] with strides [1, 768]`")
+    kernel: str = Field(description="The kernel that takes longest")
+    count: int = Field(description="The number of calls")
+    gpu: float = Field(description="Their seconds on the GPU")
+    flops: float | None = Field(
+        default=None, description="Their FLOPs. This and the remaining fields are null if it has no model"
+    )
+    bytes: float | None = Field(default=None, description="The bytes that they read and write")
+    precision: str | None = Field(
+        default=None,
+        description="The key of the peaks' `flops` that applies to it, if it multiplies matrices",
+    )
+    floor: float | None = Field(default=None, description="The fewest seconds that the card needs for it")
+    bound: Bound | None = Field(default=None, description="What sets that floor")
+    efficiency: float | None = Field(default=None, description="`floor` over `gpu`")
 
     @property
     def where(self) -> Line | None:
@@ -169,22 +177,20 @@ class OperatorCost(BaseModel):
 class CardPeaks(BaseModel):
     """As the worker measured them."""
 
-    # FLOPs a second by dtype. "tf32" is float32 on tensor cores.
-    flops: dict[str, float]
-    # Bytes a second.
-    memory: float
-    cache: float
-    transfer: float
+    flops: dict[str, float] = Field(description="FLOPs a second by dtype. `tf32` is float32 on tensor cores")
+    memory: float = Field(description="Bytes a second of the GPU's memory")
+    cache: float = Field(description="Bytes a second of its L2 cache")
+    transfer: float = Field(description="Bytes a second from the host")
 
 
 class IdleTime(BaseModel):
     """The GPU's idle time for each call of a back-to-back loop, by what the host was doing."""
 
-    input: float = 0
-    cpu_tensors: float = 0
-    python: float = 0
-    launching: float = 0
-    stalls: float = 0
+    input: float = Field(default=0, description="Seconds of getting input data")
+    cpu_tensors: float = Field(default=0, description="Seconds of computing on CPU tensors")
+    python: float = Field(default=0, description="Seconds of other Python code")
+    launching: float = Field(default=0, description="Seconds of launching kernels")
+    stalls: float = Field(default=0, description="Seconds that stalls cause")
 
 
 class Diagnosis(BaseModel):

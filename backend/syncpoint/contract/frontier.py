@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, cast
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from syncpoint.contract.benchmark import BenchmarkSpec
 from syncpoint.contract.fields import canonical_json
@@ -18,25 +18,26 @@ WithinLimit = Literal["yes", "unsure", "no"]
 
 
 class Figure(BaseModel):
-    median: float
-    low: float
-    high: float
+    median: float = Field(description="The median")
+    low: float = Field(description="The lower end of its interval")
+    high: float = Field(description="The upper end")
 
 
 class Configuration(BaseModel):
     """One combination that was measured. In a ranking, one implementation of it."""
 
-    # The position of its result in the job.
-    result: int
-    params: dict[str, JsonValue]
-    implementation: str | None
-    # `wall`, in seconds.
-    latency: Figure
-    latency_p99: float
-    throughput: Figure
-    # False if another is no worse in either, and surely better in one.
-    is_best: bool = False
-    within_limit: WithinLimit | None = None
+    result: int = Field(description="The position of its result in the job")
+    params: dict[str, JsonValue] = Field(description="Its parameters")
+    implementation: str | None = Field(description="Its implementation's name, in a ranking")
+    latency: Figure = Field(description="`wall`, in seconds")
+    latency_p99: float = Field(description="The 99th percentile of `wall`")
+    throughput: Figure = Field(description="Items a second")
+    is_best: bool = Field(
+        default=False, description="False if another is no worse in either, and surely better in one"
+    )
+    within_limit: WithinLimit | None = Field(
+        default=None, description="Whether its latency is within the limit, if there is one"
+    )
 
     def beats(self, other: "Configuration") -> bool:
         is_no_worse = (
@@ -50,11 +51,10 @@ class Configuration(BaseModel):
 class Fit(BaseModel):
     """The batch sizes that fit in memory, of those tried with one value of each other parameter."""
 
-    params: dict[str, JsonValue]
-    implementation: str | None
-    largest: int | float | None
-    # The smallest that ran out of memory.
-    too_large: int | float | None
+    params: dict[str, JsonValue] = Field(description="The other parameters")
+    implementation: str | None = Field(description="The implementation's name, in a ranking")
+    largest: int | float | None = Field(description="The largest batch that was measured")
+    too_large: int | float | None = Field(description="The smallest that ran out of memory")
 
 
 class Frontier(BaseModel):

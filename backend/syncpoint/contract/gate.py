@@ -30,15 +30,22 @@ if TYPE_CHECKING:
     _Percentages = Spec
 else:
     _Percentages = create_model(
-        "Percentages", __base__=Spec, **dict.fromkeys(gated(), (Percentage | None, None))
+        "Percentages",
+        __base__=Spec,
+        **{
+            name: (
+                Percentage | None,
+                Field(None, description=f"The rise in `{name}` that fails the gate, as in `5%`, or `off`"),
+            )
+            for name in gated()
+        },
     )
 
 
 class Thresholds(_Percentages):
     """What is left out comes from the suite's thresholds, and then from the defaults."""
 
-    # Whether a new stall fails the gate.
-    stalls: bool | None = None
+    stalls: bool | None = Field(default=None, description="Whether a new stall fails the gate")
 
     def over(self, others: Self) -> Self:
         return others.model_copy(update=self.model_dump(exclude_none=True))

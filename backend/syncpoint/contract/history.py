@@ -61,13 +61,13 @@ class HistoryItem(OfMetric):
 
 
 class Run(BaseModel):
-    run: str
-    value: float
-    low: float | None
-    high: float | None
-    job: str | None
-    flags: list[str]
-    excluded: bool
+    run: str = Field(description="Its id, for excluding it")
+    value: float = Field(description="What it measured, in the point's unit")
+    low: float | None = Field(description="The lower end of its interval")
+    high: float | None = Field(description="The upper end")
+    job: str | None = Field(description="The id of its job. Null if it was imported")
+    flags: list[str] = Field(description="Conditions that may have affected it")
+    excluded: bool = Field(description="Whether it is left out of the point")
 
 
 class PointDetail(HistoryItem):
@@ -102,27 +102,29 @@ class Standing(OfMetric):
 
 
 class NewNote(Spec):
-    text: Comment
-    commit: Name | None = None
-    time: Moment | None = None
-    # Without one, it shows on every chart of the project.
-    benchmark: LongName | None = None
+    text: Comment = Field(description="What it says")
+    commit: Name | None = Field(default=None, description="The commit to mark")
+    time: Moment | None = Field(default=None, description="The time to mark")
+    benchmark: LongName | None = Field(
+        default=None, description="Without one, it shows on every chart of the project"
+    )
 
 
 class HistoryNote(BaseModel):
-    id: int
-    text: str
-    commit: str | None
-    time: datetime
-    benchmark: str | None
-    author: str
+    id: int = Field(description="What to remove it by")
+    text: str = Field(description="What it says")
+    commit: str | None = Field(description="The commit that it marks, if any")
+    time: datetime = Field(description="Where it is marked in time")
+    benchmark: str | None = Field(description="Null if it is for every chart of the project")
+    author: str = Field(description="Who wrote it")
 
 
 class Exclusion(Spec):
-    # Without one, all of the point's runs.
-    run: Name | None = None
+    run: Name | None = Field(
+        default=None, description="The id of one run. Without it, all of the point's runs"
+    )
 
 
 class Mute(Spec):
-    benchmark: LongName
-    muted: bool = True
+    benchmark: LongName = Field(description="The benchmark's name")
+    muted: bool = Field(default=True, description="False undoes it")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, JsonValue, computed_field
+from pydantic import BaseModel, Field, JsonValue, computed_field
 
-from syncpoint.contract import frontier
+from syncpoint.contract import fail_fast, frontier
 from syncpoint.contract.benchmark import BenchmarkSpec, Case, SuiteBenchmark
 from syncpoint.contract.comparison import Mismatch, Verdict
 from syncpoint.contract.fields import canonical_json
@@ -30,14 +30,14 @@ def new_job_id() -> str:
 
 
 class Page(BaseModel, Generic[Item]):
-    items: list[Item]
-    next: str | None
+    items: list[Item] = Field(description="This page's items")
+    next: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last")
 
 
 class Progress(BaseModel):
-    done: int
-    total: int
-    message: str
+    done: int = Field(description="How many combinations have a result")
+    total: int = Field(description="How many there are")
+    message: str = Field(description="What the job is doing, or what it waits for")
 
 
 class JobSummary(BaseModel):
@@ -90,13 +90,14 @@ class JobSummary(BaseModel):
 class SuiteCase(BaseModel):
     """One combination of a benchmark that a worker found in a suite."""
 
-    name: str
-    file: str
-    params: dict[str, JsonValue]
-    # The rest of a `SuiteBenchmark`, as plain JSON for the same reason as a job's `spec`.
-    settings: dict[str, JsonValue]
-    # For a script, the command that the base lists in its place. That command was not run.
-    replaces: str | None = None
+    name: str = Field(description="The benchmark's name")
+    file: str = Field(description="Its file, from the tree's root")
+    params: dict[str, JsonValue] = Field(description="This combination's parameters")
+    settings: dict[str, JsonValue] = Field(description="Its other fields, as in a job's benchmark")
+    replaces: str | None = Field(
+        default=None,
+        description="For a script, the command that the base lists in its place. That command was not run",
+    )
 
     @property
     def command(self) -> str | None:
@@ -119,11 +120,11 @@ class SuiteCase(BaseModel):
 class Sibling(BaseModel):
     """The same job, for another of the devices that it was submitted with."""
 
-    id: str
-    device: str
-    status: Status
-    verdict: Verdict | None
-    outputs: Mismatch | None = None
+    id: str = Field(description="That job's id")
+    device: str = Field(description="The device that it asks for")
+    status: Status = Field(description="Its status")
+    verdict: Verdict | None = Field(description="The verdict over all its comparisons")
+    outputs: Mismatch | None = Field(default=None, description="Null, or that its outputs differ")
 
 
 class Job(JobSummary):
@@ -177,6 +178,6 @@ class Job(JobSummary):
                 for key in found[0].params
             }
             settings = found[0].settings | {"name": name, "file": file, "params": grid}
-            benchmark = SuiteBenchmark.model_validate(settings)
+            benchmark = fail_fast.validator(SuiteBenchmark).validate_python(settings)
             cases += [Case(benchmark, case.params) for case in found]
         return cases

@@ -37,17 +37,20 @@ Question = Literal["column", "unit", "direction"]
 class Mapped(BaseModel):
     """A CSV's column, or a metric or benchmark whose figures have a unit and direction of their own."""
 
-    # As the file spells it. This is the NAME to use in an answer.
-    name: str
-    sample: str
-    is_column: bool
-    role: Role | None
-    # The name of the metric, parameter or environment entry. Here and below, several are joined by commas.
-    stored_as: str | None = None
-    unit: str | None = None
-    direction: str | None = None
-    # What must be answered before the file can be stored.
-    needs: list[Question] = []
+    name: str = Field(description="As the file spells it. This is the NAME to use in an answer")
+    sample: str = Field(description="An example of its values")
+    is_column: bool = Field(description="Whether it is a CSV's column")
+    role: Role | None = Field(description="What the column is taken for")
+    stored_as: str | None = Field(
+        default=None,
+        description="The name of the metric, parameter or environment entry. Here and below, several are "
+        "joined by commas",
+    )
+    unit: str | None = Field(default=None, description="The unit of its figures")
+    direction: str | None = Field(default=None, description="Whether `lower` or `higher` is better")
+    needs: list[Question] = Field(
+        default=[], description="What must be answered before the file can be stored"
+    )
 
 
 class StoredFile(Stored):
@@ -57,9 +60,8 @@ class StoredFile(Stored):
     replaces: list[Replaceable] = Field(
         default=[], description="What it replaced, or after a dry run what it could"
     )
-    # The number of figures in the file.
-    figures: int = 0
-    mapping: list[Mapped] = []
+    figures: int = Field(default=0, description="The number of figures in the file")
+    mapping: list[Mapped] = Field(default=[], description="How each column, metric or benchmark was read")
 
 
 class RefusedFileError(InvalidInputError):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from syncpoint.contract.comparison import OutputCheck
 
@@ -12,9 +12,9 @@ RankedMetric = Literal["wall", "busy"]
 class RankedTime(BaseModel):
     """Seconds per call. The 95% interval includes the noise between processes."""
 
-    value: float
-    low: float
-    high: float
+    value: float = Field(description="The time")
+    low: float = Field(description="The lower end of its interval")
+    high: float = Field(description="The upper end")
 
 
 class Place(BaseModel):

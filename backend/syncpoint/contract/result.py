@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
 from syncpoint.contract.diagnosis import Diagnosis, Finding
@@ -14,25 +14,32 @@ from syncpoint.contract.tuning import Tuning
 
 
 class SlowSamples(BaseModel):
-    count: int
-    # Their share of the time that all the samples took.
-    share: float
+    count: int = Field(description="How many they are")
+    share: float = Field(description="Their share of the time that all the samples took")
 
 
 class Metric(BaseModel):
     """Per call. For a time, `low` and `high` bound the median at 95%; for a count, they are its range."""
 
-    median: int | float
-    low: int | float
-    high: int | float
-    p90: int | float
-    p99: int | float
-    count: int
-    # A timing has its longest sample, and those over three times the median, which a median hides.
-    slowest: float | None = None
-    slow: SlowSamples | None = None
-    stop: Literal["tight", "budget", "limit"] | None = None
-    samples: list[int | float] | None = None
+    median: int | float = Field(
+        description="In the metric's unit. For a script's `loop` and `input_wait`, it is a mean"
+    )
+    low: int | float = Field(description="The lower end of the interval or range")
+    high: int | float = Field(description="The upper end")
+    p90: int | float = Field(description="The 90th percentile")
+    p99: int | float = Field(description="The 99th percentile")
+    count: int = Field(description="The number of samples")
+    slowest: float | None = Field(default=None, description="A timing's longest sample")
+    slow: SlowSamples | None = Field(
+        default=None, description="A timing's samples of over three times the median, which a median hides"
+    )
+    stop: Literal["tight", "budget", "limit"] | None = Field(
+        default=None,
+        description="Why sampling ended: a tight interval, the time budget, or the limit on samples",
+    )
+    samples: list[int | float] | None = Field(
+        default=None, description="The raw samples, unless they were left out"
+    )
 
 
 # The cost of reading the host's timer is subtracted from each sample, and varies by about this much.
@@ -42,22 +49,22 @@ HOST_CLOCK_SECONDS = 50e-9
 class Note(BaseModel):
     """Something to know about how a figure was taken."""
 
-    kind: str
-    message: str
-    metric: str | None = None
+    kind: str = Field(description="What it is about")
+    message: str = Field(description="The note in words")
+    metric: str | None = Field(default=None, description="The metric that it concerns, if only one")
 
 
 class WarmUp(BaseModel):
-    calls: int
-    seconds: float
-    settled: bool
+    calls: int = Field(description="How many calls it made")
+    seconds: float = Field(description="How long it took")
+    settled: bool = Field(description="Whether the time of a call became stable")
 
 
 class Items(BaseModel):
     """What `throughput` counts, and how many of them one call handles."""
 
-    count: int | float
-    name: str
+    count: int | float = Field(description="How many one call handles")
+    name: str = Field(description="What they are, such as `tokens`")
 
 
 def recorded_packages(environment: Mapping[str, JsonValue]) -> dict[str, str | None]:

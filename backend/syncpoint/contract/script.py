@@ -132,9 +132,8 @@ def fields_of_command(command: str) -> dict[str, Any]:
 
 
 class _Located(BaseModel):
-    # The innermost of the user's lines.
-    file: str | None = None
-    line: int | None = None
+    file: str | None = Field(default=None, description="The file of the innermost of the user's lines")
+    line: int | None = Field(default=None, description="That line's number, from 1")
 
     @property
     def where(self) -> Line | None:
@@ -144,24 +143,26 @@ class _Located(BaseModel):
 class StepSource(_Located):
     """What ends a step."""
 
-    kind: StepKind
-    # The class of the optimizer, the dataset or the model.
-    name: str
-    # How many of each a usual step has.
-    optimizer_steps: int = 0
-    backward_passes: int = 0
-    batches: int = 0
+    kind: StepKind = Field(description="What sort of event it is")
+    name: str = Field(description="The class of the optimizer, the dataset or the model")
+    optimizer_steps: int = Field(default=0, description="How many a usual step has")
+    backward_passes: int = Field(default=0, description="How many a usual step has")
+    batches: int = Field(default=0, description="How many a usual step takes")
 
 
 PhaseName = Literal["data", "upload", "forward", "backward", "optimizer", "other"]
 
 
 class PhaseTime(BaseModel):
-    name: PhaseName
-    # The host's mean time in a step without periodic work, waits for the GPU included.
-    host: float
-    # Of the kernels and copies launched in it, in a typical step. None without a diagnosis.
-    gpu: float | None = None
+    name: PhaseName = Field(description="The part of a step")
+    host: float = Field(
+        description="The host's mean seconds in a step without periodic work, waits for the GPU included"
+    )
+    gpu: float | None = Field(
+        default=None,
+        description="Seconds of the kernels and copies launched in it, in a typical step. Null without a "
+        "diagnosis",
+    )
 
 
 PeriodicKind = Literal["evaluation", "checkpoint", "logging", "restart", "other"]
@@ -170,27 +171,31 @@ PeriodicKind = Literal["evaluation", "checkpoint", "logging", "restart", "other"
 class PeriodicWork(_Located):
     """Work that only some of the steady steps have."""
 
-    kind: PeriodicKind
-    code: str = ""
-    # For work of no known kind within a library, the function that it is in.
-    function: str | None = None
-    # The positions in `step_times` that have it, and their distance if that is regular.
-    steps: list[int]
-    every: int | None = None
-    # Brief work can fall between two samples of the stack, so further steps may have it too.
-    may_be_missed: bool = False
-    # What it adds to one of those steps, and to all the steady steps as a share of their time.
-    seconds: float
-    share: float
+    kind: PeriodicKind = Field(description="What sort of work it is")
+    code: str = Field(default="", description="The line's text")
+    function: str | None = Field(
+        default=None, description="For work of no known kind within a library, the function that it is in"
+    )
+    steps: list[int] = Field(description="The positions in `step_times` that have it")
+    every: int | None = Field(default=None, description="Their distance, if that is regular")
+    may_be_missed: bool = Field(
+        default=False,
+        description="Brief work can fall between two samples of the stack, so further steps may have it too",
+    )
+    seconds: float = Field(description="What it adds to one of those steps")
+    share: float = Field(description="What it adds to all the steady steps, as a share of their time")
 
 
 class ScriptLine(BaseModel):
-    file: str
-    line: int
-    code: str
-    host: float
-    # On a GPU, how much later all work was done because of this line. Waiting for earlier work adds nothing.
-    until_done: float | None = None
+    file: str = Field(description="The line's file")
+    line: int = Field(description="Its number, from 1")
+    code: str = Field(description="Its text")
+    host: float = Field(description="The host's seconds in it")
+    until_done: float | None = Field(
+        default=None,
+        description="On a GPU, how much later all work was done because of this line. Waiting for earlier "
+        "work adds nothing",
+    )
 
 
 class ScriptReport(BaseModel):

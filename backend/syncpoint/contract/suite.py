@@ -30,9 +30,9 @@ Paths = Annotated[list[TreePath], BeforeValidator(listed), Field(max_length=1_00
 class Source(BaseModel):
     """An uploaded tree."""
 
-    id: SourceId
-    files: int
-    unpacked_bytes: int
+    id: SourceId = Field(description="The hash of its files' paths, contents and kinds")
+    files: int = Field(description="The number of its files")
+    unpacked_bytes: int = Field(description="Their size together")
 
 
 class SuiteScript(Script):

@@ -5,7 +5,7 @@ A call can have tens of thousands of these, so they are tuples, and a name is a 
 
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from syncpoint.contract.diagnosis import Cause, Line
 
@@ -51,20 +51,20 @@ class WaitSpan(NamedTuple):
 
 
 class Timeline(BaseModel):
-    names: list[str]
-    # The user's lines. Every `line` here counts from 1 in this list.
-    code: list[str]
-    # Where each is in a repository. A snippet's lines are its statements, in order.
-    origins: list[Line] = []
-    returned: int
-    current_stream: int
-    lines: list[LineSpan]
-    modules: list[ModuleSpan]
-    calls: list[CudaCall]
-    work: list[DeviceWork]
-    waits: list[WaitSpan]
-    # While the GPU had nothing to run.
-    idle: list[tuple[int, int]]
+    names: list[str] = Field(description="The names that spans refer to by position")
+    code: list[str] = Field(description="The user's lines. Every `line` here counts from 1 in this list")
+    origins: list[Line] = Field(
+        default=[],
+        description="Where each is in a repository. A snippet's lines are its statements, in order",
+    )
+    returned: int = Field(description="When the call returned on the host")
+    current_stream: int = Field(description="The id of the stream that the call ran on")
+    lines: list[LineSpan] = Field(description="When each line ran on the host")
+    modules: list[ModuleSpan] = Field(description="When each module ran on the host")
+    calls: list[CudaCall] = Field(description="The host's calls to CUDA")
+    work: list[DeviceWork] = Field(description="The GPU's kernels and copies")
+    waits: list[WaitSpan] = Field(description="The host's waits for the GPU")
+    idle: list[tuple[int, int]] = Field(description="The spans in which the GPU had nothing to run")
 
     @property
     def end(self) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, computed_field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, computed_field
 
 from syncpoint.contract.fields import listed
 
@@ -51,33 +51,40 @@ ChangeNames = Annotated[list[str], BeforeValidator(listed), AfterValidator(_are_
 class ResultError(BaseModel):
     """The error that came closest to its limit. It is the norm of a difference over that of the values."""
 
-    # "outputs", "gradients", "weights" or "buffers". The weights' error is that of their updates.
-    of: str
-    error: float
-    # The unchanged code's error when its inputs and weights are moved by one rounding.
-    own: float | None = None
-    # None if the user's own tolerances apply, or if `own` is too large for any limit to make sense.
-    limit: float | None = None
+    of: str = Field(
+        description="`outputs`, `gradients`, `weights` or `buffers`. The weights' error is that of their "
+        "updates"
+    )
+    error: float = Field(description="The changed code's error")
+    own: float | None = Field(
+        default=None,
+        description="The unchanged code's error when its inputs and weights are moved by one rounding",
+    )
+    limit: float | None = Field(
+        default=None,
+        description="The most that is accepted. Null if the user's own tolerances apply, or if `own` is too"
+        " large for any limit to make sense",
+    )
 
 
 class Trial(BaseModel):
-    # Keys of `CHANGES`, unless the result is from another version.
-    changes: list[str]
-    # Its `loop` over the unchanged code's. None if it was not timed.
-    ratio: float | None = None
-    # Whether it kept the results and was faster. If not, `reason` says why.
-    accepted: bool = False
-    reason: str | None = None
-    errors: list[ResultError] = []
-    # From the start of the tuning to the end of this trial.
-    seconds: float = 0
+    changes: list[str] = Field(description="The names of its changes. A later version may add others")
+    ratio: float | None = Field(
+        default=None, description="Its `loop` over the unchanged code's. Null if it was not timed"
+    )
+    accepted: bool = Field(default=False, description="Whether it kept the results and was faster")
+    reason: str | None = Field(default=None, description="Why it was not accepted")
+    errors: list[ResultError] = Field(
+        default=[], description="How far its results are from the unchanged code's"
+    )
+    seconds: float = Field(default=0, description="From the start of the tuning to the end of this trial")
 
 
 class Addition(BaseModel):
     """Lines to add to code that is not a snippet, or arguments to pass."""
 
-    where: str
-    code: str
+    where: str = Field(description="Where it goes")
+    code: str = Field(description="What to add")
 
 
 class Offer(BaseModel):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from syncpoint.contract import fail_fast, figure_checks
 from syncpoint.contract.benchmark import MAX_COMBINATIONS, UPLOADED, Case
@@ -26,9 +26,8 @@ _TIMES = ("commit_time", "created_at", "started_at", "finished_at")
 class Upload(Spec):
     """A finished job's document, as `syncpoint measure --json` prints it, and its timelines."""
 
-    job: Job
-    # By the position of their result.
-    timelines: dict[int, Timeline] = {}
+    job: Job = Field(description="The finished job, with its results")
+    timelines: dict[int, Timeline] = Field(default={}, description="By the position of their result")
 
 
 class CheckedUpload(NamedTuple):

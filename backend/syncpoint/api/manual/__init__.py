@@ -13,7 +13,7 @@ _TABLES = {
     ("jobs.md", "Jobs", "Job field"): ["JobSpec"],
     ("jobs.md", "Jobs", "Benchmark field"): ["BenchmarkSpec", "Against", "Implementation", "SuiteScript"],
     ("jobs.md", "Scripts", "Field of `script`"): ["Script", "SuiteScript"],
-    ("api.md", "A job", "Field"): ["Job", "JobSummary"],
+    ("api.md", "A job", "Field"): ["Job", "JobSummary", "ListedJob"],
     ("api.md", "A suite", "Field"): ["Suite", "Layout"],
     ("api.md", "A result", "Field"): ["Result"],
     ("api.md", "A script's report", "Field"): ["ScriptReport"],
@@ -31,7 +31,7 @@ _TABLES = {
     ("api.md", "An alert", "Field"): ["Alert", "AlertDetail"],
     ("api.md", "A bisection", "Field"): ["Bisection", "BisectionUpdate"],
 }
-_PARAMETERS = ("api.md", "Retries, lists and errors", "Parameter")
+_PARAMETERS = ("api.md", "Parameters", "Parameter")
 _LINK = re.compile(r"\[([^]]*)\]\([^)]*\)")
 
 
