@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from syncpoint.contract.parsing import FieldError
 
 
 class Error(BaseModel):
-    message: str
-    fields: list[FieldError]
+    message: str = Field(description="What went wrong, in words")
+    fields: list[FieldError] = Field(description="The same by field, where the mistake is in one")
 
 
 def error_response(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from syncpoint.contract import fail_fast, reading_cost
 from syncpoint.contract.benchmark import SUBMITTED, Against, BenchmarkSpec, Implementation
@@ -40,8 +40,8 @@ _LISTED_MODELS: dict[object, type[BaseModel]] = {"against": Implementation, "scr
 
 
 class FieldError(BaseModel):
-    field: str
-    message: str
+    field: str = Field(description="Its path in the request, as in `benchmarks[0].stmt`")
+    message: str = Field(description="What is wrong with it")
 
 
 class InvalidInputError(ValueError):

@@ -46,11 +46,11 @@ def _wrap_bare_number(reading: Any) -> Any:
 
 
 class Reading(Spec):
-    value: Figure
-    low: Figure | None = None
-    high: Figure | None = None
-    unit: Name | None = None
-    direction: Direction | None = None
+    value: Figure = Field(description="The figure")
+    low: Figure | None = Field(default=None, description="The lower end of its interval")
+    high: Figure | None = Field(default=None, description="The upper end")
+    unit: Name | None = Field(default=None, description="Such as `ms` or `tokens/s`")
+    direction: Direction | None = Field(default=None, description="Whether `lower` or `higher` is better")
 
 
 class NewPoint(Spec):
@@ -81,8 +81,10 @@ class NewPoint(Spec):
 
 
 class NewPoints(Spec):
-    points: list[NewPoint] = Field(max_length=MAX_POINTS)
-    submitter: Name | None = None
+    points: list[NewPoint] = Field(max_length=MAX_POINTS, description="They are stored all or none")
+    submitter: Name | None = Field(
+        default=None, description="Whom they are for. By default, the user who sends them"
+    )
 
 
 def file_name(path: str) -> str:
@@ -93,36 +95,43 @@ def file_name(path: str) -> str:
 class ImportChoices(Spec):
     """The user's options for importing a file."""
 
-    format: FileFormat | None = None
-    # These override the file's own values.
-    commit: Name | None = None
-    time: Moment | None = None
-    branch: Name | None = None
-    device: Name | None = None
-    # For a CSV in which no column names the benchmarks.
-    benchmark: LongName | None = None
-    # These correct the mapping: as `NAME=VALUE` for a column, metric or benchmark, or for all that is open.
-    column: list[LongName] = []
-    unit: list[LongName] = []
-    direction: list[LongName] = []
-    date_order: Literal["day-first", "month-first"] | None = None
-    decimal: Literal["point", "comma"] | None = None
+    format: FileFormat | None = Field(
+        default=None, description="The file's format, if it should not be detected"
+    )
+    commit: Name | None = Field(default=None, description="Overrides the file's own")
+    time: Moment | None = Field(default=None, description="The commit's time. Overrides the file's own")
+    branch: Name | None = Field(default=None, description="Overrides the file's own")
+    device: Name | None = Field(default=None, description="Overrides the file's own")
+    benchmark: LongName | None = Field(
+        default=None, description="For a CSV in which no column names the benchmarks"
+    )
+    column: list[LongName] = Field(
+        default=[], description="A column's role, as `NAME=ROLE`. A role alone is for all that are open"
+    )
+    unit: list[LongName] = Field(
+        default=[], description="A unit, as `NAME=UNIT`. A unit alone is for all that are open"
+    )
+    direction: list[LongName] = Field(default=[], description="`lower` or `higher`, in the same two forms")
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        default=None, description="For dates that could be read either way"
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="The decimal mark, for numbers that could be read either way"
+    )
     name: LongName | None = Field(None, description="The file's name, for the list of imports")
     replace: bool | None = Field(
         None,
         description="For a file that has an earlier import's figures with another unit, direction or date "
         "order: true replaces that import, and false keeps both. Without it, such a file is refused",
     )
-    # Reads the file, and stores nothing.
-    dry_run: bool = False
+    dry_run: bool = Field(default=False, description="Reads the file, and stores nothing")
 
 
 class Stored(BaseModel):
     """Counts are of figures: a point with two metrics is two."""
 
-    added: int
-    already_there: int
-    series: int
-    format: FileFormat | None = None
-    # What was skipped or assumed.
-    notes: list[str] = []
+    added: int = Field(description="How many were new")
+    already_there: int = Field(description="How many had been stored before")
+    series: int = Field(description="How many series they are in")
+    format: FileFormat | None = Field(default=None, description="The format that a file was read as")
+    notes: list[str] = Field(default=[], description="What was skipped or assumed")

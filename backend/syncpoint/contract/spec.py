@@ -20,9 +20,15 @@ from syncpoint.contract.benchmark import (
     UPLOADED,
     BenchmarkSpec,
     Case,
+    cases_of,
     check_grid_size,
     check_listed_scripts,
+    expanded_size,
 )
+
+# The first release defined these two here.
+from syncpoint.contract.benchmark import Against as Against  # isort: skip
+from syncpoint.contract.benchmark import SuiteBenchmark as SuiteBenchmark  # isort: skip
 from syncpoint.contract.fields import (
     Moment,
     Name,
@@ -128,7 +134,7 @@ class JobSpec(Spec):
         )
         if info.context in (SUBMITTED, UPLOADED):
             copies, settings, code = len(info.data.get("devices", ())) or 1, 0, 0
-            for own_settings, own_code in map(BenchmarkSpec.expanded_size, benchmarks):
+            for own_settings, own_code in map(expanded_size, benchmarks):
                 job_size.check_settings(settings := settings + copies * own_settings)
                 job_size.check_code(code := code + copies * own_code)
             job_size.check_copies(copies * sum(len(repr(one)) for one in benchmarks) if copies > 1 else 0)
@@ -165,7 +171,7 @@ class JobSpec(Spec):
 
 
 def _cases(benchmarks: list[BenchmarkSpec]) -> list[Case]:
-    return [case for benchmark in benchmarks for case in benchmark.cases()]
+    return [case for benchmark in benchmarks for case in cases_of(benchmark)]
 
 
 def _settings_size(suite: Suite) -> int:

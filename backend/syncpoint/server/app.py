@@ -16,6 +16,7 @@ from syncpoint.api.errors import Error
 from syncpoint.server import errors
 from syncpoint.server.forms import OncePerPost
 from syncpoint.server.guard import Guard, RouteRules
+from syncpoint.server.large_bodies import LargeBodies
 
 
 def routers(package: ModuleType) -> list[APIRouter]:
@@ -37,6 +38,7 @@ def create_app(service: Service, hosts: Collection[str]) -> FastAPI:
     # The last one added sees a request first.
     app.add_middleware(OncePerPost, database=service.database)
     app.add_middleware(GZipMiddleware, compresslevel=2)
+    app.add_middleware(LargeBodies)
     app.add_middleware(Guard, service=service, hosts=hosts, rules=RouteRules(app.routes))
     app.add_middleware(monitoring.RequestTimer)
     return app

@@ -5,6 +5,7 @@ from dataclasses import replace
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session, aliased
 
+from syncpoint.access import share_links
 from syncpoint.contract.actions import ActionKind
 from syncpoint.contract.corrections import Merge, Merged
 from syncpoint.contract.job import FINAL_STATUSES
@@ -42,6 +43,7 @@ _MOST_MERGED = {"results": 20_000, "figures": 100_000, "trends": 5_000}
 def change(database: Database, name: str, changes: ProjectUpdate, author: str) -> Project:
     with database.transaction() as session:
         project = projects.find_and_lock(session, name)
+        share_links.allow(session, project, changes.share_links, author)
         for field, value in changes.model_dump(exclude_none=True, exclude={"name", "archived"}).items():
             setattr(project, field, None if value == "" else value)
         if changes.name not in (None, project.name):
@@ -203,6 +205,7 @@ def _drop_duplicates(session: Session, source_id: int, target_id: int) -> None:
 
 def _hand_over(session: Session, source: ProjectRow, target: ProjectRow) -> None:
     """Follows the schema's foreign keys, so a new table needs no code here."""
+    share_links.prepare_for_merge(session, source)
     session.flush()
     for table in Base.metadata.sorted_tables:
         for key in table.foreign_keys:

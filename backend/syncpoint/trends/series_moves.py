@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Integer, bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
+from syncpoint.access import share_links
 from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import case_label
 from syncpoint.store import points, series
@@ -111,6 +112,7 @@ class Moves:
         # Also stops an analysis that is under way from storing what it found.
         points.mark_changed(session, {trend.id for trend in self._trends.values()})
         self._move_former_ids()
+        share_links.follow_series(session, self._new_ids)
         for old_ids in chunks(self._new_ids):
             self._move_submitters(old_ids)
             self._move_results(old_ids, is_deletion)

@@ -10,13 +10,16 @@ from syncpoint.api.rules import allow
 from syncpoint.contract.benchmark import SuiteBenchmark
 from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import derive, reading
-from syncpoint.sources.archive import File, Tree
+from syncpoint.sources.archive import Listing
 from syncpoint.store import sources
 from syncpoint.web import submit_page
 from syncpoint.web.job_form import JobForm, syntax_problem
 from syncpoint.web.rendering import render
 
 router = APIRouter(prefix="/jobs/{job_id}/results/{position}")
+
+# A form's field can hold no more.
+_LARGEST_FILE_BYTES = 1_000_000
 
 
 class _Editor:
@@ -39,7 +42,7 @@ class _Editor:
             raise HTTPException(404) from None
         self.spec, self.case = JobSpec.model_validate(self.job.spec), self.job.cases()[position]
 
-    def show(self, tree: Tree, file: str, code: str, problem: str | None = None) -> Response:
+    def show(self, tree: Listing, file: str, code: str, problem: str | None = None) -> Response:
         finding = self.finding
         lines = [frame.line for frame in finding.stack if frame.file == file] if finding else []
         return render(
@@ -68,11 +71,11 @@ def fix_page(request: CurrentRequest, editor: Editor, file: str | None = None) -
         form = JobForm.of(derive.fix(spec, case, [editor.result]), parent=editor.job.id)
         return submit_page.render_form(request, form, {}, finding)
     assert isinstance(case.benchmark, SuiteBenchmark)
-    tree = sources.tree(request.database, spec.suite.source)
+    tree = sources.listing(request.database, spec.suite.source)
     # A listed module may be an installed one, and a finding may be in that.
     known = (finding and finding.file, case.benchmark.file, *_python_files(tree))
-    file = file or next((name for name in known if name in tree.files), case.benchmark.file)
-    return editor.show(tree, file, _text(tree, file))
+    file = file or next((name for name in known if name in tree.entries), case.benchmark.file)
+    return editor.show(tree, file, _text(request, tree, file))
 
 
 @router.post("/fix", dependencies=[allow("submitter")])
@@ -80,15 +83,15 @@ def try_fix(request: CurrentRequest, editor: Editor, file: str, code: FormText =
     spec, case = editor.spec, editor.case
     if not (spec.suite and isinstance(case.benchmark, SuiteBenchmark)):
         raise HTTPException(404)
-    tree, code = sources.tree(request.database, spec.suite.source), code.replace("\r\n", "\n")
-    problem = "Nothing has been changed yet." if code == _text(tree, file) else syntax_problem(code)
+    tree, code = sources.listing(request.database, spec.suite.source), code.replace("\r\n", "\n")
+    original = _text(request, tree, file)
+    problem = "Nothing has been changed yet." if code == original else syntax_problem(code)
     if problem:
         return editor.show(tree, file, code, problem)
     step = None
     if (script := case.benchmark.script) and file in spec.suite.step_files(script, case.benchmark.file):
-        step = _moved(script.step or "", _text(tree, file), code)
-    edited = Tree((tree.files | {file: File(code.encode(), tree.files[file].kind)}).items())
-    source = sources.add(request.database, edited.to_archive()).id
+        step = _moved(script.step or "", original, code)
+    source = sources.add_edited(request.database, spec.suite.source, file, code.encode()).id
     trial = derive.fix_in_suite(spec, case, [editor.result], source, step)
     return submit_page.submit_and_show(request, trial, editor.job.id)
 
@@ -101,8 +104,8 @@ def make_it_faster(request: CurrentRequest, editor: Editor) -> Response:
     return submit_page.submit_and_show(request, spec, editor.job.id)
 
 
-def _python_files(tree: Tree) -> list[str]:
-    return sorted(path for path, one in tree.files.items() if path.endswith(".py") and one.kind != "link")
+def _python_files(tree: Listing) -> list[str]:
+    return sorted(path for path, one in tree.entries.items() if path.endswith(".py") and one.kind != "link")
 
 
 def _moved(step: str, old: str, new: str) -> str:
@@ -115,10 +118,16 @@ def _moved(step: str, old: str, new: str) -> str:
     return step
 
 
-def _text(tree: Tree, file: str) -> str:
-    if file not in tree.files or tree.files[file].kind == "link":
+def _text(request: CurrentRequest, tree: Listing, file: str) -> str:
+    if file not in tree.entries or tree.entries[file].kind == "link":
         raise HTTPException(422, f"The repository has no ordinary file named {file}.")
+    if tree.entries[file].size > _LARGEST_FILE_BYTES:
+        raise HTTPException(422, f"{file} is larger than 1 MB, so it cannot be edited here.")
     try:
-        return tree.files[file].content.decode("utf-8-sig").replace("\r\n", "\n")
+        return (
+            sources.read(request.database, tree.source.id, [file])[file]
+            .content.decode("utf-8-sig")
+            .replace("\r\n", "\n")
+        )
     except UnicodeDecodeError:
         raise HTTPException(422, f"{file} is not in UTF-8, so it cannot be edited here.") from None
