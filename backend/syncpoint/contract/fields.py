@@ -45,6 +45,8 @@ def canonical_json(value: Any) -> str:
 def is_too_deep(document: Any) -> bool:
     level = [document] if type(document) in (dict, list) else []
     for _ in range(MAX_NESTING):
+        if not level:
+            break
         level = [
             inner
             for outer in level

@@ -1,5 +1,6 @@
 """Starts a server: migrates, listens, and stops on a signal."""
 
+import gc
 import signal
 import socket
 from urllib.parse import quote, urlsplit
@@ -60,6 +61,9 @@ class Server:
         return f"{self.url}/login" + (f"?token={quote(self.token, safe='')}" if self.token else "")
 
     def serve(self) -> None:
+        # Modules and routes live as long as the server. Each full garbage collection would otherwise go
+        # through all of them, and hold up every request for about 0.1 s.
+        gc.freeze()
         with background.running(self._service, self._public_url):
             self._uvicorn.run([self._socket])
 
