@@ -51,7 +51,7 @@ def of_project(database: Database, project_name: str) -> list[SuggestedJoin]:
             for new in [new for new in spans if _follows(old, new)][:_MOST_STARTED]
         ]
         shapes = _shapes(session, project, {span.name for pair in pairs for span in pair})
-    pairs = [(old, new) for old, new in pairs if shapes[old.name] & shapes[new.name]]
+    pairs = _first_to_follow([(old, new) for old, new in pairs if shapes[old.name] & shapes[new.name]])
     paired: set[str] = set()
     suggestions = []
     for old, new in sorted(pairs, key=lambda pair: -_similarity(pair[0].name, pair[1].name)):
@@ -61,6 +61,14 @@ def of_project(database: Database, project_name: str) -> list[SuggestedJoin]:
                 SuggestedJoin(old=old.name, new=new.name, stopped_at=old.last, started_at=new.first)
             )
     return suggestions
+
+
+def _first_to_follow(pairs: list[tuple[_Span, _Span]]) -> list[tuple[_Span, _Span]]:
+    """A name that started well after another candidate is a new benchmark, however alike it looks."""
+    starts: dict[str, datetime] = {}
+    for old, new in pairs:
+        starts[old.name] = min(new.first, starts.get(old.name, new.first))
+    return [(old, new) for old, new in pairs if new.first - starts[old.name] <= _MOST_GAPS_BETWEEN * old.gap]
 
 
 def _has_stopped(old: _Span, latest: datetime) -> bool:
