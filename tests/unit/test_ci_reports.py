@@ -62,6 +62,23 @@ def test_a_name_stays_text_in_markdown_and_junit(slower, name):
     assert ElementTree.fromstring(junit.report([(job, URL)])).find("testsuite/testcase").get("name") == name
 
 
+@pytest.mark.parametrize(
+    ("ratio", "start"),
+    [
+        (1.03, "### ✅ Syncpoint · Passed: 1 unsure.\n"),
+        (2.7, "### ⚠️ Syncpoint · Passed in part: 1 unsure. 1 benchmark may be slower"),
+    ],
+)
+def test_a_slowdown_that_noise_hides_does_not_look_like_a_success(slower, ratio, start):
+    noisy = {"ratio": ratio, "low": 0.9, "high": 8, "verdict": "unsure", "threshold": 0.05}
+    wall = slower.comparison.metrics["wall"].model_copy(update=noisy)
+    compared = slower.comparison.model_copy(
+        update={"verdict": "unsure", "metrics": {"wall": wall}, "stalls": []}
+    )
+    job = job_of(slower.model_copy(update={"comparison": compared}), "a", verdict="unsure")
+    assert markdown.report(job, URL).startswith(start)
+
+
 def test_junit_tells_a_regression_from_what_could_not_be_measured(slower):
     job = job_of(
         slower, "a", "b", status="failed", removed=[{"name": "c", "file": "f", "params": {}, "settings": {}}]

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from syncpoint.contract.comparison import Comparison, Mismatch, OutputCheck
+from syncpoint.contract.comparison import Comparison, MetricChange, Mismatch, OutputCheck
 from syncpoint.contract.job import Job
 from syncpoint.contract.metrics import METRICS, SCRIPT_HEADLINE, gated
 from syncpoint.contract.result import Result
@@ -87,6 +87,8 @@ def headline(job: Job) -> str:
     else:
         outcome += " in part" if is_a_partial_pass(job) else ""
         lines = [f"{outcome}: {tally}." if tally else f"{outcome}."]
+    if suspected := _suspected(job):
+        lines.append(f"{plural(suspected, 'benchmark')} may be slower: the noise was too high to tell.")
     if files := job.unmeasured_changes:
         lines.append(
             f"The change to dependencies or native sources ({plural(len(files), 'file')}) was not measured."
@@ -128,7 +130,21 @@ def is_a_partial_pass(job: Job) -> bool:
     is_unchecked = any(check.incomplete for check in _output_checks(job))
     is_unchecked |= any(one.is_skipped or "base_skipped" in one.kinds for one in job.results)
     is_partial = job.outputs or job.unmeasured_changes or is_unchecked or compared_nothing(job)
-    return job.gate == "passed" and bool(is_partial or _script_caveats(job))
+    return job.gate == "passed" and bool(is_partial or _script_caveats(job) or _suspected(job))
+
+
+def _suspected(job: Job) -> int:
+    """Counts the unsure benchmarks whose best estimate is worse than the threshold allows."""
+
+    def is_beyond(name: str, metric: MetricChange) -> bool:
+        if not (metric.verdict == "unsure" and metric.ratio and metric.threshold):
+            return False
+        return (
+            metric.ratio if METRICS[name].direction == "lower" else 1 / metric.ratio
+        ) > 1 + metric.threshold
+
+    unsure = (one.comparison for one in job.results if one.comparison and one.comparison.verdict == "unsure")
+    return sum(any(is_beyond(*item) for item in compared.metrics.items()) for compared in unsure)
 
 
 def _output_checks(job: Job) -> list[OutputCheck]:
