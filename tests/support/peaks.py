@@ -59,10 +59,10 @@ def result_of(*steps, first_line=1):
     return result
 
 
-def training(hidden=400, scratch=100, first_line=1):
+def training(hidden=400, scratch=100, first_line=1, weights=200):
     """It peaks at the loss, unless the optimizer's scratch space is large."""
     return result_of(
-        Step("net = Net()", 200, "parameters"),
+        Step("net = Net()", weights, "parameters"),
         Step("h = net.encode(x)", hidden, until="loss = net.decode(h)"),
         Step("loss = net.decode(h)", 300, until="loss = net.decode(h)"),
         Step("loss.backward()", 200, "gradients"),

@@ -84,6 +84,12 @@ def test_a_peak_that_moved_blames_no_line_for_merely_being_alive_there():
     ]
 
 
+def test_a_trifle_does_not_stand_for_a_change_whose_peak_moved():
+    change = compare(training(), training(scratch=600, weights=205)).memory
+    assert [line.added // MIB for line in change.lines if line.explains] == [5]
+    assert memory_change.lead(change).startswith("No line is named")
+
+
 def test_growth_that_no_move_of_the_peak_could_explain_is_named():
     assert blamed(training(), training(scratch=2000)) == [(5, 2000)]
 
