@@ -32,6 +32,13 @@ def test_nothing_helped_is_an_answer(tune):
     assert set(reasons(result).values()) == {"It is no faster."}
 
 
+def test_a_gain_too_small_to_offer_is_not_called_accepted(tune):
+    stmt = "sleep(0.01 - 0.0004 * torch.is_inference_mode_enabled())\ny = model(x)"
+    result = tune(FORWARD | {"stmt": stmt, "tune_without": only("inference_mode")})
+    [trial] = result.tuning.tried
+    assert result.tuning.best is None and not trial.accepted and "too small" in trial.reason
+
+
 @pytest.mark.parametrize(
     ("fault", "said"),
     [

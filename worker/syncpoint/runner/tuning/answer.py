@@ -11,6 +11,7 @@ from syncpoint.tuning.search import LEAST_GAIN, UNCHANGED, Combination, Search
 from syncpoint.tuning.snippet import SnippetProgram
 
 _UNCHECKED = "It is not the fastest, so its results were not checked."
+_UNCONFIRMED = "Its gain is too small to offer, or was not confirmed."
 
 
 class Answer:
@@ -32,8 +33,8 @@ class Answer:
 
     def fill(self, tuning: Tuning) -> None:
         ended = [changes for changes, one in self._trials.records.items() if one.timed or one.failure]
-        tuning.tried = list(map(self._trial, ended))
         offers = {self._search.lowers(changes): self._offer(changes) for changes in self.winners()}
+        tuning.tried = [self._trial(changes, bool(offers)) for changes in ended]
         tuning.keeps_precision, tuning.lowers_precision = offers.get(False), offers.get(True)
 
     def _leads(self, changes: Combination) -> bool:
@@ -60,8 +61,8 @@ class Answer:
             return "It is no faster."
         return _UNCHECKED if record.differences is None else None
 
-    def _trial(self, changes: Combination) -> Trial:
-        reason = self._reason(changes)
+    def _trial(self, changes: Combination, has_an_offer: bool) -> Trial:
+        reason = self._reason(changes) or (None if has_an_offer else _UNCONFIRMED)
         return Trial(
             changes=[change.name for change in self._editor.chosen(changes)],
             ratio=self._ratio(changes),
