@@ -22,6 +22,7 @@ def test_two_culprits_are_confirmed_around_a_broken_commit(embedded, tmp_path):
     assert first["parent"] == team.commits[0] and "Files changed: src/work/pace.py." in first["evidence"]
     page = embedded.http.get(f"/projects/two-steps/bisections/{found['id']}").text
     assert "Take &lt;b&gt;12&lt;/b&gt; ms" in page and "<b>12" not in page and "missing" in page
+    assert page.count("Files changed: src/work/pace.py.") == 2
     assert "+    sleep(18 / 1000)" in page and not embedded.items("two-steps", "history")
 
 

@@ -61,7 +61,7 @@ def test_its_figures_never_join_the_workers_and_a_comparison_with_them_says_so(s
     )
     assert not ours["measured_elsewhere"]
     compared = server.api("GET", "comparison", params={"baseline": ours["id"], "candidate": theirs["id"]})
-    assert "The candidate was measured elsewhere" in " ".join(compared["warnings"])
+    assert "The new code was measured elsewhere" in " ".join(compared["warnings"])
 
 
 def test_sending_it_again_adds_nothing_even_at_the_same_time(server, project):

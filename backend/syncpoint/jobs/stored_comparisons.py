@@ -53,7 +53,7 @@ def compare(baseline: StoredResult, candidate: StoredResult) -> Comparison:
         old, new = map(_describe, (baseline.case, candidate.case))
         compared.warnings.append(f"These are different benchmarks: {old}, then {new}.")
     if baseline.job.measured_elsewhere != candidate.job.measured_elsewhere:
-        side = "baseline" if baseline.job.measured_elsewhere else "candidate"
+        side = "baseline" if baseline.job.measured_elsewhere else "new code"
         compared.warnings.append(f"The {side} was measured elsewhere, and the other by a worker.")
     return compared
 

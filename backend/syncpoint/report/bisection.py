@@ -51,13 +51,17 @@ def outcome(compared: Compared, metric: str) -> str:
 
 
 def evidence(compared: Comparison) -> list[str]:
+    mismatch = ["The outputs differ too."] if compared.mismatch else []
+    return [*changes(compared), *mismatch, *compared.warnings]
+
+
+def changes(compared: Comparison) -> list[str]:
+    """Lists the part of the evidence for which a page has tables."""
     return [
         *(comparison.stall_sentence(one) for one in compared.stalls if one.change != "allowed"),
         *map(comparison.kernel_sentence, compared.kernels[:_MOST_KERNELS]),
         *memory_change.details(compared, with_code=False),
         *environment.differences(compared),
-        *(["The outputs differ too."] if compared.mismatch else []),
-        *compared.warnings,
     ]
 
 

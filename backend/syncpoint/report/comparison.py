@@ -55,6 +55,13 @@ def values(name: str, metric: MetricChange) -> tuple[str, str]:
     return figure(name, metric.baseline), figure(name, metric.candidate)
 
 
+def verdict_label(name: str, verdict: Verdict) -> str:
+    """Memory and stalls get worse, and not slower."""
+    if METRICS[name].unit in ("bytes", "count"):
+        return {"slower": "worse", "faster": "better"}.get(verdict, verdict)
+    return verdict
+
+
 def threshold(metric: MetricChange) -> str:
     return f"{metric.threshold * 100:g}%" if metric.threshold else ""
 

@@ -78,7 +78,7 @@ def environment_rows(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def comparison_warnings(baseline: Result, candidate: Result) -> list[str]:
     """Says what, besides the code, could explain a difference between two results."""
-    sides = {"baseline": baseline, "candidate": candidate}
+    sides = {"baseline": baseline, "new code": candidate}
     # The fact "gpu" would repeat the device.
     facts = [
         [("Device", one.device), *_setup_rows(one.environment | {"gpu": None})] for one in sides.values()

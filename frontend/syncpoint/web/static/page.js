@@ -1,10 +1,25 @@
-// Local times, and live updates. Every page also works without this.
+// Local times, line breaks in long names, and live updates. Every page also works without this.
 (() => {
   const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
   const showLocalTimes = (scope) => {
     for (const time of scope.querySelectorAll("time")) time.textContent = format.format(new Date(time.dateTime));
   };
   showLocalTimes(document);
+
+  // A browser takes a pytest id or a kernel's name for one word, and would break it at any letter.
+  const LONG_NAME = /\S{20,}/g;
+  const JOINT = /(?<=::|[/_,])(?![/_])|(?<=[a-z)]\.)(?=[a-z_]{3})|(?<=\w)(?=[[<(])/gi;
+  const allowBreaks = (scope) => {
+    const walker = document.createTreeWalker(scope, NodeFilter.SHOW_TEXT);
+    const texts = [];
+    while (walker.nextNode()) texts.push(walker.currentNode);
+    for (const text of texts) {
+      const joints = [...text.data.matchAll(LONG_NAME)].flatMap((name) => [...name[0].matchAll(JOINT)].map((joint) => name.index + joint.index));
+      if (!joints.length || text.parentElement.closest("pre, textarea, select, script, svg, button")) continue;
+      for (const joint of joints.reverse()) text.splitText(joint).before(document.createElement("wbr"));
+    }
+  };
+  allowBreaks(document.getElementById("main"));
 
   for (const row of document.querySelectorAll(".tall .current")) {
     const box = row.closest(".tall");
@@ -13,6 +28,7 @@
 
   const update = (shown, fresh) => {
     showLocalTimes(fresh);
+    allowBreaks(fresh);
     // Each answer has new keys in its forms, which is no reason to redraw them.
     const shownKey = shown.querySelector("[name=_form_key]");
     if (shownKey) for (const key of fresh.querySelectorAll("[name=_form_key]")) key.value = shownKey.value;
