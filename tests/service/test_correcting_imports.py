@@ -6,85 +6,19 @@ import pytest
 from sqlalchemy import func, select, update
 
 from syncpoint.contract.imports import DirectionChange
-from syncpoint.contract.mapping import RefusedFileError
 from syncpoint.contract.parsing import InvalidInputError
-from syncpoint.contract.points import ImportChoices
-from syncpoint.store import write_steps
-from syncpoint.store.tables import AlertRow, ImportRow, PointRow, RunRow, SeriesRow, now
+from syncpoint.store.tables import ImportRow, PointRow, RunRow, SeriesRow, now
 from syncpoint.trends import (
-    analysis,
-    dashboard,
     directions,
-    history,
     import_effects,
-    import_layout,
     import_upkeep,
     import_writing,
     imports,
-    ingestion,
     triage,
 )
 from tests.support.histories import noisy
+from tests.support.imports import Killed, Project, die, table, write_in_steps
 from tests.support.service import run_cli
-
-
-def table(values, first=0, heading="time"):
-    """All rows have one date, so only the order of their points keeps them in order."""
-    rows = [f"step,c{number},2026-03-20,{value:.4f}" for number, value in enumerate(values, first)]
-    return "\n".join([f"name,commit,date,{heading}", *rows])
-
-
-class Project:
-    def __init__(self, database):
-        self.database = database
-
-    def add(self, text, unit="ms", **choices):
-        given = ImportChoices(unit=[unit], **choices)
-        return ingestion.add_file(self.database, "p", text.encode(), given, "ada")
-
-    def offered(self, text, unit="ms", **choices):
-        before = self.points()
-        with pytest.raises(RefusedFileError, match="replace the earlier") as refusal:
-            self.add(text, unit, **choices)
-        assert self.points() == before
-        return [
-            (one.earlier and one.earlier.id, one.corrections, one.figures) for one in refusal.value.replaces
-        ]
-
-    def undo(self, stored):
-        return imports.undo(self.database, "p", stored.id, "grace")
-
-    def restore(self, import_id):
-        return imports.restore(self.database, "p", import_id, "grace")
-
-    def points(self):
-        return history.page(self.database, "p", history.Filters(), None, 1_000).items
-
-    def values(self):
-        return [point.value for point in self.points()]
-
-    def standings(self):
-        while analysis.analyse_due(self.database):
-            pass
-        return dashboard.standings(self.database, "p", dashboard.View(), 0, 100)
-
-    def alerts(self):
-        self.standings()
-        return self.read(select(AlertRow.status))
-
-    def read(self, query):
-        with self.database.reading() as session:
-            return session.scalars(query).all()
-
-    def write(self, *statements):
-        with self.database.transaction() as session:
-            for statement in statements:
-                session.execute(statement)
-
-    def forget_imports(self):
-        """Leaves the figures as a release before the list of imports stored them."""
-        unowned = (update(row).values(import_id=None) for row in (RunRow, PointRow))
-        self.write(*unowned, ImportRow.__table__.delete())
 
 
 @pytest.fixture
@@ -94,9 +28,7 @@ def project(database):
 
 @pytest.fixture
 def in_steps(monkeypatch):
-    for module in (write_steps, import_layout, import_effects):
-        monkeypatch.setattr(module, "FIGURES_A_STEP", 2)
-    monkeypatch.setattr(write_steps, "_PAUSE_SECONDS", 0)
+    write_in_steps(monkeypatch)
 
 
 def test_undoing_takes_its_figures_series_and_alerts_and_restoring_brings_them_back(project):
@@ -189,14 +121,6 @@ def test_a_series_stays_listed_when_the_corrected_unit_renames_its_metric(projec
     assert project.offered(file, "img/s")
     project.add(file, "img/s", replace=True)
     assert [one.metric for one in project.standings()] == ["throughput"]
-
-
-class Killed(BaseException):
-    """Gives the code no chance to clean up."""
-
-
-def die(*_):
-    raise Killed
 
 
 def test_an_import_that_stops_half_way_counts_wholly_or_not_at_all(project, in_steps, monkeypatch):

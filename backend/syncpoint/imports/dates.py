@@ -21,6 +21,8 @@ _ZONE_HOURS = {
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_DATE = 80
+# A stored time is in UTC, where its day may be the one before or after the file's.
+_DAY_SHIFTS = tuple(timedelta(days=days) for days in (0, -1, 1))
 
 
 def read_dates(locations: Mapping[str, str], column: str, context: ImportContext) -> dict[str, datetime]:
@@ -56,6 +58,15 @@ def numbered_date(text: str) -> datetime | None:
         if 946_684_800 <= number / per_second < 4_102_444_800:
             return _UNIX_EPOCH + timedelta(seconds=number / per_second)
     return None
+
+
+def swapped(time: datetime) -> datetime | None:
+    """Returns what the other order of day and month would have given, if that is another date."""
+    return time.replace(month=time.day, day=time.month) if time.month != time.day <= 12 else None
+
+
+def are_swapped(one: datetime, other: datetime) -> bool:
+    return any(swapped(one + shift) == other + shift for shift in _DAY_SHIFTS)
 
 
 def _order(locations: Mapping[str, str], column: str, context: ImportContext) -> str | None:

@@ -14,12 +14,19 @@ from syncpoint.imports.units import is_speed
 # A run that worked cannot have zero for these metrics, though it may for a part such as `compile_latency`.
 NEVER_ZERO = re.compile(r"(^|_)(wall|latency|throughput|speedup)$")
 ZEROS_NOTE = "Skipped as failed, since its times are zero"
+_MOST_LAYOUTS_KEPT = 10_000
 
 
 def skip_failures(records: list[Record], resolver: MetricResolver, context: ImportContext) -> None:
     # The times and rates that are other than zero somewhere in the file.
-    nonzero = set()
+    nonzero, sound = set(), set[Hashable]()
     for record in records:
+        # Most records have no zero and no NaN, and such a record says nothing that the first like it did not.
+        if all(record.values) and not math.isnan(sum(record.values)):
+            if (layout := (record.benchmark, record.kinds)) in sound:
+                continue
+            if len(sound) < _MOST_LAYOUTS_KEPT:
+                sound.add(layout)
         for figure in (figures := record.figures()):
             if math.isnan(figure.value):
                 cell = f" ({figure.names[0]} {quoted(figure.written)})" if figure.written else ""

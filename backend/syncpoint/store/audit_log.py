@@ -1,11 +1,11 @@
 """Records who changed what. An alert's triage is recorded in its remarks instead."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.actions import Action, ActionKind
 from syncpoint.contract.job import Page
-from syncpoint.store import projects
+from syncpoint.store import paging, projects
 from syncpoint.store.database import Database
 from syncpoint.store.tables import ActionRow
 
@@ -28,10 +28,9 @@ def newest(database: Database, project: str | None, cursor: int | None, limit: i
     with database.reading() as session:
         project_id = projects.find(session, project).id if project else None
         query = select(ActionRow).where(ActionRow.project_id == project_id)
-        if cursor is not None:
-            query = query.where(ActionRow.id < cursor)
-        rows = session.scalars(query.order_by(ActionRow.id.desc()).limit(limit + 1)).all()
-        return Page(
-            items=[row.to_document(Action) for row in rows[:limit]],
-            next=str(rows[limit - 1].id) if len(rows) > limit else None,
-        )
+        return paging.newest(session, query, ActionRow.id, cursor, limit, lambda row: row.to_document(Action))
+
+
+def latest_id(session: Session, project_id: int) -> int | None:
+    """It changes with each rename, join, merge, deletion, exclusion or other correction in the project."""
+    return session.scalar(select(func.max(ActionRow.id)).where(ActionRow.project_id == project_id))

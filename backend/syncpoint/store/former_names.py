@@ -31,6 +31,14 @@ def renamed(key: SeriesKey, benchmark: str, files: Mapping[str, str]) -> SeriesK
     return replace(key, benchmark=benchmark, options=key.options | moved)
 
 
+def redirect(session: Session, project_id: int, old: str, new: str, files: Mapping[str, str]) -> None:
+    """Leads a benchmark's former names on to its new name."""
+    own = select(FormerBenchmarkNameRow).filter_by(project_id=project_id, benchmark=old)
+    for former in session.scalars(own).all():
+        earlier = {first: files.get(then, then) for first, then in former.files.items()}
+        former.benchmark, former.files = new, {**files, **earlier}
+
+
 def current_series(series_id: str) -> ColumnElement[str]:
     """Evaluates to the given id, unless its series has moved and no new one has taken its place."""
     in_use = select(SeriesRow.id).where(SeriesRow.id == series_id).correlate(None)

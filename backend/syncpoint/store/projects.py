@@ -1,5 +1,6 @@
 """Finds, creates, locks and describes projects. A project also answers to its former names."""
 
+import contextlib
 import difflib
 import re
 from collections import defaultdict
@@ -69,6 +70,14 @@ def find_and_lock(session: Session, name: str) -> ProjectRow:
         session.expire_all()
         if (project := find(session, name)).id == project_id:
             return project
+
+
+def find_or_create_and_lock(session: Session, name: str, branch: str | None) -> ProjectRow:
+    while True:
+        find_or_create(session, name, branch)
+        # It may be deleted before it is locked, and its name is then free.
+        with contextlib.suppress(NotFoundError):
+            return find_and_lock(session, name)
 
 
 def set_name(session: Session, project: ProjectRow, name: str) -> None:

@@ -3,7 +3,10 @@
 It follows the schema's foreign keys, so a new table needs no code here. After a stop, it can start again.
 """
 
+from collections.abc import Iterator
+
 from sqlalchemy import ColumnElement, Table, delete, select, tuple_
+from sqlalchemy.orm import Session
 
 from syncpoint.store.database import Database
 from syncpoint.store.tables import Base
@@ -28,7 +31,28 @@ def remove(database: Database, table: Table, condition: ColumnElement[bool]) -> 
 def remove_dependants(
     database: Database, table: Table, condition: ColumnElement[bool], spared: Table | None = None
 ) -> None:
+    for other, refers in _dependants(table, condition):
+        if other is not spared:
+            remove(database, other, refers)
+
+
+def remove_at_once(session: Session, table: Table, condition: ColumnElement[bool]) -> None:
+    """For a few rows that must go within the caller's transaction."""
+    for other, refers in _dependants(table, condition):
+        remove_at_once(session, other, refers)
+    session.connection().execute(delete(table).where(condition))
+
+
+def has_dependants(session: Session, table: Table, condition: ColumnElement[bool]) -> bool:
+    return any(
+        session.connection().scalar(select(select(other).where(refers).exists()))
+        for other, refers in _dependants(table, condition)
+    )
+
+
+def _dependants(table: Table, condition: ColumnElement[bool]) -> Iterator[tuple[Table, ColumnElement[bool]]]:
+    """Yields each table that refers to this one, with the condition for referring to the matching rows."""
     for other in Base.metadata.sorted_tables:
         for key in other.foreign_keys:
-            if key.column.table is table and other is not spared:
-                remove(database, other, key.parent.in_(select(key.column).where(condition)))
+            if key.column.table is table:
+                yield other, key.parent.in_(select(key.column).where(condition))

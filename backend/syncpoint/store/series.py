@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session, lazyload
 
 from syncpoint.contract.fields import canonical_json
@@ -17,7 +17,18 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
 from syncpoint.store import points
 from syncpoint.store.database import chunks, dialect_insert
-from syncpoint.store.tables import ArchivedBenchmarkRow, ProjectRow, SeriesRow, SubmitterRow, TrendRow
+from syncpoint.store.tables import (
+    ArchivedBenchmarkRow,
+    PointRow,
+    ProjectRow,
+    SeriesRow,
+    SubmitterRow,
+    TrendRow,
+)
+from syncpoint.store.tables.points import is_counted
+
+# For a query that has the trend.
+HAS_POINTS = select(PointRow.id).where(PointRow.trend_id == TrendRow.id, is_counted(PointRow)).exists()
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ def ensure(
     if new:
         session.connection().execute(insert(TrendRow), new)
         known = trends_of(session, by_id)
-        choose_headlines(known.values(), by_id)
+        choose_headlines(session, by_id)
     return {key: known[key].id for key in metrics}
 
 
@@ -128,13 +139,23 @@ def _fill_in(session: Session, trend: TrendRow, stated: Scale, series: SeriesKey
         points.mark_changed(session, [trend.id])
 
 
-def choose_headlines(trends: Collection[TrendRow], keys: Mapping[str, SeriesKey]) -> None:
-    """Marks the trend that represents each series in lists: its first headline, or else its first metric."""
+def choose_headlines(session: Session, series_ids: Collection[str]) -> None:
+    """Marks the trend that represents each series in lists: its first headline, or else its first metric.
 
-    def rank(trend: TrendRow) -> tuple[int, int]:
-        names = (SCRIPT_HEADLINE, *HEADLINES) if "script" in keys[trend.series_id].options else HEADLINES
-        return names.index(trend.metric) if trend.metric in names else len(names), trend.id
+    A trend whose imports were all undone comes last, since it is not listed.
+    """
+    session.flush()
+    # Through the connection, which also sees a deleted benchmark.
+    execute, is_emptied = session.connection().execute, (SeriesRow.kind == "imported") & ~HAS_POINTS
+    columns = TrendRow.id, TrendRow.series_id, TrendRow.metric, TrendRow.is_headline, SeriesRow.options
+    query = select(*columns, is_emptied.label("is_emptied")).join(SeriesRow)
 
-    best = {trend.series_id: trend.id for trend in sorted(trends, key=rank, reverse=True)}
-    for trend in trends:
-        trend.is_headline = best[trend.series_id] == trend.id
+    def rank(trend: Any) -> tuple[bool, int, int]:
+        names = (SCRIPT_HEADLINE, *HEADLINES) if "script" in trend.options else HEADLINES
+        return trend.is_emptied, names.index(trend.metric) if trend.metric in names else len(names), trend.id
+
+    for some in chunks(series_ids):
+        trends = execute(query.where(TrendRow.series_id.in_(some))).all()
+        best = {trend.series_id: trend.id for trend in sorted(trends, key=rank, reverse=True)}
+        for ids in chunks(one.id for one in trends if one.is_headline != (best[one.series_id] == one.id)):
+            execute(update(TrendRow).where(TrendRow.id.in_(ids)).values(is_headline=~TrendRow.is_headline))

@@ -1,13 +1,18 @@
 """Runs a small change to a history in one transaction, and a large one in many short ones."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from syncpoint.store import projects
+from syncpoint.store import audit_log, projects
 from syncpoint.store.database import Database
+from syncpoint.store.tables import ImportRow
+
+Found = TypeVar("Found")
 
 # As many as are written in about a tenth of a second.
 FIGURES_A_STEP = 5_000
@@ -41,6 +46,23 @@ class Steps:
             session.flush()
 
     @contextmanager
+    def writing_after(
+        self, project_id: int, read: Callable[[Session], Found]
+    ) -> Iterator[tuple[Session, Found]]:
+        """Gives the write what `read` finds, which may take too long to hold the lock for.
+
+        So it reads first, and again under the lock only if an import or a correction came in between.
+        """
+        if self.is_one_transaction:
+            with self.writing(project_id) as session:
+                yield session, read(session)
+            return
+        with self.reading() as session:
+            seen, found = _last_changes(session, project_id), read(session)
+        with self.writing(project_id) as session:
+            yield session, found if _last_changes(session, project_id) == seen else read(session)
+
+    @contextmanager
     def _transaction(self) -> Iterator[Session]:
         if self._session:
             yield self._session
@@ -52,6 +74,11 @@ class Steps:
         with self._database.transaction() as session:
             yield session
         self._last_commit = time.monotonic()
+
+
+def _last_changes(session: Session, project_id: int) -> tuple[object, ...]:
+    of_imports = select(func.max(ImportRow.changed_at)).where(ImportRow.project_id == project_id)
+    return session.scalar(of_imports), audit_log.latest_id(session, project_id)
 
 
 @contextmanager

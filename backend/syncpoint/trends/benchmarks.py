@@ -18,8 +18,9 @@ from syncpoint.store.tables import (
     NoteRow,
     ProjectRow,
     SeriesRow,
+    TrendRow,
 )
-from syncpoint.trends import contents, triage
+from syncpoint.trends import contents, import_effects, triage
 from syncpoint.trends.series_moves import Moves
 
 
@@ -27,8 +28,12 @@ def listed(database: Database, project: str, only: str | None = None) -> list[Be
     with database.reading() as session:
         project_id = projects.find(session, project).id
         counts = select(SeriesRow.benchmark, func.count()).where(SeriesRow.project_id == project_id)
-        if only is not None:
-            counts = counts.where(SeriesRow.benchmark == only)
+        # A series whose imports were all undone stays until they are purged.
+        is_in_use = (
+            select(TrendRow.id).where(TrendRow.series_id == SeriesRow.id, TrendRow.revision > 0).exists()
+        )
+        is_listed = (SeriesRow.kind != "imported") | is_in_use
+        counts = counts.where(is_listed if only is None else SeriesRow.benchmark == only)
         archived = set(
             session.scalars(select(ArchivedBenchmarkRow.benchmark).filter_by(project_id=project_id))
         )
@@ -85,7 +90,7 @@ def rename(database: Database, project_name: str, request: Rename, author: str) 
         )
         if not request.dry_run:
             # The two names may have measured different code, and their median would be neither's value.
-            move.apply(excludes_old_runs=True)
+            move.apply(supersedes=True)
             session.execute(delete(FormerBenchmarkNameRow).filter_by(project_id=project.id, name=new))
             former = {"project_id": project.id, "name": old, "benchmark": new, "files": move.files}
             upsert(session, FormerBenchmarkNameRow, ("project_id", "name"), [former])
@@ -108,6 +113,7 @@ class Move:
 
     def __init__(self, session: Session, project_id: int, old: str, new: str, field: str) -> None:
         self._session, self._project_id, self._old, self._new = session, project_id, old, new
+        import_effects.check_settled(session, project_id, field)
         rows, existing = (
             session.scalars(select(SeriesRow).filter_by(project_id=project_id, benchmark=name)).all()
             for name in (old, new)
@@ -116,18 +122,16 @@ class Move:
         moves = {row: former_names.renamed(series.key_of(row), new, self.files) for row in rows}
         self.series = Moves(session, moves, field)
 
-    def apply(self, excludes_old_runs: bool = False, is_deletion: bool = False) -> None:
+    def apply(self, supersedes: bool = False, is_deletion: bool = False) -> None:
         session, own = self._session, {"project_id": self._project_id, "benchmark": self._old}
-        self.series.apply(excludes_old_runs, is_deletion)
+        self.series.apply(supersedes, is_deletion)
         session.execute(update(NoteRow).filter_by(**own).values(benchmark=self._new))
         if changed_rows(session, delete(MuteRow).filter_by(**own)):
             insert_if_new(session, MuteRow, project_id=self._project_id, benchmark=self._new)
         # A name is often archived because it stopped, which says nothing about the name that took over.
         if changed_rows(session, delete(ArchivedBenchmarkRow).filter_by(**own)) and not self.is_a_join:
             insert_if_new(session, ArchivedBenchmarkRow, project_id=self._project_id, benchmark=self._new)
-        for former in session.scalars(select(FormerBenchmarkNameRow).filter_by(**own)).all():
-            earlier = {first: self.files.get(then, then) for first, then in former.files.items()}
-            former.benchmark, former.files = self._new, self.files | earlier
+        former_names.redirect(session, self._project_id, self._old, self._new, self.files)
         triage.update_statuses(session, self._project_id, self._new)
 
 

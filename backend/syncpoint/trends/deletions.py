@@ -11,10 +11,9 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.actions import ActionKind
 from syncpoint.contract.corrections import UNDO_PERIOD, Contents, Deletion
-from syncpoint.contract.job import FINAL_STATUSES
 from syncpoint.contract.parsing import invalid, validate
 from syncpoint.contract.project import ProjectUpdate
-from syncpoint.store import audit_log, deleted_rows, points, projects, purging
+from syncpoint.store import audit_log, cancelling, deleted_rows, points, projects, purging
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import (
     Base,
@@ -28,7 +27,7 @@ from syncpoint.store.tables import (
     TrendRow,
     now,
 )
-from syncpoint.trends import benchmarks, contents
+from syncpoint.trends import benchmarks, contents, import_effects
 
 _log = logging.getLogger(__name__)
 
@@ -40,13 +39,13 @@ def delete_project(database: Database, name: str, author: str, dry_run: bool = F
         row = _new(project, project.name, True, contents.of_project(session, project), author)
         if dry_run:
             return _describe(row, project).model_copy(update={"id": None})
-        # Jobs before the project, as a worker locks them. A worker stops once its job is no longer running.
-        unfinished = (
-            update(JobRow).filter_by(project_id=project.id).where(JobRow.status.not_in(FINAL_STATUSES))
-        )
-        cancelled = {"status": "cancelled", "cancel_requested": True, "cancelled_by": author, "activity": ""}
-        session.connection().execute(unfinished.values(**cancelled, finished_at=now()))
+        # Jobs before the project, as a worker locks them.
+        cancelling.cancel(session, author, JobRow.project_id == project.id)
+        # No worker or sweeper can end a hidden job. A worker stops once its job is no longer running.
+        running = update(JobRow).filter_by(project_id=project.id, status="running")
+        session.connection().execute(running.values(status="cancelled", activity="", finished_at=now()))
         project = projects.find_and_lock(session, name)
+        import_effects.check_settled(session, project.id, "project")
         # An analysis that is under way must store nothing.
         points.mark_changed(
             session, session.scalars(select(TrendRow.id).filter_by(project_id=project.id)).all()

@@ -6,12 +6,13 @@ the import touches is computed again. All of this can be repeated, so another se
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from syncpoint.contract.metrics import HEADLINES
-from syncpoint.store import points
+from syncpoint.contract.parsing import invalid
+from syncpoint.store import points, series
 from syncpoint.store.database import chunks
 from syncpoint.store.series import Scale
 from syncpoint.store.tables import AlertRow, ImportRow, PeriodChangeRow, PointRow, RunRow, TrendRow, now
@@ -20,6 +21,7 @@ from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import alert_updates
 
 _HAS_ITS_POINT = (PointRow.point_key == RunRow.point_key) & (PointRow.trend_id == RunRow.trend_id)
+_IS_UNDER_WAY = ImportRow.working_at.is_not(None)
 # Without a revision a trend is not listed, as before its first point.
 _EMPTY_TREND = {"revision": 0, "points": 0, "future_points": 0} | dict.fromkeys(
     ("due_at", "changed_at", "first_time", "latest_value", "latest_commit", "latest_time", "overdue_at")
@@ -28,6 +30,12 @@ _EMPTY_TREND = {"revision": 0, "points": 0, "future_points": 0} | dict.fromkeys(
 
 def trends_of(import_id: int) -> Select[int]:
     return select(RunRow.trend_id).where(RunRow.import_id == import_id).distinct()
+
+
+def check_settled(session: Session, project_id: int, field: str) -> None:
+    """A large import works by its trends' ids, so they must not move before it is done."""
+    if session.scalar(select(ImportRow.id).filter_by(project_id=project_id).where(_IS_UNDER_WAY).limit(1)):
+        raise invalid(field, "must wait for a large import that is being stored or undone; try again soon")
 
 
 def settle(steps: Steps, project_id: int, import_ids: Sequence[int]) -> None:
@@ -40,12 +48,8 @@ def settle(steps: Steps, project_id: int, import_ids: Sequence[int]) -> None:
         )
     for import_id in import_ids:
         for stale in _stale_points(steps, import_id, trend_ids):
-            revisions = select(func.sum(TrendRow.revision)).where(TrendRow.id.in_({one for one, _ in stale}))
-            with steps.reading() as session:
-                seen, runs = session.scalar(revisions), points.runs_of(session, stale)
-            with steps.writing(project_id) as session:
-                has_changed = session.scalar(revisions) != seen
-                points.rewrite(session, stale, points.runs_of(session, stale) if has_changed else runs)
+            with steps.writing_after(project_id, partial(points.runs_of, points=stale)) as (session, runs):
+                points.rewrite(session, stale, runs)
                 session.execute(own.values(working_at=now()))
     for some in chunks(sorted(trend_ids)):
         with steps.writing(project_id) as session:
@@ -88,8 +92,7 @@ def trends_in_steps(steps: Steps, import_id: int) -> Iterator[list[int]]:
 
 def _follow(session: Session, trend_ids: Collection[int]) -> None:
     """Queues the trends for analysis. An empty one leaves the lists, and its alerts are withdrawn."""
-    has_points = select(PointRow.id).where(PointRow.trend_id == TrendRow.id, is_counted(PointRow)).exists()
-    empty = session.scalars(select(TrendRow.id).where(TrendRow.id.in_(trend_ids), ~has_points)).all()
+    empty = session.scalars(select(TrendRow.id).where(TrendRow.id.in_(trend_ids), ~series.HAS_POINTS)).all()
     points.mark_changed(session, set(trend_ids) - set(empty))
     if empty:
         for alert in session.scalars(select(AlertRow).where(AlertRow.trend_id.in_(empty))).all():
@@ -98,26 +101,7 @@ def _follow(session: Session, trend_ids: Collection[int]) -> None:
         session.execute(delete(PeriodChangeRow).where(PeriodChangeRow.trend_id.in_(empty)))
         session.execute(update(TrendRow).where(TrendRow.id.in_(empty)).values(_EMPTY_TREND))
     of_series = select(TrendRow.series_id).where(TrendRow.id.in_(trend_ids)).distinct()
-    choose_headlines(session, session.scalars(of_series).all())
-
-
-def choose_headlines(session: Session, series_ids: Collection[str]) -> None:
-    """A series is listed by its headline trend, so that must be one with points if it has any."""
-    columns = select(
-        TrendRow.id, TrendRow.series_id, TrendRow.metric, TrendRow.revision, TrendRow.is_headline
-    )
-    trends = [
-        row
-        for ids in chunks(series_ids)
-        for row in session.execute(columns.where(TrendRow.series_id.in_(ids)))
-    ]
-    ranks = {name: rank for rank, name in enumerate(HEADLINES)}
-    trends.sort(key=lambda one: (not one.revision, ranks.get(one.metric, len(ranks)), one.id), reverse=True)
-    best = {trend.series_id: trend.id for trend in trends}
-    for ids in chunks(one.id for one in trends if one.is_headline != (best[one.series_id] == one.id)):
-        session.execute(
-            update(TrendRow).where(TrendRow.id.in_(ids)).values(is_headline=~TrendRow.is_headline)
-        )
+    series.choose_headlines(session, session.connection().scalars(of_series).all())
 
 
 def has_other_runs(session: Session, trend_id: int, import_ids: Collection[int]) -> bool:

@@ -14,7 +14,7 @@ from syncpoint.contract.parsing import invalid
 from syncpoint.contract.points import MAX_TRENDS, UNSTATED_DEVICE
 from syncpoint.imports.batch import PackedPoint
 from syncpoint.report.units import case_label
-from syncpoint.store import former_names, point_keys, series
+from syncpoint.store import audit_log, former_names, point_keys, series
 from syncpoint.store.database import chunks
 from syncpoint.store.points import NewRun
 from syncpoint.store.series import Scale, SeriesKey
@@ -40,6 +40,8 @@ class Layout:
     def __init__(self, session: Session, project: ProjectRow, given: Sequence[PackedPoint]) -> None:
         """Writes nothing. Raises InvalidInputError if the points contradict each other, or are too many."""
         self.project_id, self.arrived = project.id, now()
+        # It holds only until a rename or another correction in the project.
+        self.latest_action = audit_log.latest_id(session, project.id)
         # Points that share a time, as those of one day may, keep the order in which they are stored.
         given = given[::-1] if _is_newest_first(given) else given
         keys = _series_keys(session, project, given)
@@ -62,6 +64,9 @@ class Layout:
         # Of the trends that exist.
         self.trend_ids: dict[TrendName, int] = {}
         self.stored_scales: dict[TrendName, Scale] = {}
+        self.read_trends(session)
+
+    def read_trends(self, session: Session) -> None:
         columns = select(TrendRow.series_id, TrendRow.metric, TrendRow.id, TrendRow.unit, TrendRow.direction)
         for ids in chunks(self.series):
             for row in session.execute(columns.where(TrendRow.series_id.in_(ids))):
@@ -113,7 +118,10 @@ class Layout:
         """All rows of one point are in the same step."""
         step: list[PointRuns] = []
         size = 0
-        for (series_id, point_key), rows in self.rows.items():
+        # A step with few series writes to few pages of the indexes that begin with the trend.
+        positions = {series_id: position for position, series_id in enumerate(self.series)}
+        for series_id, point_key in sorted(self.rows, key=lambda place: positions[place[0]]):
+            rows = self.rows[series_id, point_key]
             repeats = Counter[bytes]()
             for point in rows:
                 # A point gets the same run key in a later batch. Equal points in one batch are separate runs.
@@ -122,7 +130,7 @@ class Layout:
                 place = point_key, key, point.commit, point.time or self.arrived
                 rest = "", self.environments[tuple(point.environment.items())] or None, None, False, import_id
                 runs = [
-                    NewRun._make((trend_id, *place, value, low, high, *rest))
+                    NewRun._make((trend_id, *place, value, low, high, *rest, False))
                     for metric, value, (low, high) in point.figures()
                     if (trend_id := self.trend_ids.get((series_id, metric.name)))
                 ]

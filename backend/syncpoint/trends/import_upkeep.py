@@ -1,17 +1,15 @@
 """Finishes the imports that a stopped server left, and removes the runs of those that will never count."""
 
 import logging
-from collections.abc import Collection
 from datetime import timedelta
-from typing import Any
 
-from sqlalchemy import Column, delete, select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.corrections import UNDO_PERIOD
-from syncpoint.store import points
+from syncpoint.store import points, purging, series
 from syncpoint.store.database import Database, changed_rows, chunks
-from syncpoint.store.tables import Base, ImportRow, PointRow, RunRow, SeriesRow, TrendRow, now
+from syncpoint.store.tables import Base, ImportRow, PointRow, ProjectRow, RunRow, SeriesRow, TrendRow, now
 from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import import_effects
 
@@ -19,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 # A server that has not touched its import for this long has stopped. If not, its next write is refused.
 LONGEST_SILENCE = timedelta(seconds=40)
+_TABLES = Base.metadata.tables
 
 
 def run(database: Database) -> None:
@@ -58,10 +57,23 @@ def _purge(steps: Steps, row: ImportRow) -> None:
                 points.remove_hidden(session, row.id, places)
     _remove_empty_trends(steps, row.project_id)
     with steps.writing(row.project_id) as session:
+        # A join may have moved some meanwhile. They would count without the import's row, so try again later.
+        if session.scalar(select(RunRow.key).filter_by(import_id=row.id).limit(1)):
+            return
         if row.state == "undone":
             session.execute(update(ImportRow).filter_by(id=row.id).values(state="purged", scales={}))
         else:
             session.execute(delete(ImportRow).filter_by(id=row.id))
+            _remove_project_if_unused(session, row.project_id)
+
+
+def _remove_project_if_unused(session: Session, project_id: int) -> None:
+    """Such a project was created for an import that was never stored."""
+    is_bare = (
+        (ProjectRow.id == project_id) & ProjectRow.description.is_(None) & ProjectRow.repository.is_(None)
+    )
+    if not purging.has_dependants(session, _TABLES["projects"], ProjectRow.id == project_id):
+        session.connection().execute(delete(ProjectRow).where(is_bare))
 
 
 def _remove_empty_trends(steps: Steps, project_id: int) -> None:
@@ -76,17 +88,8 @@ def _remove_empty_trends(steps: Steps, project_id: int) -> None:
     for ids in chunks(found):
         with steps.writing(project_id) as session:
             trends = session.execute(empty.where(TrendRow.id.in_(ids))).all()
-            _delete(session, Base.metadata.tables["trends"].c.id, [trend.id for trend in trends])
+            purging.remove_at_once(session, _TABLES["trends"], TrendRow.id.in_([one.id for one in trends]))
             series_ids = {trend.series_id for trend in trends}
             kept = set(session.scalars(select(TrendRow.series_id).where(TrendRow.series_id.in_(series_ids))))
-            _delete(session, Base.metadata.tables["series"].c.id, series_ids - kept)
-            import_effects.choose_headlines(session, kept)
-
-
-def _delete(session: Session, column: Column[Any], values: Collection[Any] | Any) -> None:
-    """Deletes the rows with these values, and first those that refer to them."""
-    for table in Base.metadata.sorted_tables:
-        for key in table.foreign_keys:
-            if key.column.table is column.table:
-                _delete(session, key.parent, select(key.column).where(column.in_(values)))
-    session.connection().execute(delete(column.table).where(column.in_(values)))
+            purging.remove_at_once(session, _TABLES["series"], SeriesRow.id.in_(series_ids - kept))
+            series.choose_headlines(session, kept)

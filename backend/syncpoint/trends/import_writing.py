@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from sqlalchemy import select, update
 from sqlalchemy.exc import SQLAlchemyError
@@ -14,8 +15,9 @@ from sqlalchemy.orm import Session
 
 from syncpoint.contract.imports import MOST_BENCHMARKS_NAMED, Replaceable
 from syncpoint.contract.parsing import FieldError, InvalidInputError, invalid
+from syncpoint.imports.batch import PackedPoint
 from syncpoint.report import imports as words
-from syncpoint.store import audit_log, points
+from syncpoint.store import audit_log, points, projects
 from syncpoint.store.database import changed_rows, chunks
 from syncpoint.store.series import Scale
 from syncpoint.store.tables import ImportRow, RunRow, now
@@ -30,27 +32,36 @@ _ADVICE = {
 }
 
 
-def begin(steps: Steps, row: ImportRow) -> bool:
-    """Adds the import's row, unless the same file is being stored, as when a client tries again.
+def begin(
+    steps: Steps, name: str, given: Sequence[PackedPoint], row: ImportRow, earlier: Layout | None
+) -> Layout | None:
+    """Adds the import's row, and its project if need be. Returns a layout that holds until the import ends.
 
-    Then it waits for that, and returns False.
+    If the same file is being stored, as when a client tries again, it waits for that and returns None.
     """
-    same = select(ImportRow.id).filter_by(project_id=row.project_id, digest=row.digest, state="storing")
 
     def is_being_stored(session: Session) -> bool:
+        same = select(ImportRow.id).filter_by(project_id=row.project_id, digest=row.digest, state="storing")
         is_alive = ImportRow.working_at > now() - import_upkeep.LONGEST_SILENCE
         return not steps.is_one_transaction and session.scalar(same.where(is_alive).limit(1)) is not None
 
-    with steps.writing(row.project_id) as session:
-        if not is_being_stored(session):
+    with steps.writing(None) as session:
+        project = projects.find_or_create_and_lock(session, name, given[0].branch if given else None)
+        row.project_id, latest_action = project.id, audit_log.latest_id(session, project.id)
+        if is_first := not is_being_stored(session):
             row.state, row.working_at = "storing", now()
             session.add(row)
-            return True
+    if is_first:
+        still_holds = earlier and (earlier.project_id, earlier.latest_action) == (project.id, latest_action)
+        with steps.reading() as session:
+            return (
+                earlier if still_holds and not steps.is_one_transaction else Layout(session, project, given)
+            )
     while True:
         time.sleep(1)
         with steps.reading() as session:
             if not is_being_stored(session):
-                return False
+                return None
 
 
 class Writer:
@@ -70,7 +81,8 @@ class Writer:
         """The import must have begun. Returns its row as it is stored."""
         try:
             if not self._rereading:
-                self._new_scales()
+                with self._steps.reading() as session:
+                    self._new_scales(session)
             self._create_trends()
             for step in self._layout.runs_in_steps(self._row.id):
                 self._write(step)
@@ -84,10 +96,13 @@ class Writer:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[Session]:
         with self._steps.writing(self._row.project_id) as session:
-            own = update(ImportRow).filter_by(id=self._row.id, state="storing")
-            if not changed_rows(session, own.values(working_at=now())):
-                raise invalid("file", "was not stored, since the server stalled on it; send it again")
+            self._renew(session)
             yield session
+
+    def _renew(self, session: Session) -> None:
+        own = update(ImportRow).filter_by(id=self._row.id, state="storing")
+        if not changed_rows(session, own.values(working_at=now())):
+            raise invalid("file", "was not stored, since the server stalled on it; send it again")
 
     def _abandon(self) -> None:
         # Otherwise its silence has the same effect.
@@ -102,7 +117,6 @@ class Writer:
         for keys in layout.series_in_steps():
             with self._writing() as session:
                 layout.create_trends(session, keys, self._submitter)
-                import_effects.choose_headlines(session, [key.id for key in keys])
         # Sorted, so that concurrent imports insert them in one order and cannot deadlock.
         for some in chunks(sorted(filter(None, layout.environments))):
             with self._writing() as session:
@@ -112,7 +126,8 @@ class Writer:
         if self._rereading:
             self._claim_unrecorded(self._rereading, step)
         with self._steps.reading() as session:
-            plan = points.plan(session, [row.runs for row in step], self._layout.arrived, self._replaced)
+            results = self._with_superseded_marked(session, step)
+            plan = points.plan(session, results, self._layout.arrived, self._replaced)
         self._added += len(plan.new) + len(plan.redated)
         with_news = {run.trend_id for run in (*plan.new, *plan.redated)}
         self._series |= {
@@ -128,6 +143,23 @@ class Writer:
             points.insert_runs(session, last)
             points.insert_hidden_points(session, plan.new_points)
             points.redate(session, plan.redated)
+
+    def _with_superseded_marked(
+        self, session: Session, step: Sequence[PointRuns]
+    ) -> list[list[points.NewRun]]:
+        """Where a join made an old name's runs give way, so do its further or corrected ones."""
+        series = self._layout.series
+        is_former = [row.point.benchmark != series[row.series_id].benchmark for row in step]
+        stored = points.runs_of(session, {run.point for row in compress(step, is_former) for run in row.runs})
+        places = {
+            run.point for by_point in stored for runs in by_point.values() for run in runs if run.superseded
+        }
+        return [
+            [run._replace(superseded=run.point in places) for run in row.runs]
+            if places and former
+            else row.runs
+            for row, former in zip(step, is_former, strict=True)
+        ]
 
     def _claim_unrecorded(self, rereading: Rereading, step: Sequence[PointRuns]) -> None:
         with self._steps.reading() as session:
@@ -149,29 +181,30 @@ class Writer:
                     own = own.where(RunRow.trend_id.in_(trend_ids)).values(import_id=self._unrecorded)
                     session.get_one(ImportRow, self._unrecorded).added += changed_rows(session, own)
 
-    def _new_scales(self) -> dict[int, tuple[Scale, Scale]]:
+    def _new_scales(self, session: Session) -> dict[int, tuple[Scale, Scale]]:
         """Returns each changing trend's old and new scale. Only an emptied one may be contradicted."""
         layout, scales = self._layout, {}
-        with self._steps.reading() as session:
-            for name, stored in layout.stored_scales.items():
-                trend_id, stated = layout.trend_ids[name], layout.scales[name]
-                if stated == stored:
-                    continue
-                if import_effects.has_other_runs(session, trend_id, self._replaced):
-                    try:
-                        stated = stored.joined(stated, layout.subject(name))
-                    except InvalidInputError as error:
-                        [problem] = error.fields
-                        message = f"{problem.message}; {_ADVICE[problem.field]}"
-                        raise InvalidInputError([FieldError(field=problem.field, message=message)]) from None
-                if stated != stored:
-                    scales[trend_id] = stored, stated
+        if not self._steps.is_one_transaction:
+            # Another import may have changed them.
+            layout.read_trends(session)
+        for name, stored in layout.stored_scales.items():
+            trend_id, stated = layout.trend_ids[name], layout.scales[name]
+            if stated != stored and import_effects.has_other_runs(session, trend_id, self._replaced):
+                try:
+                    stated = stored.joined(stated, layout.subject(name))
+                except InvalidInputError as error:
+                    [problem] = error.fields
+                    message = f"{problem.message}; {_ADVICE[problem.field]}"
+                    raise InvalidInputError([FieldError(field=problem.field, message=message)]) from None
+            if stated != stored:
+                scales[trend_id] = stored, stated
         return scales
 
     def _show(self, figures: int) -> ImportRow:
-        scales, author = self._new_scales(), self._row.created_by or self._submitter
+        author = self._row.created_by or self._submitter
         benchmarks = list(dict.fromkeys(self._layout.series[one].benchmark for one in self._series))
-        with self._writing() as session:
+        with self._steps.writing_after(self._row.project_id, self._new_scales) as (session, scales):
+            self._renew(session)
             row = session.get_one(ImportRow, self._row.id)
             row.added, row.already_there = self._added, figures - self._added
             row.series, row.benchmarks = len(self._series), benchmarks[:MOST_BENCHMARKS_NAMED]

@@ -1,6 +1,6 @@
 """Lists a project's imports, undoes one, and restores it."""
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session, aliased
 
 from syncpoint.contract.alerts import UNRESOLVED
@@ -8,15 +8,19 @@ from syncpoint.contract.corrections import UNDO_PERIOD
 from syncpoint.contract.imports import Import, UndoneImport
 from syncpoint.contract.job import Page
 from syncpoint.contract.parsing import invalid
+from syncpoint.imports.dates import are_swapped
+from syncpoint.imports.units import unit_factor
 from syncpoint.report import imports as words
-from syncpoint.store import audit_log, projects, write_steps
+from syncpoint.store import audit_log, deleted_rows, paging, projects, write_steps
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.series import Scale
-from syncpoint.store.tables import AlertRow, ImportRow, PointRow, RunRow, TrendRow, now
+from syncpoint.store.tables import AlertRow, ChosenDirectionRow, ImportRow, PointRow, RunRow, TrendRow, now
 from syncpoint.store.tables.points import is_counted
 from syncpoint.trends import import_effects
 
 _IS_LISTED = ImportRow.state.in_(("stored", "undone", "purged"))
+# A correction shows in the first of them, and points with many runs have millions.
+_MOST_PAIRS_COMPARED = 100_000
 
 
 def describe(row: ImportRow) -> Import:
@@ -34,12 +38,7 @@ def newest(database: Database, project: str, cursor: int | None, limit: int) -> 
         query = select(ImportRow).where(
             ImportRow.project_id == projects.find(session, project).id, _IS_LISTED
         )
-        if cursor is not None:
-            query = query.where(ImportRow.id < cursor)
-        rows = session.scalars(query.order_by(ImportRow.id.desc()).limit(limit + 1)).all()
-    return Page(
-        items=list(map(describe, rows[:limit])), next=str(rows[limit - 1].id) if len(rows) > limit else None
-    )
+        return paging.newest(session, query, ImportRow.id, cursor, limit, describe)
 
 
 def _row(session: Session, project: str, import_id: int) -> ImportRow:
@@ -75,9 +74,8 @@ def undo(database: Database, project: str, import_id: int, author: str) -> Undon
     """Removes the figures that the import added. Undoing it again changes nothing."""
     before = find(database, project, import_id)
     with write_steps.for_figures(database, before.added) as steps:
-        with steps.reading() as session:
-            project_id = projects.find(session, project).id
-        with steps.writing(project_id) as session:
+        with steps.writing(None) as session:
+            project_id = projects.find_and_lock(session, project).id
             if is_stored := (row := _row(session, project, import_id)).state == "stored":
                 hide(row, author)
                 audit_log.record(session, project_id, author, "undid_import", None, _summary(row))
@@ -92,11 +90,19 @@ def restore(database: Database, project: str, import_id: int, author: str) -> Im
         row = _row(session, project, import_id)
     if row.state == "stored":
         return describe(row)
+
+    def check(session: Session) -> dict[int, tuple[Scale, Scale]]:
+        if (own := _row(session, project, import_id)).state != "undone":
+            return {}
+        # A deleted benchmark may come back too.
+        deleted_rows.show(session)
+        _check_nothing_took_its_place(session, own)
+        scales = _former_scales(session, own)
+        deleted_rows.show(session, False)
+        return scales
+
     with write_steps.for_figures(database, row.added) as steps:
-        with steps.reading() as session:
-            _check_nothing_took_its_place(session, row)
-            scales = _former_scales(session, row)
-        with steps.writing(row.project_id) as session:
+        with steps.writing_after(row.project_id, check) as (session, scales):
             if (row := _row(session, project, import_id)).state == "stored":
                 return describe(row)
             if not describe(row).undo_until:
@@ -118,26 +124,47 @@ def _summary(row: ImportRow) -> str:
 def _check_nothing_took_its_place(session: Session, row: ImportRow) -> None:
     later = select(ImportRow).filter_by(project_id=row.project_id, state="stored")
     later = later.where(ImportRow.changed_at >= row.changed_at, ImportRow.added > 0)
-    own, other = aliased(RunRow), aliased(RunRow)
-    meets = select(other.import_id).select_from(own).where(own.import_id == row.id)
-    meets = meets.join(other, (other.point_key == own.point_key) & (other.trend_id == own.trend_id))
-    is_rival = (ImportRow.id == row.replaced_by) | ImportRow.id.in_(meets)
+    is_rival: ColumnElement[bool] = ImportRow.id.in_(
+        filter(None, (row.replaced_by, _corrector(session, row.id, later)))
+    )
     if row.digest:
         is_rival |= ImportRow.digest == row.digest
     if rival := session.scalar(later.where(is_rival).limit(1)):
-        problem = f"{words.label(describe(rival))} has since stored the same file or points"
+        problem = f"{words.label(describe(rival))} has since stored the same file, or a correction of it"
         raise invalid("import", f"{problem}, and restoring this one would blend the two; undo that one first")
+
+
+def _corrector(session: Session, import_id: int, later: Select[ImportRow]) -> int | None:
+    """Returns one of the later imports that has a figure of this one, with another unit or date order."""
+    own, other = aliased(RunRow), aliased(RunRow)
+    meets = (other.point_key == own.point_key) & (other.trend_id == own.trend_id)
+    pairs = (
+        select(other.import_id, TrendRow.unit, own.value, other.value, own.time, other.time)
+        .select_from(own)
+        .join(other, meets & (other.superseded == own.superseded))
+        .join(TrendRow, TrendRow.id == own.trend_id)
+        .where(own.import_id == import_id, other.import_id.in_(later.with_only_columns(ImportRow.id)))
+        .where((own.value != other.value) | (own.time != other.time))
+    )
+    for other_id, unit, value, other_value, *times in session.execute(
+        pairs.limit(_MOST_PAIRS_COMPARED)
+    ).all():
+        if are_swapped(*times) if value == other_value else unit_factor(value, other_value, unit):
+            return other_id
+    return None
 
 
 def _former_scales(session: Session, row: ImportRow) -> dict[int, tuple[Scale, Scale]]:
     """Returns the present and the former scale of the import's trends that have another unit now."""
     scales = {}
-    own = select(TrendRow.id, TrendRow.metric, TrendRow.unit, TrendRow.direction)
+    is_chosen = TrendRow.id.in_(select(ChosenDirectionRow.trend_id)).label("is_chosen")
+    own = select(TrendRow.id, TrendRow.metric, TrendRow.unit, TrendRow.direction, is_chosen)
     for trend in (
         session.execute(own.where(TrendRow.id.in_(import_effects.trends_of(row.id)))) if row.scales else ()
     ):
         present = Scale(trend.unit, trend.direction)
-        if (former := Scale(*row.scales.get(str(trend.id), present))) == present:
+        unit, direction = row.scales.get(str(trend.id), present)
+        if (former := Scale(unit, present.direction if trend.is_chosen else direction)) == present:
             continue
         if not import_effects.has_other_runs(session, trend.id, [row.id]):
             scales[trend.id] = present, former

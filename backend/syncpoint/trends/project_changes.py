@@ -32,7 +32,7 @@ from syncpoint.store.tables import (
     TrendRow,
     WebhookRow,
 )
-from syncpoint.trends import contents, triage
+from syncpoint.trends import contents, import_effects, triage
 from syncpoint.trends.series_moves import Moves
 
 # A merge is one transaction, for which SQLite's other writers wait.
@@ -119,6 +119,7 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
             for former in names.former.values():
                 notes = update(NoteRow).filter_by(project_id=source.id, benchmark=former.name)
                 session.execute(notes.values(benchmark=former.benchmark))
+                former_names.redirect(session, source.id, former.name, former.benchmark, former.files)
             audit_log.record(session, target.id, author, "merged", None, f"{source.name} into {target.name}")
             _hand_over(session, source, target)
             triage.update_statuses(session, target.id)
@@ -137,6 +138,8 @@ def _both(session: Session, name: str, into: str) -> tuple[ProjectRow, ProjectRo
 
 
 def _check_mergeable(session: Session, source: ProjectRow, target: ProjectRow) -> None:
+    for project in (source, target):
+        import_effects.check_settled(session, project.id, "into")
     names = select(ScheduleRow.name)
     taken = ScheduleRow.name.in_(names.filter_by(project_id=target.id))
     if name := session.scalar(names.filter_by(project_id=source.id).where(taken).limit(1)):
@@ -193,7 +196,6 @@ def _drop_duplicates(session: Session, source_id: int, target_id: int) -> None:
         (ArchivedBenchmarkRow.benchmark, of_target(SeriesRow, "benchmark")),
         (FormerBenchmarkNameRow.name, of_target(SeriesRow, "benchmark")),
         (FormerBenchmarkNameRow.name, of_target(FormerBenchmarkNameRow, "name")),
-        (FormerBenchmarkNameRow.benchmark, of_target(FormerBenchmarkNameRow, "name")),
         (WebhookRow.url, of_target(WebhookRow, "url")),
     ):
         write(delete(column.class_).filter_by(project_id=source_id).where(column.in_(taken)))

@@ -6,13 +6,14 @@ and those that were stored before imports were recorded.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.imports import Correction, Replaceable
+from syncpoint.imports.dates import are_swapped, swapped
 from syncpoint.imports.units import conversion, unit_factor
 from syncpoint.store import point_keys, points
 from syncpoint.store.points import NewRun, PointRef
@@ -24,8 +25,6 @@ from syncpoint.trends.import_layout import Layout, PointRuns
 _LEAST_TELLING_FACTOR = 50
 # Of a point's runs. Those beyond are tried only with the factors that were already found.
 _MOST_COMPARED = 50
-# A stored time is in UTC, where its day may be the one before or after the file's.
-_DAY_SHIFTS = tuple(timedelta(days=days) for days in (0, -1, 1))
 
 
 class Rereading:
@@ -99,7 +98,7 @@ class Rereading:
         if value is None and not clash:
             self._balance[old.import_id] -= 1
         other_times = () if value is None or old.time in times[value] else times[value]
-        if any(_are_swapped(old.time, time) for time in islice(other_times, _MOST_COMPARED)):
+        if any(are_swapped(old.time, time) for time in islice(other_times, _MOST_COMPARED)):
             corrections.add("date order")
         if corrections:
             self._certain.add(old.import_id)
@@ -125,7 +124,7 @@ class Rereading:
         """Without a commit, a row's date names its point, so a misread one is at another point."""
         twins: list[list[tuple[NewRun, PointRef]]] = []
         for series_id, point, runs in step:
-            if point.time and not point.commit and (time := _swapped(point.time)):
+            if point.time and not point.commit and (time := swapped(point.time)):
                 key = point_keys.of_run(time.isoformat())
                 # A figure that never changes, such as a count, is the same on 2 January and 1 February.
                 if all(other.values != point.values for other in self._layout.rows.get((series_id, key), ())):
@@ -146,11 +145,3 @@ class Rereading:
             self._orders[old.import_id] = session.get_one(ImportRow, old.import_id).date_order
         is_alike = old.value == run.value or unit_factor(old.value, run.value, self._units[run.trend_id])
         return bool(is_alike) and self._orders[old.import_id] != self._date_order
-
-
-def _swapped(time: datetime) -> datetime | None:
-    return time.replace(month=time.day, day=time.month) if time.month != time.day <= 12 else None
-
-
-def _are_swapped(one: datetime, other: datetime) -> bool:
-    return any(_swapped(one + shift) == other + shift for shift in _DAY_SHIFTS)

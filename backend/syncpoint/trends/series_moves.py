@@ -4,14 +4,13 @@ A series' id is the hash of its name, so all that refers to it moves too. The ca
 projects.
 """
 
-from collections import defaultdict
+import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Integer, bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
-from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import case_label
 from syncpoint.store import points, series
 from syncpoint.store.database import chunks, dialect_insert, upsert
@@ -28,7 +27,8 @@ from syncpoint.store.tables import (
     SubmitterRow,
     TrendRow,
 )
-from syncpoint.store.tables.points import is_counted
+from syncpoint.store.write_steps import FIGURES_A_STEP
+from syncpoint.trends.joined_scales import JoinedScales
 
 _FAILURE_COLUMNS = ("failures", "failure", "failed_job_id", "failed_at")
 
@@ -41,17 +41,14 @@ _IS_SHARED = (PointRow.trend_id == _OLD) & PointRow.point_key.in_(
 _SHARED_KEYS = select(PointRow.point_key).where(_IS_SHARED)
 _DROP_SHARED_POINTS = delete(PointRow).where(_IS_SHARED)
 _AT_POINT = select(_kept_run.key).where(_kept_run.trend_id == _KEPT, _kept_run.point_key == RunRow.point_key)
-_SAME_KEY = _AT_POINT.where(_kept_run.key == RunRow.key)
 _OLD_RUNS = update(RunRow).where(RunRow.trend_id == _OLD)
-# The same figure was imported on both sides.
-_DROP_REPEATED_RUNS = delete(RunRow).where(
-    RunRow.trend_id == _OLD, _SAME_KEY.where(_kept_run.value == RunRow.value, is_counted(_kept_run)).exists()
+_SUPERSEDE_SHARED_RUNS = _OLD_RUNS.where(_AT_POINT.where(~_kept_run.excluded).exists()).values(
+    superseded=True
 )
-_EXCLUDE_SHARED_RUNS = _OLD_RUNS.where(
-    _AT_POINT.where(~_kept_run.excluded, is_counted(_kept_run)).exists()
-).values(excluded=True)
-# One job measured both.
-_TELL_RUNS_APART = _OLD_RUNS.where(_SAME_KEY.exists()).values(key=RunRow.key + bindparam("suffix"))
+# One job measured both, or one figure was imported on both sides. Both stay, since either may be undone.
+_TELL_RUNS_APART = _OLD_RUNS.where(_AT_POINT.where(_kept_run.key == RunRow.key).exists()).values(
+    key=RunRow.key + bindparam("suffix")
+)
 _MOVE_ROWS = [
     update(table).where(table.trend_id == _OLD).values(trend_id=_KEPT) for table in (RunRow, PointRow)
 ]
@@ -78,15 +75,19 @@ class Moves:
             if kept is old:
                 self._moved.append(old)
             else:
-                _check_scales(old, kept, self._keys[self._new_ids[old.series_id]], field)
                 self._pairs.append((old, kept))
+        self._scales = JoinedScales(session, self._pairs, self._subject, field)
+
+    def _subject(self, trend: TrendRow) -> str:
+        key = self._keys[self._new_ids.get(trend.series_id, trend.series_id)]
+        return f"{trend.metric} of {case_label(key.benchmark, key.params)}"
 
     def overlap(self) -> Overlap:
         shared = {(old.series_id, key) for old, kept in self._pairs for key in self._shared_keys(old, kept)}
         return Overlap(sum(new_id in self._existing for new_id in self._new_ids.values()), len(shared))
 
-    def apply(self, excludes_old_runs: bool = False, is_deletion: bool = False) -> None:
-        """Where both sides have a commit, their runs are combined, unless `excludes_old_runs`."""
+    def apply(self, supersedes: bool = False, is_deletion: bool = False) -> None:
+        """Where both sides have a commit, their runs are combined, unless the kept side's `supersedes`."""
         if not self._moves:
             return
         session = self._session
@@ -97,17 +98,15 @@ class Moves:
         }
         if new_rows:
             session.connection().execute(insert(SeriesRow), list(new_rows.values()))
-        for old, kept in self._pairs:
-            kept.unit, kept.direction = kept.unit or old.unit, kept.direction or old.direction
-        self._join_points(excludes_old_runs)
+        self._scales.apply()
+        self._join_points(supersedes)
         self._join_alerts()
         for ids in chunks(old.id for old, _ in self._pairs):
             session.execute(delete(PeriodChangeRow).where(PeriodChangeRow.trend_id.in_(ids)))
             session.execute(delete(TrendRow).where(TrendRow.id.in_(ids)))
         for trend in self._moved:
             trend.series_id = self._new_ids[trend.series_id]
-        series.choose_headlines(self._trends.values(), self._keys)
-        session.flush()
+        series.choose_headlines(session, self._keys)
         # Also stops an analysis that is under way from storing what it found.
         points.mark_changed(session, {trend.id for trend in self._trends.values()})
         self._move_former_ids()
@@ -119,25 +118,23 @@ class Moves:
     def _shared_keys(self, old: TrendRow, kept: TrendRow) -> Sequence[str]:
         return self._session.connection().scalars(_SHARED_KEYS, {"old": old.id, "kept": kept.id}).all()
 
-    def _join_points(self, excludes_old_runs: bool) -> None:
-        write, changed = self._session.connection().execute, defaultdict[str, set[int]](set)
+    def _join_points(self, supersedes: bool) -> None:
+        write, changed = self._session.connection().execute, list[points.PointRef]()
+        # The same for all metrics of a series, as a run's key is.
+        suffixes = {old.series_id: f".{secrets.token_hex(3)}" for old, _ in self._pairs}
         for old, kept in self._pairs:
             pair = {"old": old.id, "kept": kept.id}
             if shared := self._shared_keys(old, kept):
-                write(_DROP_REPEATED_RUNS, pair)
-                if excludes_old_runs:
-                    write(_EXCLUDE_SHARED_RUNS, pair)
-                write(_TELL_RUNS_APART, pair | {"suffix": f".{old.series_id[:6]}"})
+                if supersedes:
+                    write(_SUPERSEDE_SHARED_RUNS, pair)
+                write(_TELL_RUNS_APART, pair | {"suffix": suffixes[old.series_id]})
                 write(_DROP_SHARED_POINTS, pair)
             for statement in _MOVE_ROWS:
                 write(statement, pair)
-            for point_key in shared:
-                changed[point_key].add(kept.id)
-        for point_key, trend_ids in changed.items():
-            for ids in chunks(trend_ids):
-                # It changes no run, and computes the points again.
-                included = (RunRow.point_key == point_key) & RunRow.trend_id.in_(ids) & ~RunRow.excluded
-                points.set_excluded(self._session, False, included)
+            changed += [(kept.id, point_key) for point_key in shared]
+        for start in range(0, len(changed), FIGURES_A_STEP):
+            some = set(changed[start : start + FIGURES_A_STEP])
+            points.rewrite(self._session, some, points.runs_of(self._session, some))
 
     def _join_alerts(self) -> None:
         """Where both sides raised an alert for one step, one remains, with the triage and remarks of both."""
@@ -189,16 +186,6 @@ class Moves:
             session.scalars(select(ResultRow.id).where(ResultRow.series_id.in_(old_ids))).all()
         ):
             session.execute(update(ResultRow), list(moved(ids)))
-
-
-def _check_scales(old: TrendRow, kept: TrendRow, key: SeriesKey, field: str) -> None:
-    for name in ("unit", "direction"):
-        one, other = getattr(old, name), getattr(kept, name)
-        if one and other and one != other:
-            subject = f"{old.metric} of {case_label(key.benchmark, key.params)}"
-            raise invalid(
-                field, f"cannot be joined: {subject} has the {name} {other!r} there, and {one!r} here"
-            )
 
 
 def _step_of(alert: AlertRow) -> tuple[str | None, str, bool]:

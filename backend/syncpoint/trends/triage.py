@@ -3,6 +3,7 @@
 from typing import cast
 
 from sqlalchemy import delete, select
+from sqlalchemy import update as update_rows
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.actions import ActionKind
@@ -91,6 +92,10 @@ def set_excluded(
         projects.lock(session, trend.project_id)
         siblings = select(TrendRow.id).where(TrendRow.series_id == trend.series_id)
         runs = RunRow.trend_id.in_(siblings) & (RunRow.point_key == point.point_key)
+        if run and not excluded:
+            # A superseded run is shown as excluded.
+            named = update_rows(RunRow).where(runs, RunRow.key == run, ~RunRow.excluded)
+            session.connection().execute(named.values(superseded=False))
         if not points.set_excluded(session, excluded, runs & (RunRow.key == run) if run else runs):
             raise invalid("run", "is not one of this point's runs")
         position = point.commit or f"{point.time:%d %b %Y, %H:%M UTC}"

@@ -123,14 +123,15 @@ class _Table:
         row = {role: self._get(column, index) for role, column in self._one.items() if column in self._values}
         if index in self._broken:
             return
-        if row.get("excluded") or not (filled := [each for each in self._figures if self._get(each, index)]):
+        filled = [(column, cell) for column in self._figures if (cell := self._values[column][index])]
+        if row.get("excluded") or not filled:
             why = "marked as excluded or failed" if row.get("excluded") else "without a figure"
             self._context.note(f"Skipped rows {why}", location)
             return
         if self._zero_check_columns and all(column.is_zero(index) for column in self._zero_check_columns):
             self._context.note(ZEROS_NOTE, location)
             return
-        figures = [self._figure(column, row, index, location) for column in filled]
+        figures = [self._figure(column, cell, row, index, location) for column, cell in filled]
         if benchmark := row.get("benchmark") or self._context.choices.benchmark:
             groups = [(benchmark, figures)]
         elif "benchmark" in row:
@@ -149,8 +150,10 @@ class _Table:
         for name, its_figures in groups:
             yield Record(location, name, its_figures, params, environment, *labels, *times, self._is_export)
 
-    def _figure(self, column: Column, row: _Row, index: int, location: str) -> Figure:
-        (value, in_cell), is_value = self._get(column, index), column.role == "value"
+    def _figure(
+        self, column: Column, parsed: tuple[float, str | None], row: _Row, index: int, location: str
+    ) -> Figure:
+        (value, in_cell), is_value = parsed, column.role == "value"
         figure = Figure("value" if is_value else column.heading.name, value, column.heading.unit)
         figure.names, figure.written = column.names, column.cells[index]
         if is_named := "metric" in row and (is_value or "value" not in row):
@@ -163,16 +166,12 @@ class _Table:
             figure.named_by_unit = is_value or self._elapsed == [column]
             figure.is_column = not (is_value and column in self._unit_columns)
         in_row = self._get(self._unit_columns.get(column), index)
-        stated = [unit for unit in (in_cell, in_row, figure.unit) if unit]
-        # A cell may say "1.2 s" under "time (ms)"; any other difference makes the number ambiguous.
-        if (
-            stated[1:]
-            and len({conversion(unit) if in_row else conversion(unit).unit for unit in stated[:2]}) > 1
-        ):
-            both = " and in ".join(map(quoted, stated[:2]))
-            raise UnreadableError(f"{location}: {column.label} is said to be both in {both}")
-        figure.unit = next(iter(stated), None)
-        figure.has_ambiguous_unit = stated == [column.heading.unit] and column.heading.has_ambiguous_unit
+        if in_cell or in_row:
+            figure.unit = _stated_unit(column, in_cell, in_row, figure.unit, location)
+        elif figure.unit:
+            figure.has_ambiguous_unit = (
+                figure.unit == column.heading.unit and column.heading.has_ambiguous_unit
+            )
         if is_named or column is self._bounded:
             figure.direction = row.get("direction")
         if column is self._bounded:
@@ -188,6 +187,17 @@ class _Table:
         if own.unit != of_figure.unit:
             self._context.note("Dropped bounds whose unit is not their value's", location)
         return value * (own.factor / of_figure.factor) if own.unit == of_figure.unit else None
+
+
+def _stated_unit(
+    column: Column, in_cell: str | None, in_row: str | None, named: str | None, location: str
+) -> str:
+    stated = [unit for unit in (in_cell, in_row, named) if unit]
+    # A cell may say "1.2 s" under "time (ms)"; any other difference makes the number ambiguous.
+    if len({conversion(unit) if in_row else conversion(unit).unit for unit in stated[:2]}) > 1:
+        both = " and in ".join(map(quoted, stated[:2]))
+        raise UnreadableError(f"{location}: {column.label} is said to be both in {both}")
+    return stated[0]
 
 
 def _unit_columns(roles: Roles, context: ImportContext) -> dict[Column, Column]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, select, text
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, false, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from syncpoint.store.tables.base import Base
@@ -54,6 +54,8 @@ class RunRow(_Measurement, Base):
     trend_id: Mapped[int] = mapped_column(ForeignKey("trends.id"), primary_key=True, index=True)
     # The job's id, or a hash of what was imported. The same for each metric of one run.
     key: Mapped[str] = mapped_column(primary_key=True)
+    # It is the old name's, at a point that both names of a join had. It counts only where no other run does.
+    superseded: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class PointRow(_Measurement, Base):
