@@ -160,6 +160,14 @@ def test_a_history_is_not_moved_from_under_an_import(project, in_steps, monkeypa
     assert [(one.benchmark, one.points) for one in project.standings()] == [("step", 7)]
 
 
+def test_a_replacement_leaves_the_imports_of_a_project_that_was_deleted_meanwhile(project, monkeypatch):
+    project.add(table([1]), "s")
+    first_do(
+        monkeypatch, import_writing, "begin", lambda: deletions.delete_project(project.database, "p", "grace")
+    )
+    assert project.add(table([1]), replace=True).replaces == [] and project.values() == [0.001]
+
+
 def test_two_imports_at_once_never_share_a_history_in_two_units(project, in_steps, monkeypatch):
     other = table([7], first=5, heading="copy")
     first_do(monkeypatch, import_writing.Writer, "_show", lambda: project.add(other, "img/s"))

@@ -164,6 +164,7 @@ def test_a_misspelt_project_is_merged_into_the_right_one(server):
     assert alert["status"] == "acknowledged"
     assert server.api("GET", f"alerts/{alert['id']}")["remarks"][0]["text"] == "On it"
     assert ci.get(f"/api/v1/jobs/{job}").json()["results"][0]["series"] == rows["measured"]["series"]
+    assert "former name of 'vision'" in server.api("DELETE", "projects/visoin", 404)["message"]
     assert ci.get("/api/v1/projects/visoin").json()["name"] == "vision"
     assert server.api("POST", f"deletions/{junk['id']}/undo")["project"] == "vision"
     assert "junk" in trends(server, "vision")

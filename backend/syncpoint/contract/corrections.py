@@ -73,7 +73,7 @@ class Renamed(BaseModel):
     joined_series: int = Field(description="Its series that continue in one of the new name's")
     shared_points: int = Field(
         description="Points that both names have. They keep the new name's value, and the old name's "
-        "runs are kept as excluded runs"
+        "runs are shown as excluded"
     )
 
 

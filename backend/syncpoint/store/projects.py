@@ -6,9 +6,11 @@ import re
 from collections import defaultdict
 
 from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, aliased
 
 from syncpoint.contract.job import MAIN_BRANCH
+from syncpoint.contract.parsing import invalid
 from syncpoint.contract.project import Project
 from syncpoint.store.database import Database, NotFoundError, insert_if_new
 from syncpoint.store.tables import FormerProjectNameRow, ProjectRow, TokenRow
@@ -39,6 +41,13 @@ def find(session: Session, name: str) -> ProjectRow:
     if project := named(session, name):
         return project
     raise NotFoundError(f"There is no project named {name!r}.")
+
+
+def find_by_own_name(session: Session, name: str) -> ProjectRow:
+    """For removing a project. Whoever clears away a misspelt name must not remove the project behind it."""
+    if (project := find(session, name)).name != name:
+        raise NotFoundError(f"{name!r} is only a former name of {project.name!r}, so nothing was changed.")
+    return project
 
 
 def exists(database: Database, name: str) -> bool:
@@ -85,7 +94,10 @@ def set_name(session: Session, project: ProjectRow, name: str) -> None:
     session.execute(update(TokenRow).filter_by(project=project.name).values(project=name))
     session.execute(delete(FormerProjectNameRow).filter_by(name=name))
     project.name = name
-    session.flush()
+    try:
+        session.flush()
+    except IntegrityError:
+        raise invalid("name", "has just been taken by another project; choose another") from None
 
 
 def name_while_deleted(name: str, deletion_id: str) -> str:

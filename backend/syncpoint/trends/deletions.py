@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 def delete_project(database: Database, name: str, author: str, dry_run: bool = False) -> Deletion:
     """Cancels its unfinished jobs, and frees its name. Its tokens stop working."""
     with database.transaction() as session:
-        project = projects.find(session, name)
+        project = projects.find_by_own_name(session, name)
         row = _new(project, project.name, True, contents.of_project(session, project), author)
         if dry_run:
             return _describe(row, project).model_copy(update={"id": None})
@@ -45,6 +45,8 @@ def delete_project(database: Database, name: str, author: str, dry_run: bool = F
         running = update(JobRow).filter_by(project_id=project.id, status="running")
         session.connection().execute(running.values(status="cancelled", activity="", finished_at=now()))
         project = projects.find_and_lock(session, name)
+        if (project.id, project.name) != (row.project_id, name):
+            raise NotFoundError(f"{name} has just been renamed, merged or deleted, so nothing was changed.")
         import_effects.check_settled(session, project.id, "project")
         # An analysis that is under way must store nothing.
         points.mark_changed(

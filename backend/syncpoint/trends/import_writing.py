@@ -37,7 +37,8 @@ def begin(
 ) -> Layout | None:
     """Adds the import's row, and its project if need be. Returns a layout that holds until the import ends.
 
-    If the same file is being stored, as when a client tries again, it waits for that and returns None.
+    None means that the caller must start again. That is so if a correction in the project has outdated the
+    `earlier` layout, and after waiting for the same file to be stored, as when a client tries again.
     """
 
     def is_being_stored(session: Session) -> bool:
@@ -46,17 +47,21 @@ def begin(
         return not steps.is_one_transaction and session.scalar(same.where(is_alive).limit(1)) is not None
 
     with steps.writing(None) as session:
+        if earlier and earlier.project_id and not projects.named(session, name):
+            return None
         project = projects.find_or_create_and_lock(session, name, given[0].branch if given else None)
         row.project_id, latest_action = project.id, audit_log.latest_id(session, project.id)
+        # A layout for a project that did not exist has the id 0.
+        if earlier and (earlier.project_id not in (0, project.id) or earlier.latest_action != latest_action):
+            return None
         if is_first := not is_being_stored(session):
             row.state, row.working_at = "storing", now()
             session.add(row)
+    if is_first and earlier and earlier.project_id and not steps.is_one_transaction:
+        return earlier
     if is_first:
-        still_holds = earlier and (earlier.project_id, earlier.latest_action) == (project.id, latest_action)
         with steps.reading() as session:
-            return (
-                earlier if still_holds and not steps.is_one_transaction else Layout(session, project, given)
-            )
+            return Layout(session, project, given)
     while True:
         time.sleep(1)
         with steps.reading() as session:

@@ -91,10 +91,12 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
                 update(JobRow).filter_by(project_id=source.id).where(JobRow.status.not_in(FINAL_STATUSES))
             )
             session.connection().execute(unfinished.values(done=JobRow.done))
-            for project_id in sorted((source.id, target.id)):
+            for project_id in (locked := sorted((source.id, target.id))):
                 projects.lock(session, project_id)
             session.expire_all()
             source, target = _both(session, name, request.into)
+            if sorted((source.id, target.id)) != locked:
+                raise invalid("into", "one of the two projects has just been merged or deleted; try again")
         _check_mergeable(session, source, target)
         counted, names = contents.of_project(session, source), former_names.BenchmarkNames(session, target.id)
         deleted_rows.show(session)
@@ -129,7 +131,7 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
 
 
 def _both(session: Session, name: str, into: str) -> tuple[ProjectRow, ProjectRow]:
-    source, target = projects.find(session, name), projects.named(session, into)
+    source, target = projects.find_by_own_name(session, name), projects.named(session, into)
     if target is None:
         raise invalid("into", f"there is no project named {into!r}; rename {source.name} instead")
     if target is source:

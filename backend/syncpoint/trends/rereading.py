@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from syncpoint.contract.imports import Correction, Replaceable
 from syncpoint.imports.dates import are_swapped, swapped
 from syncpoint.imports.units import conversion, unit_factor
-from syncpoint.store import point_keys, points
+from syncpoint.store import deleted_rows, point_keys, points
 from syncpoint.store.points import NewRun, PointRef
 from syncpoint.store.tables import ImportRow
 from syncpoint.trends import imports
@@ -45,6 +45,8 @@ class Rereading:
         self._certain: set[int | None] = set()
 
     def offers(self, session: Session, new: ImportRow) -> list[Replaceable]:
+        # The project may be deleted meanwhile, which the caller finds once it has the lock.
+        deleted_rows.show(session)
         found = defaultdict[int | None, set[Correction]](set)
         counts = Counter[int | None]()
         for step in self._layout.runs_in_steps() if self._layout.trend_ids else ():
