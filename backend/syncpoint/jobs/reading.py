@@ -83,7 +83,7 @@ def run_of(database: Database, job_id: str, position: int, metric: str) -> RunIn
     """Returns the result's run in its history. An untracked result has none."""
     is_its_run = (RunRow.point_key == PointRow.point_key) & (RunRow.trend_id == PointRow.trend_id)
     query = (
-        select(PointRow.id, RunRow.excluded)
+        select(PointRow.id, RunRow.excluded | RunRow.superseded)
         .select_from(ResultRow)
         .join(TrendRow, (TrendRow.series_id == ResultRow.series_id) & (TrendRow.metric == metric))
         .join(PointRow, PointRow.trend_id == TrendRow.id)

@@ -103,7 +103,7 @@ def remove(session: Session, job: JobRow, series_ids: list[str]) -> None:
     point_key = _point_key(session, job)
     trend_ids = select(TrendRow.id).where(TrendRow.series_id.in_(series_ids))
     points.remove(
-        session, RunRow.trend_id.in_(trend_ids), RunRow.point_key == point_key, RunRow.key == job.id
+        session, RunRow.trend_id.in_(trend_ids), RunRow.point_key == point_key, RunRow.job_id == job.id
     )
     for series_id in series_ids:
         _store_failures(session, series_id, _latest_failures(session, series_id))

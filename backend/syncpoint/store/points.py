@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, case, delete, literal, select, update
 from sqlalchemy.orm import Session
@@ -41,10 +41,14 @@ class NewRun(NamedTuple):
     job_id: str | None = None
     excluded: bool = False
     import_id: int | None = None
+    superseded: bool = False
 
     @property
     def point(self) -> PointRef:
         return self.trend_id, self.point_key
+
+
+_Run = TypeVar("_Run", NewRun, RunRow)
 
 
 class PointValues(NamedTuple):
@@ -175,7 +179,7 @@ class _Unmatched:
             yield old
 
 
-def _original_key(run: NewRun) -> str:
+def _original_key(run: NewRun | RunRow) -> str:
     return run.key.partition(_SUFFIX)[0]
 
 
@@ -264,6 +268,10 @@ def _in_grids(points: set[PointRef]) -> Iterator[list[PointRef]]:
     def combinations(parts: list[list[PointRef]]) -> int:
         return sum(len({one for one, _ in part}) * len({key for _, key in part}) for part in parts)
 
+    trend_ids, keys = {one for one, _ in points}, {key for _, key in points}
+    # A step of a large import is one full grid.
+    if 0 < len(trend_ids) * len(keys) <= 2 * len(points) and len(list(chunks([*trend_ids, *keys]))) <= 2:
+        return iter([list(points)])
     orders = (sorted(points, key=lambda point: point[1]), sorted(points))
     return iter(min((list(chunks(order)) for order in orders), key=combinations))
 
@@ -304,14 +312,26 @@ def _upsert_points(session: Session, rows: Sequence[PointValues], condition: str
 
 
 def _point_of(run: NewRun, runs: int) -> PointValues:
-    return PointValues._make((run.trend_id, run.point_key, runs, *run[3:]))
+    return PointValues._make((run.trend_id, run.point_key, runs, *run[3:-1]))
+
+
+def distinct(runs: Sequence[_Run]) -> list[_Run]:
+    """Returns one run for each figure. Joined histories, and imports that ran at once, may have it twice."""
+    preferred_last = sorted(runs, key=lambda run: (not run.superseded, run.excluded, run.key))
+    return list({(_original_key(run), run.value): run for run in preferred_last}.values())
+
+
+def current(runs: Sequence[_Run]) -> Sequence[_Run]:
+    """Leaves out a point's superseded runs, unless it has no others."""
+    return [run for run in runs if not run.superseded] or runs
 
 
 def _combine(runs: list[NewRun]) -> PointValues:
     """Returns a point's columns: the median of its included runs, with bounds that cover them all."""
     if len(runs) == 1:
         return _point_of(runs[0], 1)
-    counted = sorted([run for run in runs if not run.excluded] or runs, key=lambda run: (run.value, run.key))
+    own = current(distinct(runs))
+    counted = sorted([run for run in own if not run.excluded] or own, key=lambda run: (run.value, run.key))
     middle = counted[(len(counted) - 1) // 2]
     point = _point_of(middle, len(counted))._replace(
         # Some runs may name their commit by an abbreviation.

@@ -12,6 +12,7 @@ from syncpoint.contract.history import HistoryItem, PointDetail, Run
 from syncpoint.contract.job import Page
 from syncpoint.store import former_names, future_dates, projects
 from syncpoint.store.database import Database, NotFoundError, chunks
+from syncpoint.store.points import current, distinct
 from syncpoint.store.tables import PointRow, RunRow, SeriesRow, TrendRow
 from syncpoint.store.tables.points import is_counted
 from syncpoint.trends import pagination, points, series
@@ -95,16 +96,25 @@ def of_trend(
 def point(database: Database, point_id: int) -> PointDetail:
     with database.transaction() as session:
         row, trend = find(session, point_id)
-        runs = session.scalars(
-            select(RunRow)
-            .where(RunRow.trend_id == trend.id, RunRow.point_key == row.point_key, is_counted(RunRow))
-            .order_by(RunRow.value, RunRow.key)
+        stored = session.scalars(
+            select(RunRow).where(
+                RunRow.trend_id == trend.id, RunRow.point_key == row.point_key, is_counted(RunRow)
+            )
         )
+        runs = sorted(distinct(stored.all()), key=lambda run: (run.value, run.key))
+        included = {run.key for run in current(runs) if not run.excluded}
         return PointDetail(
             **_fields(series.fields_of(trend), row),
             environment=points.environments(session, [row.environment_id])[row.environment_id],
             each_run=[
-                run.to_document(Run, run=run.key, job=run.job_id, flags=run.flags.split()) for run in runs
+                run.to_document(
+                    Run,
+                    run=run.key,
+                    job=run.job_id,
+                    flags=run.flags.split(),
+                    excluded=run.key not in included,
+                )
+                for run in runs
             ],
         )
 

@@ -21,7 +21,6 @@ from syncpoint.report.units import joined
 from syncpoint.store import future_dates, projects, write_steps
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import ImportRow, ProjectRow
-from syncpoint.store.write_steps import Steps
 from syncpoint.trends import import_writing
 from syncpoint.trends.import_layout import Layout
 from syncpoint.trends.rereading import Rereading
@@ -83,12 +82,8 @@ def _add_read_file(
             question = FieldError(field="replace", message=words.question(offers))
             raise RefusedFileError([question], read.mapping, offers)
         with write_steps.for_figures(database, figures + sum(one.figures for one in offers)) as steps:
-            layout = _locked_layout(steps, project, read.points, layout)
-            row.project_id = layout.project_id
-            if import_writing.begin(steps, row):
-                stored = import_writing.Writer(steps, layout, row, offers, row.created_by or "").store(
-                    figures
-                )
+            if begun := import_writing.begin(steps, project, read.points, row, layout):
+                stored = import_writing.Writer(steps, begun, row, offers, row.created_by or "").store(figures)
                 break
     answer.id, answer.added, answer.already_there = stored.id, stored.added, stored.already_there
     answer.notes += [words.replaced(offers)] if offers else []
@@ -125,9 +120,7 @@ def add_packed(
     while True:
         with write_steps.for_figures(database, figures) as steps:
             layout = None if steps.is_one_transaction else _layout(database, project, points)
-            layout = _locked_layout(steps, project, points, layout)
-            row.project_id = layout.project_id
-            if import_writing.begin(steps, row):
+            if layout := import_writing.begin(steps, project, points, row, layout):
                 stored = import_writing.Writer(steps, layout, row, [], submitter).store(figures)
                 if not stored.added:
                     with steps.writing(row.project_id) as session:
@@ -146,17 +139,6 @@ def _layout(database: Database, name: str, points: Sequence[PackedPoint]) -> Lay
             project = projects.find(session, name)
         except NotFoundError:
             project = ProjectRow(id=0, main_branch=MAIN_BRANCH)
-        return Layout(session, project, points)
-
-
-def _locked_layout(steps: Steps, name: str, points: Sequence[PackedPoint], earlier: Layout | None) -> Layout:
-    """Creates the project if need be. In one transaction, the layout is made under the project's lock."""
-    with steps.writing(None) as session:
-        project = projects.find_or_create(session, name, points[0].branch if points else None)
-        projects.lock(session, project.id)
-    if earlier and earlier.project_id == project.id and not steps.is_one_transaction:
-        return earlier
-    with steps.reading() as session:
         return Layout(session, project, points)
 
 

@@ -86,7 +86,7 @@ def tracks(session: Session, trend: TrendRow, counted: list[Point]) -> dict[str 
     columns = (RunRow.point_key, RunRow.value, RunRow.environment_id, RunRow.job_id)
     stored_keys = select(PointRow.point_key).where(PointRow.trend_id == trend.id)
     is_in_trend = RunRow.point_key.in_(stored_keys) & (RunRow.trend_id == trend.id)
-    runs = session.execute(select(*columns).where(is_in_trend, ~RunRow.excluded)).all()
+    runs = session.execute(select(*columns).where(is_in_trend, ~RunRow.excluded, ~RunRow.superseded)).all()
     facts = points.environments(session, (run.environment_id for run in runs))
     by_point_key = defaultdict[str, dict[str | None, list[Any]]](lambda: defaultdict(list))
     for run in sorted(runs, key=lambda run: run.value):

@@ -44,7 +44,6 @@ def upgrade() -> None:
         sa.Column("deleted_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("undo_until", sa.DateTime(timezone=True), nullable=False),
     )
-    op.add_column("runs", sa.Column("superseded", sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_index("ix_runs_trend_id", "runs", ["trend_id"])
     op.add_column("trends", sa.Column("first_time", sa.DateTime(timezone=True)))
     op.execute(
