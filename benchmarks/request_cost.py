@@ -126,6 +126,7 @@ def junk_bodies(size):
     yield "one wide string", '["😀'.encode() + b"a" * size + b'"]'
     yield "an escaped wide string", b'["\\ud83d\\ude00' + b"a" * size + b'"]'
     yield "one key", b'{"' + b"a" * size + b'":1}'
+    yield "junk that starts as an export", filled("[]", '{"items":[{"series":1},', "]}", min(size, 9_900_000))
     yield "commas", b"name,time\n" + b"," * size
     yield "empty lines", b"name,time\n" + b"\n" * size
     # These stay just within the limits on reading, and so reach the parser and the validators.

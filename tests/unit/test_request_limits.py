@@ -67,7 +67,9 @@ def test_an_export_of_the_most_points_that_an_import_may_have_is_within_its_limi
         },
     )
     export = ('{"items":[' + ",".join([item.model_dump_json()] * MAX_POINTS) + '],"next":null}').encode()
-    assert own_export.START.match(export) and reading_cost.of_json(export) < own_export.MAX_READING_BYTES
+    assert reading_cost.of_json(export) < reading_cost.MAX_READING_BYTES + own_export.extra_memory(export)
+    with pytest.raises(UnreadableError, match="the limit is 180 MB"):
+        read_file(export[: export.index(b"},{") + 2] + b"[]," * 2_000_000, ImportChoices())
 
 
 def test_a_large_document_is_checked_only_up_to_its_first_wrong_item():

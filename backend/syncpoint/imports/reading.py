@@ -66,8 +66,8 @@ def read_file(data: bytes, choices: ImportChoices) -> Imported:
 
 
 def _check_cost(data: bytes, cost: int) -> None:
-    limit = own_export.MAX_READING_BYTES if own_export.START.match(data) else reading_cost.MAX_READING_BYTES
-    if cost > limit:
+    limit = reading_cost.MAX_READING_BYTES
+    if cost > limit and cost > (limit := limit + own_export.extra_memory(data)):
         raise UnreadableError(f"the file {reading_cost.too_costly(cost, limit)}; import it in parts")
 
 

@@ -98,13 +98,16 @@ def ask_to_delete(request: CurrentRequest, project: str) -> Response:
         "confirm.html",
         question=f"Delete the project {deletion.project}?",
         sentences=words.deleting(deletion),
-        fields={},
+        fields={"name": deletion.project},
         verb="Delete",
         back=link("projects", project, "manage"),
     )
 
 
 @router.post("/delete", dependencies=[allow("admin")])
-def delete(request: CurrentRequest, project: str) -> Response:
-    deletions.delete_project(request.database, project, request.caller.name)
+def delete(request: CurrentRequest, project: str, name: FormText) -> Response:
+    """`name` is the one that the question showed."""
+    if projects.describe(request.database, project).name != name:
+        return redirect(link("projects", project, "delete"))
+    deletions.delete_project(request.database, name, request.caller.name)
     return redirect("/deleted")

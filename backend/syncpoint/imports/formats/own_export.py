@@ -1,9 +1,9 @@
 """Reads Syncpoint's own JSON export of a history, which gives the same points as its CSV."""
 
 import json
-import re
 from collections.abc import Iterator
 
+from syncpoint.contract.points import MAX_POINTS
 from syncpoint.imports.context import ImportContext, direction_in
 from syncpoint.imports.json_entries import Entry
 from syncpoint.imports.records import Figure, Record
@@ -11,9 +11,12 @@ from syncpoint.imports.table.cells import label
 
 # The exports of trends and of alerts lack the last two.
 _KEYS = frozenset(("series", "benchmark", "metric", "value", "excluded"))
-START = re.compile(rb'\s*\{\s*"items":\s*\[\s*\{\s*"series":')
-# More than other files get, since an export of as many points as an import may have must open whole.
-MAX_READING_BYTES = 450_000_000
+_EXTRA_BYTES_AN_ITEM = 2_700
+
+
+def extra_memory(data: bytes) -> int:
+    """Adds to the limit on reading, since an export of as many points as an import may have must open."""
+    return min(MAX_POINTS, *(data.count(f'"{key}":'.encode()) for key in _KEYS)) * _EXTRA_BYTES_AN_ITEM
 
 
 def recognizes(document: object) -> bool:
