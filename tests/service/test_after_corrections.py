@@ -1,5 +1,7 @@
 """Links, schedules, searches and expiry, once a project or a benchmark is renamed, merged or deleted."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -39,6 +41,29 @@ def rename(database, old, new):
 def share(database, project, **subject):
     change(database, project, share_links=True)
     return share_links.add(database, project, Subject(**subject), "A title", None, "admin")[1]
+
+
+def test_jobs_that_arrive_during_a_merge_all_end_up_in_the_remaining_project(database):
+    def keep_submitting(name):
+        job_ids = []
+        while not merged.is_set():
+            spec = JobSpec(project=name, benchmarks=[{"name": "b", "stmt": "pass"}])
+            job_ids.append(submission.submit(database, spec))
+            started.set()
+        return job_ids
+
+    measure(database)
+    for name in ("a", "b", "c"):
+        started, merged = threading.Event(), threading.Event()
+        with ThreadPoolExecutor(2) as pool:
+            senders = [pool.submit(keep_submitting, name) for _ in range(2)]
+            try:
+                assert started.wait(60)
+                project_changes.merge(database, name, Merge(into="p"), "admin")
+            finally:
+                merged.set()
+        job_ids = [job_id for sender in senders for job_id in sender.result()]
+        assert {reading.summary(database, job_id).project for job_id in job_ids} == {"p"}
 
 
 def test_a_link_follows_its_history_and_never_shows_a_later_one_of_the_same_name(database):

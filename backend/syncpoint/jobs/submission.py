@@ -81,6 +81,8 @@ def project_of(session: Session, spec: JobSpec, may_create: bool) -> ProjectRow:
             f"There is no project named {spec.project!r}, and only an admin's job creates one."
         )
     project = project or projects.find_or_create(session, spec.project, spec.branch)
+    if not projects.keep(session, project.id):
+        return project_of(session, spec, may_create)
     # A pull request may come from a fork.
     if spec.repository and not (project.repository or spec.pull_request):
         project.repository = spec.repository

@@ -71,6 +71,23 @@ def lock(session: Session, project_id: int) -> None:
     )
 
 
+def keep(session: Session, project_id: int) -> bool:
+    """Makes a merge of the project wait for the transaction, or returns False if one has just removed it.
+
+    On Postgres, other writers do not wait.
+    """
+    if session.get_bind().dialect.name == "sqlite":
+        lock(session, project_id)
+    own = select(ProjectRow.id).where(ProjectRow.id == project_id)
+    return session.connection().scalar(own.with_for_update(read=True, key_share=True)) is not None
+
+
+def lock_for_removal(session: Session, project_id: int) -> None:
+    """First waits for the transactions that `keep` the project, since those may go on to lock it."""
+    session.connection().execute(select(ProjectRow.id).where(ProjectRow.id == project_id).with_for_update())
+    lock(session, project_id)
+
+
 def find_and_lock(session: Session, name: str) -> ProjectRow:
     """Finds it again once it is locked, since it may have been renamed, merged or deleted meanwhile."""
     while True:
