@@ -173,7 +173,9 @@ def get_figures(request: CurrentRequest, job_id: str, export: exports.Format = "
     return exports.download(export, f"job-{job.id}", spreadsheet.RESULT_COLUMNS, rows)
 
 
-@router.get("/{job_id}/results/{position}/trace", dependencies=[allow("viewer", "job")])
+@router.get(
+    "/{job_id}/results/{position}/trace", dependencies=[allow("viewer", "job"), large_jobs.TAKES_TURNS]
+)
 def get_trace(request: CurrentRequest, job_id: str, position: RowId) -> Response:
     """One call's trace, for Perfetto. 404 if the result has no diagnosis, or its trace has expired."""
     trace = perfetto.trace(reading.timeline(request.database, job_id, position))

@@ -14,8 +14,9 @@ _reading_turn, _export_turn = asyncio.Lock(), asyncio.Lock()
 
 async def _take_turn_if_large(request: CurrentRequest, job_id: str) -> AsyncIterator[None]:
     job = await run_in_threadpool(reading.summary, request.database, job_id)
-    # Nothing reads all the results of a large job that is still running.
-    if job.finished and job.progress.done > reading.LARGE_JOB_RESULTS:
+    # Nothing reads all the results of a large job that is still running. In an uploaded job, a single
+    # result or timeline may fill the whole upload.
+    if job.finished and (job.progress.done > reading.LARGE_JOB_RESULTS or job.measured_elsewhere):
         async with _reading_turn:
             yield
     else:

@@ -127,7 +127,9 @@ def download_job(request: CurrentRequest, job_id: str) -> Response:
     return job_file.response(request.database, job_id, {"Content-Disposition": attachment})
 
 
-@router.get("/jobs/{job_id}/results/{position}/timeline", dependencies=[allow("viewer")])
+@router.get(
+    "/jobs/{job_id}/results/{position}/timeline", dependencies=[allow("viewer"), large_jobs.TAKES_TURNS]
+)
 def timeline_window(
     request: CurrentRequest,
     job_id: str,
