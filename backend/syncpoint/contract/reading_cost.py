@@ -32,7 +32,9 @@ def of_json(data: bytes) -> int:
     widened = 3 * len(data) if b"\\ud8" in data or b"\\uD8" in data else len(data) if b"\\u" in data else 0
     marks = sum(size * data.count(mark) for mark, size in _BYTES_A_MARK.items())
     common = Counter(_KEY.findall(data, 0, _SAMPLE_BYTES)).most_common(_MOST_COMMON_KEYS)
-    repeats = sum(data.count(key) - 1 for key, count in common if count > 1)
+    # Repeats within one object save nothing, since the check for them keeps every pair.
+    objects = max(data.count(b"{"), 1)
+    repeats = sum(min(data.count(key), objects) - 1 for key, count in common if count > 1)
     return of_text(data) + widened + marks - repeats * _SAVED_BY_A_REPEAT
 
 

@@ -3,6 +3,7 @@
 import gc
 import signal
 import socket
+import sys
 from urllib.parse import quote, urlsplit
 
 import uvicorn
@@ -19,6 +20,7 @@ from syncpoint.store.schema import migrate
 
 # Postgres ends a transaction that is idle for this long, so a frozen server cannot block the others.
 _IDLE_TRANSACTION_SECONDS = 60
+_THREAD_SWITCH_SECONDS = 0.001
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -64,6 +66,8 @@ class Server:
         # Modules and routes live as long as the server. Each full garbage collection would otherwise go
         # through all of them, and hold up every request for about 0.1 s.
         gc.freeze()
+        # A request gives up the GIL at each database call. Beside an import, getting it back takes this long.
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         with background.running(self._service, self._public_url):
             self._uvicorn.run([self._socket])
 
