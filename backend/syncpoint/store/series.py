@@ -15,8 +15,8 @@ from syncpoint.contract.history import SeriesKind
 from syncpoint.contract.metrics import HEADLINES, SCRIPT_HEADLINE
 from syncpoint.contract.parsing import invalid
 from syncpoint.report.units import assignments, case_label, printable
-from syncpoint.store import points
-from syncpoint.store.database import chunks, dialect_insert
+from syncpoint.store import bulk_insert, points
+from syncpoint.store.database import chunks
 from syncpoint.store.tables import (
     ArchivedBenchmarkRow,
     PointRow,
@@ -68,6 +68,23 @@ class Scale(NamedTuple):
         return Scale(self.unit or later.unit, self.direction or later.direction)
 
 
+class StoredTrend(NamedTuple):
+    id: int
+    scale: Scale
+
+
+def stored_trends(session: Session, series_ids: Collection[str]) -> dict[tuple[str, str], StoredTrend]:
+    """By series id and metric. For thousands of series, this is far quicker than `trends_of`."""
+    columns = select(TrendRow.series_id, TrendRow.metric, TrendRow.id, TrendRow.unit, TrendRow.direction)
+    return {
+        (series_id, metric): StoredTrend(trend_id, Scale(unit, direction))
+        for ids in chunks(series_ids)
+        for series_id, metric, trend_id, unit, direction in session.execute(
+            columns.where(TrendRow.series_id.in_(ids))
+        )
+    }
+
+
 def ensure(
     session: Session,
     keys: Collection[SeriesKey],
@@ -76,16 +93,17 @@ def ensure(
 ) -> dict[tuple[str, str], int]:
     """Creates what is missing, and returns the trend ids by series id and metric. Lock the project first."""
     by_id = {key.id: key for key in keys}
-    known = trends_of(session, by_id)
+    known = stored_trends(session, by_id)
     with_trends = {series_id for series_id, _ in known}
     if unknown := [row_of(one) for one in by_id.values() if one.id not in with_trends]:
         session.connection().execute(insert(SeriesRow), unknown)
     if submitter and keys:
-        rows = [{"series_id": key.id, "name": submitter, "project_id": key.project_id} for key in keys]
-        session.connection().execute(dialect_insert(session, SubmitterRow).on_conflict_do_nothing(), rows)
+        rows = [(key.id, submitter, key.project_id) for key in keys]
+        columns = ("series_id", "name", "project_id")
+        bulk_insert.insert(session, SubmitterRow, columns, rows, "ON CONFLICT DO NOTHING")
     for key, scale in metrics.items():
-        if key in known and scale != (known[key].unit, known[key].direction):
-            _fill_in(session, known[key], scale, by_id[key[0]])
+        if key in known and scale != known[key].scale:
+            _fill_in(session, session.get_one(TrendRow, known[key].id), scale, by_id[key[0]])
     new = [
         {"series_id": series_id, "project_id": by_id[series_id].project_id, "metric": metric}
         | scale._asdict()
@@ -95,7 +113,7 @@ def ensure(
     ]
     if new:
         session.connection().execute(insert(TrendRow), new)
-        known = trends_of(session, by_id)
+        known = stored_trends(session, by_id)
         choose_headlines(session, by_id)
     return {key: known[key].id for key in metrics}
 

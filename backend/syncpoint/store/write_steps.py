@@ -68,7 +68,8 @@ class Steps:
             yield self._session
             return
         missing = self._last_commit + _PAUSE_SECONDS - time.monotonic()
-        if missing <= 0 or self._last_commit - self._last_pause > _LONGEST_WITHOUT_PAUSE_SECONDS:
+        is_due = missing <= 0 or self._last_commit - self._last_pause > _LONGEST_WITHOUT_PAUSE_SECONDS
+        if is_due and self._database.engine.dialect.name == "sqlite":
             time.sleep(max(missing, 0))
             self._last_pause = time.monotonic()
         with self._database.transaction() as session:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from syncpoint.contract.history import PERIOD_DAYS
 from syncpoint.store import former_names, future_dates, projects
 from syncpoint.store.database import Database, changed_rows, upsert
-from syncpoint.store.tables import AlertRow, PeriodChangeRow, TrendRow, now
+from syncpoint.store.tables import AlertRow, ImportRow, PeriodChangeRow, SeriesRow, TrendRow, now
 from syncpoint.trends import alert_updates, period_change, points, watching
 from syncpoint.trends.points import Point
 
@@ -21,12 +21,17 @@ _log = logging.getLogger(__name__)
 _RETRY = timedelta(minutes=5)
 _LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
 _BATCH_SIZE = 20
+_IMPORTING_PROJECTS = select(ImportRow.project_id).where(ImportRow.working_at.is_not(None))
 
 
 def analyse_due(database: Database) -> bool:
     """Analyses a batch of due trends, those with new results first. Returns whether there may be more."""
     query = select(TrendRow.id).where(TrendRow.due_at <= now()).order_by(TrendRow.changed_at.nulls_last())
     with database.reading() as session:
+        # An import is likely to change its project's imported histories again, and needs the CPU meanwhile.
+        if importing := session.scalars(_IMPORTING_PROJECTS).all():
+            is_imported = SeriesRow.project_id.in_(importing) & (SeriesRow.kind == "imported")
+            query = query.join(TrendRow.series).where(~is_imported)
         due = session.scalars(query.limit(_BATCH_SIZE)).all()
     for trend_id in due:
         _analyse_or_postpone(database, trend_id)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from syncpoint.contract.parsing import invalid
@@ -15,10 +14,9 @@ from syncpoint.contract.points import MAX_TRENDS, UNSTATED_DEVICE
 from syncpoint.imports.batch import PackedPoint
 from syncpoint.report.units import case_label
 from syncpoint.store import audit_log, former_names, point_keys, series
-from syncpoint.store.database import chunks
 from syncpoint.store.points import NewRun
 from syncpoint.store.series import Scale, SeriesKey
-from syncpoint.store.tables import ProjectRow, TrendRow, now
+from syncpoint.store.tables import ProjectRow, now
 from syncpoint.store.write_steps import FIGURES_A_STEP
 from syncpoint.trends import directions
 
@@ -67,11 +65,9 @@ class Layout:
         self.read_trends(session)
 
     def read_trends(self, session: Session) -> None:
-        columns = select(TrendRow.series_id, TrendRow.metric, TrendRow.id, TrendRow.unit, TrendRow.direction)
-        for ids in chunks(self.series):
-            for row in session.execute(columns.where(TrendRow.series_id.in_(ids))):
-                if (name := (row.series_id, row.metric)) in self.scales:
-                    self.trend_ids[name], self.stored_scales[name] = row.id, Scale(row.unit, row.direction)
+        for name, trend in series.stored_trends(session, self.series).items():
+            if name in self.scales:
+                self.trend_ids[name], self.stored_scales[name] = trend
 
     def _keep_chosen_directions(self, session: Session) -> list[str]:
         """Returns the metrics for which a person's choice overrides what the points say."""
