@@ -54,6 +54,7 @@ def test_jobs_that_arrive_during_a_merge_all_end_up_in_the_remaining_project(dat
 
     measure(database)
     for name in ("a", "b", "c"):
+        measure(database, name)
         started, merged = threading.Event(), threading.Event()
         with ThreadPoolExecutor(2) as pool:
             senders = [pool.submit(keep_submitting, name) for _ in range(2)]

@@ -35,9 +35,12 @@ def test_a_diagnosis_comes_back_whole_as_json_as_a_trace_and_in_a_terminal(serve
     trace = server.http.get(f"/api/v1/jobs/{job_id}/results/0/trace")
     assert trace.headers["content-disposition"].startswith("attachment")
     assert "4: loss.backward()" in [event["name"] for event in trace.json()["traceEvents"]]
-    for missing in (f"{job_id}/results/2", f"{job_id}/results/9", "nothing/results/0"):
-        refused = server.http.get(f"/api/v1/jobs/{missing}/trace")
-        assert refused.status_code == 404 and "no trace" in refused.json()["message"]
+    for job_named, position, said in (
+        (job_id, 2, "no trace"),
+        (job_id, 9, "no trace"),
+        ("none", 0, "no job"),
+    ):
+        assert said in server.api("GET", f"jobs/{job_named}/results/{position}/trace", 404)["message"]
 
     print_job(job)
     printed = capsys.readouterr().out
