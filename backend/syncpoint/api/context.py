@@ -14,7 +14,7 @@ from syncpoint.jobs.broker import Broker
 from syncpoint.settings import DEFAULT_URL, Settings
 from syncpoint.store.database import Database
 
-_LARGE_BODY_BYTES = 500_000
+LARGE_BODY_BYTES = 500_000
 _COLLECT_ABOVE_BYTES = 3_000_000
 
 
@@ -25,7 +25,7 @@ class OneAtATime:
         self._lock = threading.Lock()
 
     def turn(self, body_bytes: int) -> AbstractContextManager[object]:
-        return self._lock if body_bytes > _LARGE_BODY_BYTES else nullcontext()
+        return self._lock if body_bytes > LARGE_BODY_BYTES else nullcontext()
 
 
 @dataclass(frozen=True)

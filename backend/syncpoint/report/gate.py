@@ -139,9 +139,8 @@ def _suspected(job: Job) -> int:
     def is_beyond(name: str, metric: MetricChange) -> bool:
         if not (metric.verdict == "unsure" and metric.ratio and metric.threshold):
             return False
-        return (
-            metric.ratio if METRICS[name].direction == "lower" else 1 / metric.ratio
-        ) > 1 + metric.threshold
+        worsening = metric.ratio if METRICS[name].direction == "lower" else 1 / metric.ratio
+        return worsening > 1 + metric.threshold
 
     unsure = (one.comparison for one in job.results if one.comparison and one.comparison.verdict == "unsure")
     return sum(any(is_beyond(*item) for item in compared.metrics.items()) for compared in unsure)

@@ -46,7 +46,7 @@ def kinds(line: LineMemoryChange) -> str:
 def named(change: MemoryChange) -> list[LineMemoryChange]:
     """Returns the few lines that account for most of the change."""
     lines = [line for line in change.lines if line.explains][:_MOST_NAMED]
-    # Where the peak has moved, the lines that can be charged with certainty may be a trifle of the change.
+    # Where the peak has moved, the lines that certainly changed may hold only a small part of the change.
     if sum(abs(line.added) for line in lines) < abs(change.added) * _NOTABLE_SHARE:
         return []
     return [line for line in lines if abs(line.added) >= abs(lines[0].added) * _NOTABLE_SHARE]

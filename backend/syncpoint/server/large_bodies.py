@@ -13,10 +13,9 @@ from typing import BinaryIO, cast
 from fastapi import Request, Response, UploadFile
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from syncpoint.api.context import LARGE_BODY_BYTES
 from syncpoint.contract.data_files import MAX_DATA_BYTES
 from syncpoint.server import errors
-
-_LARGE_BYTES = 500_000
 
 
 class LargeBodies:
@@ -33,7 +32,7 @@ class LargeBodies:
         if request.state.rule.max_bytes >= MAX_DATA_BYTES or not _may_be_large(request):
             await self._app(scope, receive, send)
             return
-        with SpooledTemporaryFile(_LARGE_BYTES) as file:
+        with SpooledTemporaryFile(LARGE_BODY_BYTES) as file:
             body = UploadFile(cast(BinaryIO, file), size=0)
             if refusal := await _receive_into(body, request):
                 await refusal(scope, receive, send)
@@ -47,7 +46,7 @@ class LargeBodies:
             nonlocal is_unread
             if not is_unread:
                 return await request.receive()
-            is_unread = bool(piece := await body.read(_LARGE_BYTES))
+            is_unread = bool(piece := await body.read(LARGE_BODY_BYTES))
             return {"type": "http.request", "body": piece, "more_body": is_unread}
 
         async def answer(message: Message) -> None:
@@ -56,14 +55,16 @@ class LargeBodies:
             await send(message)
 
         async with AsyncExitStack() as turn:
-            if (body.size or 0) > _LARGE_BYTES:
+            if (body.size or 0) > LARGE_BODY_BYTES:
                 await turn.enter_async_context(self._turns[id(request.state.rule)])
             await self._app(request.scope, replay, answer)
 
 
 def _may_be_large(request: Request) -> bool:
     declared = request.headers.get("content-length", "")
-    return "transfer-encoding" in request.headers or (declared.isdecimal() and int(declared) > _LARGE_BYTES)
+    return "transfer-encoding" in request.headers or (
+        declared.isdecimal() and int(declared) > LARGE_BODY_BYTES
+    )
 
 
 async def _receive_into(body: UploadFile, request: Request) -> Response | None:

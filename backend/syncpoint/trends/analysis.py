@@ -13,6 +13,7 @@ from syncpoint.contract.history import PERIOD_DAYS
 from syncpoint.store import former_names, future_dates, projects
 from syncpoint.store.database import Database, changed_rows, upsert
 from syncpoint.store.tables import AlertRow, ImportRow, PeriodChangeRow, SeriesRow, TrendRow, now
+from syncpoint.store.tables.imports import IS_UNDER_WAY
 from syncpoint.trends import alert_updates, period_change, points, watching
 from syncpoint.trends.points import Point
 
@@ -21,7 +22,7 @@ _log = logging.getLogger(__name__)
 _RETRY = timedelta(minutes=5)
 _LONGEST_PERIOD = timedelta(days=max(filter(None, PERIOD_DAYS.values())) + 1)
 _BATCH_SIZE = 20
-_IMPORTING_PROJECTS = select(ImportRow.project_id).where(ImportRow.working_at.is_not(None))
+_IMPORTING_PROJECTS = select(ImportRow.project_id).where(IS_UNDER_WAY)
 
 
 def analyse_due(database: Database) -> bool:

@@ -16,12 +16,12 @@ from syncpoint.store import points, series
 from syncpoint.store.database import chunks
 from syncpoint.store.series import Scale
 from syncpoint.store.tables import AlertRow, ImportRow, PeriodChangeRow, PointRow, RunRow, TrendRow, now
+from syncpoint.store.tables.imports import IS_UNDER_WAY
 from syncpoint.store.tables.points import is_counted
 from syncpoint.store.write_steps import FIGURES_A_STEP, Steps
 from syncpoint.trends import alert_updates
 
 _HAS_ITS_POINT = (PointRow.point_key == RunRow.point_key) & (PointRow.trend_id == RunRow.trend_id)
-_IS_UNDER_WAY = ImportRow.working_at.is_not(None)
 # Without a revision a trend is not listed, as before its first point.
 _EMPTY_TREND = {"revision": 0, "points": 0, "future_points": 0} | dict.fromkeys(
     ("due_at", "changed_at", "first_time", "latest_value", "latest_commit", "latest_time", "overdue_at")
@@ -34,7 +34,7 @@ def trends_of(import_id: int) -> Select[int]:
 
 def check_settled(session: Session, project_id: int, field: str) -> None:
     """A large import works by its trends' ids, so they must not move before it is done."""
-    if session.scalar(select(ImportRow.id).filter_by(project_id=project_id).where(_IS_UNDER_WAY).limit(1)):
+    if session.scalar(select(ImportRow.id).filter_by(project_id=project_id).where(IS_UNDER_WAY).limit(1)):
         raise invalid(field, "must wait for a large import that is being stored or undone; try again soon")
 
 

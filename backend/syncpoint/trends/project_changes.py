@@ -94,7 +94,10 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
             )
             session.connection().execute(unfinished.values(done=JobRow.done))
             for project_id in (locked := sorted((source.id, target.id))):
-                (projects.lock_for_removal if project_id == source.id else projects.lock)(session, project_id)
+                if project_id == source.id:
+                    projects.lock_for_removal(session, project_id)
+                else:
+                    projects.lock(session, project_id)
             session.expire_all()
             source, target = _both(session, name, request.into)
             if sorted((source.id, target.id)) != locked:

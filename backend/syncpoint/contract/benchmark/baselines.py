@@ -3,19 +3,9 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    field_validator,
-)
+from pydantic import AfterValidator, field_validator
 
-from syncpoint.contract.fields import (
-    Code,
-    Env,
-    Grid,
-    Name,
-    Spec,
-    canonical_json,
-)
+from syncpoint.contract.fields import Code, Env, Grid, Name, Spec, canonical_json
 from syncpoint.contract.models import Mode
 from syncpoint.contract.script import Script
 from syncpoint.contract.script_text import as_utf8

@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from pydantic import (
-    JsonValue,
-)
+from pydantic import JsonValue
 
 from syncpoint.contract import job_size
 from syncpoint.contract.benchmark.baselines import Against
 from syncpoint.contract.benchmark.spec import BenchmarkSpec
-from syncpoint.contract.fields import (
-    canonical_json,
-)
+from syncpoint.contract.fields import canonical_json
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ import json
 import keyword
 from typing import Any
 
-from syncpoint.contract.fields import (
-    canonical_json,
-)
+from syncpoint.contract.fields import canonical_json
 
 MAX_COMBINATIONS = 1_000
 

@@ -2,15 +2,10 @@
 
 from typing import Self
 
-from pydantic import (
-    JsonValue,
-    ValidationError,
-)
+from pydantic import JsonValue, ValidationError
 
 from syncpoint.contract.benchmark.spec import BenchmarkSpec, first_problem
-from syncpoint.contract.fields import (
-    Code,
-)
+from syncpoint.contract.fields import Code
 from syncpoint.contract.script import Script
 from syncpoint.contract.suite import SuiteScript
 

@@ -45,6 +45,9 @@ class ImportRow(Base):
     scales: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
 
+IS_UNDER_WAY = ImportRow.working_at.is_not(None)
+
+
 class ChosenDirectionRow(Base):
     """A trend whose direction a person set. Later imports keep that, whatever their files say."""
 
