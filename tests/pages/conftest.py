@@ -11,8 +11,9 @@ from tests.support.service import Service
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def browser():
+    """Ends with this folder's tests. Playwright keeps an event loop running, which breaks `asyncio.run`."""
     # The first opens a page for a fifth of the work.
     names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     program = require(next(filter(shutil.which, names), names[0]), names[0])
@@ -22,7 +23,7 @@ def browser():
         )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def warm_tab(browser):
     """Returns a tab that stays open on a server. Later tabs share its process, which has compiled plotly.js.
 
