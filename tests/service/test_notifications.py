@@ -103,18 +103,12 @@ def sender(database, receiver):
     return Sender(database, receiver)
 
 
-def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, receiver, monkeypatch):
-    database, start = sender.database, datetime.now(UTC) + timedelta(minutes=1)
-    announcer = Announcer(database, "http://server", timedelta(seconds=15))
-    sender.add("/hook")
+@pytest.fixture
+def announce_at(sender, receiver, monkeypatch):
+    """Announces some seconds from now, and returns the benchmarks of each message so far."""
+    announcer, start = Announcer(sender.database, "http://server", timedelta(seconds=15)), datetime.now(UTC)
 
-    def messages_at(second, benchmark=None, level=1.5):
-        if benchmark:
-            sent = NewPoints.model_validate(
-                {"points": points(noisy((1, 20), (level, 5)), benchmark=benchmark)}
-            )
-            ingestion.add_points(database, "p", sent.points, "admin")
-        analysis.catch_up(database, "p", 60)
+    def announce(second):
         monkeypatch.setattr(
             "syncpoint.notify.alert_notifications.now", lambda: start + timedelta(seconds=second)
         )
@@ -125,6 +119,22 @@ def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, rec
             for _, body in receiver.at("/hook")
         ]
 
+    return announce
+
+
+def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, announce_at):
+    database = sender.database
+    sender.add("/hook")
+
+    def messages_at(second, benchmark=None, level=1.5):
+        if benchmark:
+            sent = NewPoints.model_validate(
+                {"points": points(noisy((1, 20), (level, 5)), benchmark=benchmark)}
+            )
+            ingestion.add_points(database, "p", sent.points, "admin")
+        analysis.catch_up(database, "p", 60)
+        return announce_at(60 + second)
+
     assert (
         messages_at(0, "a") == messages_at(10, "steady", 1) == messages_at(20, "b") == messages_at(34) == []
     )
@@ -134,6 +144,35 @@ def test_results_seconds_apart_or_from_a_queued_job_give_one_message(sender, rec
     assert messages_at(60) == []
     submission.cancel(database, job, "admin")
     assert messages_at(61) == messages_at(100) == [{"a", "b"}]
+
+
+@pytest.mark.parametrize(
+    ("suite_ends", "expected"),
+    [(True, {1_210: [], 1_216: [{"a", "b"}]}), (False, {3_500: [], 3_700: [{"a", "b"}]})],
+)
+def test_a_long_suite_gives_one_message_in_a_busy_project(sender, announce_at, suite_ends, expected):
+    database = sender.database
+    sender.add("/hook")
+
+    def submit(commit):
+        spec = JobSpec(project="p", commit=commit, benchmarks=[{"name": "c", "stmt": "1"}])
+        return submission.submit(database, spec)
+
+    def report(benchmark):
+        sent = NewPoints(points=points(noisy((1, 20), (1.5, 6)), benchmark=benchmark))
+        ingestion.add_points(database, "p", sent.points, "admin")
+        analysis.catch_up(database, "p", 60)
+
+    suite = submit("c24")
+    report("a")
+    assert announce_at(400) == []
+    report("b")
+    # A job of the latest commit keeps the project from being complete.
+    submit("c25")
+    assert announce_at(1_200) == []
+    if suite_ends:
+        submission.cancel(database, suite, "admin")
+    assert {second: announce_at(second) for second in expected} == expected
 
 
 def test_a_pending_notification_waits_out_a_deletion_and_follows_a_merge(sender, receiver):
@@ -158,7 +197,7 @@ def test_a_pending_notification_waits_out_a_deletion_and_follows_a_merge(sender,
     assert messages("restored") == [("restored", 2)]
 
 
-def test_the_longest_wait_spares_newer_commits_and_the_moments_after_a_restart(sender, receiver, monkeypatch):
+def test_the_longest_wait_spares_newer_commits_and_the_moments_after_a_restart(sender, announce_at):
     database, start = sender.database, datetime.now(UTC)
     sender.add("/hook")
     for benchmark, level_for in (("overdue", 20), ("fresh", 24)):
@@ -170,17 +209,8 @@ def test_the_longest_wait_spares_newer_commits_and_the_moments_after_a_restart(s
     with database.transaction() as session:
         overdue = session.scalars(select(AlertRow).order_by(AlertRow.time)).first()
         overdue.unannounced_since = start - timedelta(hours=1)
-    announcer = Announcer(database, "http://server", timedelta(seconds=15))
-
-    def messages_at(second):
-        monkeypatch.setattr(
-            "syncpoint.notify.alert_notifications.now", lambda: start + timedelta(seconds=second)
-        )
-        announcer.queue_pending()
-        sender.deliver()
-        return [json.loads(body)["data"]["alerts"][0]["benchmark"] for _, body in receiver.at("/hook")]
-
-    assert [messages_at(second) for second in (10, 100, 400)] == [[], ["overdue"], ["overdue", "fresh"]]
+    told = [announce_at(second) for second in (10, 100, 400)]
+    assert told == [[], [{"overdue"}], [{"overdue"}, {"fresh"}]]
 
 
 def test_a_410_disables_its_webhook_until_it_is_enabled(sender, receiver):

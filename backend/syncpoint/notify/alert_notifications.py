@@ -12,10 +12,12 @@ from syncpoint.report.alerts import by_weight, grouped_by
 from syncpoint.report.bisection import headline
 from syncpoint.store import projects
 from syncpoint.store.database import Database
-from syncpoint.store.tables import AlertRow, JobRow, ProjectRow, TrendRow, WebhookRow, now
+from syncpoint.store.tables import AlertRow, JobRow, PointRow, ProjectRow, TrendRow, WebhookRow, now
 from syncpoint.trends import alerts, bisections
 
-_LONGEST_WAIT = timedelta(minutes=5)
+# A busy project is never quiet, and a queued job may never get a worker.
+_LONGEST_WAIT, _LONGEST_WAIT_FOR_OWN_JOBS = timedelta(minutes=5), timedelta(hours=1)
+_IS_UNFINISHED = JobRow.status.in_(("queued", "running"))
 
 
 class Announcer:
@@ -26,6 +28,8 @@ class Announcer:
         self._started_at = now()
         # By project: the sum of its trends' revisions, which every result raises, and since when it stands.
         self._latest: dict[int, tuple[int, datetime]] = {}
+        # By project: when a pending alert was last seen to have an unfinished job of its own.
+        self._own_job_seen_at: dict[int, datetime] = {}
 
     def queue_pending(self) -> None:
         with self._database.reading() as session:
@@ -36,12 +40,20 @@ class Announcer:
         for project_id, since in waiting:
             with self._database.transaction() as session:
                 is_complete = self._is_quiet(session, project_id) and not _has_work_left(session, project_id)
-                overdue = now() - _LONGEST_WAIT
+                overdue = now() - self._longest_wait(session, project_id)
                 if is_complete:
                     _queue(session, project_id, self._server_url, now())
                 # After a stop, the commit's other results may have yet to be analysed.
                 elif since and since <= overdue and now() >= self._started_at + self._quiet:
                     _queue(session, project_id, self._server_url, overdue)
+
+    def _longest_wait(self, session: Session, project_id: int) -> timedelta:
+        """The longer wait outlasts the job a little, so that its last results are analysed."""
+        if _has_own_jobs_left(session, project_id):
+            self._own_job_seen_at[project_id] = now()
+        elif not (seen_at := self._own_job_seen_at.get(project_id)) or now() >= seen_at + self._quiet:
+            return _LONGEST_WAIT
+        return _LONGEST_WAIT_FOR_OWN_JOBS
 
     def _is_quiet(self, session: Session, project_id: int) -> bool:
         """A script may send one commit's results in several requests."""
@@ -62,10 +74,23 @@ def _has_work_left(session: Session, project_id: int) -> bool:
     )
     unfinished = select(JobRow.id).where(
         JobRow.project_id == project_id,
-        JobRow.status.in_(("queued", "running")),
+        _IS_UNFINISHED,
         ((JobRow.status == "running") & (JobRow.done > 0)) | JobRow.commit.in_(commits),
     )
     return any(session.scalar(query.exists().select()) for query in (changed, unfinished))
+
+
+def _has_own_jobs_left(session: Session, project_id: int) -> bool:
+    """An alert's own jobs measure a commit at its new level, and were submitted before it opened."""
+    jobs = (
+        select(JobRow.id)
+        .select_from(AlertRow)
+        .join(PointRow, (PointRow.trend_id == AlertRow.trend_id) & (PointRow.time >= AlertRow.time))
+        .join(JobRow, (JobRow.project_id == project_id) & (JobRow.commit == PointRow.commit))
+        .where(AlertRow.project_id == project_id, AlertRow.unannounced_since <= now())
+        .where(_IS_UNFINISHED, JobRow.created_at <= AlertRow.unannounced_since)
+    )
+    return bool(session.scalar(jobs.exists().select()))
 
 
 def _queue(session: Session, project_id: int, server_url: str, waiting_since: datetime) -> None:
