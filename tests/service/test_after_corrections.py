@@ -17,7 +17,7 @@ from syncpoint.contract.spec import JobSpec
 from syncpoint.jobs import expiry, reading, schedules, search, submission
 from syncpoint.settings import Settings
 from syncpoint.sources.archive import File, Tree
-from syncpoint.store import audit_log, sources
+from syncpoint.store import audit_log, projects, sources
 from syncpoint.store.database import NotFoundError
 from syncpoint.store.tables import ScheduleRow, SourceRow, now
 from syncpoint.trends import benchmarks, deletions, project_changes, series
@@ -65,6 +65,24 @@ def test_jobs_that_arrive_during_a_merge_all_end_up_in_the_remaining_project(dat
                 merged.set()
         job_ids = [job_id for sender in senders for job_id in sender.result()]
         assert {reading.summary(database, job_id).project for job_id in job_ids} == {"p"}
+
+
+@pytest.mark.parametrize("correction", ["merge", "rename"])
+def test_a_job_that_was_about_to_create_a_project_follows_its_correction(database, monkeypatch, correction):
+    def correct_first(*arguments, **values):
+        monkeypatch.undo()
+        measure(database, "typo")
+        if correction == "merge":
+            measure(database)
+            project_changes.merge(database, "typo", Merge(into="p"), "admin")
+        else:
+            change(database, "typo", name="p")
+        return projects.insert_if_new(*arguments, **values)
+
+    monkeypatch.setattr(projects, "insert_if_new", correct_first)
+    job_id = submission.submit(database, JobSpec(project="typo", benchmarks=[{"name": "b", "stmt": "pass"}]))
+    assert reading.summary(database, job_id).project == "p"
+    assert {name: one.former_names for name, one in projects.described(database).items()} == {"p": ["typo"]}
 
 
 def test_a_link_follows_its_history_and_never_shows_a_later_one_of_the_same_name(database):

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.exc import IntegrityError
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import Session
 
 from syncpoint.contract.job import MAIN_BRANCH
 from syncpoint.contract.parsing import invalid
@@ -24,12 +24,8 @@ _BY_NAME = select(ProjectRow).where(ProjectRow.name == bindparam("name"))
 _BY_FORMER_NAME = (
     select(ProjectRow).join(FormerProjectNameRow).where(FormerProjectNameRow.name == bindparam("name"))
 )
-# A job that arrives during a rename can create a project with the old name, which is then that project's.
 _FORMER_NAMES = (
-    select(FormerProjectNameRow.name, ProjectRow.name)
-    .join(ProjectRow)
-    .where(FormerProjectNameRow.name.not_in(select(aliased(ProjectRow).name)))
-    .order_by(FormerProjectNameRow.name)
+    select(FormerProjectNameRow.name, ProjectRow.name).join(ProjectRow).order_by(FormerProjectNameRow.name)
 )
 
 
@@ -60,7 +56,10 @@ def find_or_create(session: Session, name: str, branch: str | None = None) -> Pr
     if project := named(session, name):
         return project
     main_branch = branch if branch in _OTHER_MAIN_BRANCHES else MAIN_BRANCH
-    insert_if_new(session, ProjectRow, name=name, main_branch=main_branch)
+    is_new = insert_if_new(session, ProjectRow, name=name, main_branch=main_branch)
+    # Another request may have created it meanwhile, and then renamed or merged it.
+    if is_new and session.scalar(_BY_FORMER_NAME, {"name": name}):
+        session.connection().execute(delete(ProjectRow).filter_by(name=name))
     return find(session, name)
 
 
