@@ -1,6 +1,6 @@
 """Measures the server's memory under large and junk requests, with its heap capped at 1 GB.
 
-python -m benchmarks.request_cost [csv] [again] [kill] [junk] [jobs] [--rows N] [--database postgres]
+python -m benchmarks.request_cost [csv] [again] [kill] [export] [junk] [jobs] [--rows N] [--database postgres]
 """
 
 import argparse
@@ -40,12 +40,12 @@ def peak_mb(server):
     return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 10**6
 
 
-def csv_file(rows):
+def csv_file(rows, metrics=METRICS):
     draw = random.Random(0)
-    lines = ["benchmark,commit,date," + ",".join(f"m{number}" for number in range(METRICS))]
+    lines = ["benchmark,commit,date," + ",".join(f"m{number}" for number in range(metrics))]
     for row in range(rows):
         day = time.strftime("%Y-%m-%d", time.gmtime(1.7e9 + row // 100 * 40_000))
-        cells = (f"{draw.uniform(1, 9.9):.2f}" for _ in range(METRICS))
+        cells = (f"{draw.uniform(1, 9.9):.2f}" for _ in range(metrics))
         lines.append(f"b{row % 100},c{row // 100},{day},{','.join(cells)}")
     return "\n".join(lines).encode()
 
@@ -111,6 +111,18 @@ def killed_import(database, rows):
             shown = [len(restarted.items("large", kind)) for kind in ("history", "trends", "imports")]
             wait_for(lambda: not written(), "the runs to be removed", 600, pause=1)
     print(f"Killed after {left:,} runs, since removed. Points, trends and imports listed: {shown}.\n")
+
+
+def own_export(database, rows):
+    with server_on(database) as server:
+        server.http.timeout = 1_800
+        server.api("POST", "projects/large/imports?unit=s", content=csv_file(rows, metrics=1))
+        file = server.http.get("/api/v1/projects/large/history?export=json").raise_for_status().content
+    with capped_server(database) as server:
+        started = time.monotonic()
+        added = server.api("POST", "projects/large/imports", content=file)["added"]
+        took, size = time.monotonic() - started, len(file) / 10**6
+        print(f"A {size:.0f} MB export of {added:,} points took {took:.0f} s and {peak_mb(server):.0f} MB.\n")
 
 
 def junk_bodies(size):
@@ -231,6 +243,8 @@ def main():
         large_import(options.database, options.rows, "again" in options.parts)
     if "kill" in options.parts:
         killed_import(options.database, options.rows)
+    if "export" in options.parts:
+        own_export(options.database, options.rows)
     if "junk" in options.parts:
         junk(options.database)
     if "jobs" in options.parts:

@@ -1,5 +1,6 @@
 """Starts a server: migrates, listens, and stops on a signal."""
 
+import ctypes
 import gc
 import signal
 import socket
@@ -21,6 +22,8 @@ from syncpoint.store.schema import migrate
 # Postgres ends a transaction that is idle for this long, so a frozen server cannot block the others.
 _IDLE_TRANSACTION_SECONDS = 60
 _THREAD_SWITCH_SECONDS = 0.001
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_FREE_BYTES, _LARGEST_HEAP_BLOCK = 4 * 2**20, 2**20
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -68,11 +71,22 @@ class Server:
         gc.freeze()
         # A request gives up the GIL at each database call. Beside an import, getting it back takes this long.
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+        _return_freed_memory()
         with background.running(self._service, self._public_url):
             self._uvicorn.run([self._socket])
 
     def _stop(self, *_: object) -> None:
         self._uvicorn.should_exit = True
+
+
+def _return_freed_memory() -> None:
+    """Fixes glibc's thresholds. After one large request it would let each thread keep up to 64 MB.
+
+    `MALLOC_` variables would do the same, but workers would inherit them and measure differently.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
 
 
 def _listen(host: str, port: int) -> socket.socket:
