@@ -6,6 +6,7 @@ from tests.support import recordings
 from tests.support.histories import noisy, points
 
 NAME = "tests/benchmarks/test_models.py::test_forward_with_gradient_checkpointing[conformer_large-bfloat16]"
+KERNEL = "GammaBetaBackwardKernelTemplateImplicitConvolutionMultistageIterator"
 CUT_TABLES = """() => [...document.querySelectorAll(".scroll:has(table)")]
     .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.innerText.slice(0, 40))"""
 SPLIT_WORDS = """(words) => {
@@ -24,7 +25,7 @@ SPLIT_WORDS = """(words) => {
 def paths(recorded_server):
     server = recorded_server
     server.add_points("long", points(noisy((1, 20), (1.5, 10)), benchmark=NAME))
-    server.api("POST", "projects/long/notes", 201, json={"text": "The driver was upgraded"})
+    server.api("POST", "projects/long/notes", 201, json={"text": f"The driver now picks {KERNEL}"})
     server.submit({"name": NAME, "stmt": "pass"}, project="long")
     [alert] = server.items("long", "alerts")
     database = f"sqlite:///{server.folder}/.syncpoint/syncpoint.db"
@@ -39,8 +40,9 @@ def test_no_table_is_cut_off_and_a_long_name_breaks_between_its_words(
     open_page, recorded_server, paths, width
 ):
     page = open_page("/healthz", service=recorded_server, viewport={"width": width, "height": 800})
+    words = "models|forward|gradient|checkpointing|conformer|Template|Implicit|Convolution|Multistage"
     for path in paths:
         assert page.goto(path).ok
         assert page.evaluate(CUT_TABLES) == [], path
-        assert page.evaluate(SPLIT_WORDS, "models|forward|gradient|checkpointing|conformer") == [], path
+        assert page.evaluate(SPLIT_WORDS, words) == [], path
     assert NAME in page.locator("h1").inner_text()

@@ -8,7 +8,8 @@
 
   // A browser takes a pytest id or a kernel's name for one word, and would break it at any letter.
   const LONG_NAME = /\S{20,}/g;
-  const JOINT = /(?<=::|[/_,])(?![/_])|(?<=[a-z)]\.)(?=[a-z_]{3})|(?<=\w)(?=[[<(])/gi;
+  // Its joints are at punctuation or, after 12 letters with none, before a capitalised word.
+  const JOINT = /(?<=::|[/_,])(?![/_])|(?<=[A-Za-z)]\.)(?=[A-Za-z_]{3})|(?<=\w)(?=[[<(])|(?<=[A-Za-z\d]{12})(?=[A-Z][a-z]{2})/g;
   const allowBreaks = (scope) => {
     const walker = document.createTreeWalker(scope, NodeFilter.SHOW_TEXT);
     const texts = [];
