@@ -64,7 +64,9 @@ def test_the_users_own_tolerance_replaces_the_usual_one(tune):
 
 
 def test_results_that_differ_from_run_to_run_prove_nothing(tune):
-    stmt = "pause()\ny = model(x) * torch.tensor(list(__import__('os').urandom(6))).sub(127.5)"
+    # A factor for each value. With only a few, two runs would sometimes be alike by chance.
+    factors = "torch.tensor(list(__import__('os').urandom(288))).sub(127.5)"
+    stmt = f"pause()\ny = model(x).flatten() * {factors}"
     result = tune(FORWARD | {"stmt": stmt, "tune_without": only("inference_mode")})
     assert not result.tuning.best and "could not be compared" in reasons(result)["inference_mode",]
 
