@@ -22,6 +22,7 @@ from syncpoint.store.tables import (
     SourceRow,
     now,
 )
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ def _expire_uploads(
 
 
 def _needed_suites(session: Session) -> Iterable[dict[str, Any]]:
-    unfinished = select(JobRow.id).where(JobRow.status.in_(("queued", "running")))
+    unfinished = select(JobRow.id).where(IS_UNFINISHED)
     needed: CompoundSelect[str] = union(unfinished, select(ScheduleRow.job_id), *_AROUND_ALERTS)
     # Not by the database's own JSON operators: Postgres refuses a document that holds a NUL.
     specs = session.scalars(select(JobRow.spec).where(JobRow.id.in_(needed)))

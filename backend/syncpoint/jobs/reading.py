@@ -16,6 +16,7 @@ from syncpoint.report.history import future_warning
 from syncpoint.store import future_dates, projects, results
 from syncpoint.store.database import Database, NotFoundError
 from syncpoint.store.tables import JobRow, PointRow, ResultRow, RunRow, TrendRow
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 
 # A job with more results than this is too large to read whole on every poll, or for many requests at once.
 LARGE_JOB_RESULTS = 50
@@ -155,7 +156,7 @@ def timeline(database: Database, job_id: str, position: int) -> Timeline:
 
 def unfinished(database: Database, project: str | None) -> int:
     with database.transaction() as session:
-        query = select(func.count()).where(JobRow.status.in_(("queued", "running")))
+        query = select(func.count()).where(IS_UNFINISHED)
         if project:
             query = query.where(JobRow.project_id == projects.find(session, project).id)
         return session.scalars(query).one()

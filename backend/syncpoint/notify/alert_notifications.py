@@ -13,11 +13,11 @@ from syncpoint.report.bisection import headline
 from syncpoint.store import projects
 from syncpoint.store.database import Database
 from syncpoint.store.tables import AlertRow, JobRow, PointRow, ProjectRow, TrendRow, WebhookRow, now
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 from syncpoint.trends import alerts, bisections
 
 # A busy project is never quiet, and a queued job may never get a worker.
 _LONGEST_WAIT, _LONGEST_WAIT_FOR_OWN_JOBS = timedelta(minutes=5), timedelta(hours=1)
-_IS_UNFINISHED = JobRow.status.in_(("queued", "running"))
 
 
 class Announcer:
@@ -74,7 +74,7 @@ def _has_work_left(session: Session, project_id: int) -> bool:
     )
     unfinished = select(JobRow.id).where(
         JobRow.project_id == project_id,
-        _IS_UNFINISHED,
+        IS_UNFINISHED,
         ((JobRow.status == "running") & (JobRow.done > 0)) | JobRow.commit.in_(commits),
     )
     return any(session.scalar(query.exists().select()) for query in (changed, unfinished))
@@ -88,7 +88,7 @@ def _has_own_jobs_left(session: Session, project_id: int) -> bool:
         .join(PointRow, (PointRow.trend_id == AlertRow.trend_id) & (PointRow.time >= AlertRow.time))
         .join(JobRow, (JobRow.project_id == project_id) & (JobRow.commit == PointRow.commit))
         .where(AlertRow.project_id == project_id, AlertRow.unannounced_since <= now())
-        .where(_IS_UNFINISHED, JobRow.created_at <= AlertRow.unannounced_since)
+        .where(IS_UNFINISHED, JobRow.created_at <= AlertRow.unannounced_since)
     )
     return bool(session.scalar(jobs.exists().select()))
 

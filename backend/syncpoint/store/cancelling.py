@@ -7,8 +7,9 @@ from sqlalchemy.orm import Session
 
 from syncpoint.store.returning import returning
 from syncpoint.store.tables import JobRow, now
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 
-CAN_BE_CANCELLED = JobRow.status.in_(("queued", "running")) & ~JobRow.cancel_requested
+CAN_BE_CANCELLED = IS_UNFINISHED & ~JobRow.cancel_requested
 
 
 def cancel(session: Session, caller: str | None, *conditions: ColumnElement[bool]) -> Counter[int]:

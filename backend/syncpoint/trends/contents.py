@@ -7,7 +7,6 @@ from sqlalchemy.orm import Session
 
 from syncpoint.access.callers import TOKEN_IS_LIVE
 from syncpoint.contract.corrections import Contents
-from syncpoint.contract.job import FINAL_STATUSES
 from syncpoint.store.tables import (
     AlertRow,
     JobRow,
@@ -20,6 +19,7 @@ from syncpoint.store.tables import (
     TrendRow,
     WebhookRow,
 )
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 from syncpoint.store.tables.points import is_counted
 
 
@@ -32,7 +32,7 @@ def of_project(session: Session, project: ProjectRow) -> Contents:
     queries = {
         "benchmarks": select(SeriesRow.benchmark).filter_by(project_id=project.id).distinct(),
         "jobs": jobs,
-        "unfinished_jobs": jobs.where(JobRow.status.not_in(FINAL_STATUSES)),
+        "unfinished_jobs": jobs.where(IS_UNFINISHED),
         "schedules": select(ScheduleRow.id).filter_by(project_id=project.id),
         "webhooks": select(WebhookRow.id).filter_by(project_id=project.id),
         "tokens": select(TokenRow.id).filter_by(project=project.name).where(TOKEN_IS_LIVE),

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session, aliased
 from syncpoint.access import share_links
 from syncpoint.contract.actions import ActionKind
 from syncpoint.contract.corrections import Merge, Merged
-from syncpoint.contract.job import FINAL_STATUSES
 from syncpoint.contract.parsing import invalid
 from syncpoint.contract.project import Project, ProjectUpdate
 from syncpoint.store import audit_log, deleted_rows, former_names, point_keys, projects, series
@@ -33,6 +32,7 @@ from syncpoint.store.tables import (
     TrendRow,
     WebhookRow,
 )
+from syncpoint.store.tables.jobs import IS_UNFINISHED
 from syncpoint.trends import contents, import_effects, triage
 from syncpoint.trends.series_moves import Moves
 
@@ -89,9 +89,7 @@ def merge(database: Database, name: str, request: Merge, author: str) -> Merged:
         source, target = _both(session, name, request.into)
         if not request.dry_run:
             # Jobs before projects, as a worker locks them when it stores a result.
-            unfinished = (
-                update(JobRow).filter_by(project_id=source.id).where(JobRow.status.not_in(FINAL_STATUSES))
-            )
+            unfinished = update(JobRow).filter_by(project_id=source.id).where(IS_UNFINISHED)
             session.connection().execute(unfinished.values(done=JobRow.done))
             for project_id in (locked := sorted((source.id, target.id))):
                 if project_id == source.id:

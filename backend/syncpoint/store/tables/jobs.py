@@ -111,6 +111,9 @@ class JobRow(Base):
     project: Mapped[ProjectRow] = relationship(lazy="joined", innerjoin=True)
 
 
+IS_UNFINISHED = JobRow.status.in_(("queued", "running"))
+
+
 class JobNamesRow(Base):
     """A list of benchmarks' names, which a project's jobs share. Two writers may each store the same one."""
 
